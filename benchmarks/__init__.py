@@ -1,0 +1,1 @@
+"""Speed against a peer, side by side in one run: `python -m benchmarks.NAME`."""

@@ -1,0 +1,1 @@
+"""Evaluation, pictures and progress, for any method."""

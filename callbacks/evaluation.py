@@ -1,0 +1,173 @@
+"""Clusters a method's features and scores the clusters: at each validation, and at the end."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+from typing import Any
+
+from clustering.assignment import Assignment
+from clustering.clusterer import Clusterer
+from clustering.protocol import Embedded, NamedClusters, Scored
+from clustering.scores import agreement
+from datamodules.images import Batch, Split, Splits
+from lightning_modules.method import Method
+
+COLLAPSED_SHARE = 0.9
+COLLAPSED_SPREAD = 1e-5
+
+
+class CollapseWarning(UserWarning):
+    """The features, or the clusters, no longer tell images apart."""
+
+
+@dataclass
+class Evaluation:
+    """Every clusterer's result on one set of held-out images. The headline's comes first."""
+
+    split: Split
+    features: Tensor
+    fitted: list[NamedClusters]
+    scored: list[Scored]
+    assignment: Assignment
+
+    @property
+    def accuracy(self) -> float:
+        return self.scored[0].scores[f"{self.assignment}_accuracy"]
+
+    def metrics(self, prefix: str) -> dict[str, float]:
+        metrics = {f"{prefix}/cluster_accuracy": self.accuracy}
+        for named, scored in zip(self.fitted, self.scored, strict=True):
+            group = f"{prefix}_{named.clusterer.name}"
+            metrics |= {f"{group}/{name}": float(score) for name, score in scored.scores.items()}
+        return metrics
+
+
+class ClusterEvaluation(Callback):
+    def __init__(
+        self,
+        headline: Clusterer | None = None,
+        assignment: Assignment = "matched",
+        others: list[Clusterer] | None = None,
+        final_only: list[Clusterer] | None = None,
+        epoch_fit_size: int | None = 10_000,
+    ) -> None:
+        """How features are clustered and scored.
+
+        Args:
+            headline: The clusterer whose accuracy leads the results; by default the method's own.
+            assignment: How the headline accuracy names clusters. Both ways are always scored.
+            others: More clusterers, for every validation and the end.
+            final_only: More clusterers, for the end alone.
+            epoch_fit_size: How many training images a validation fits on; the end uses them all.
+        """
+        if epoch_fit_size is not None and epoch_fit_size < 2:
+            raise ValueError(f"evaluation.epoch_fit_size must be at least 2, not {epoch_fit_size}")
+        self.headline, self.assignment = headline, assignment
+        self.others, self.final_only = others or [], final_only or []
+        self.epoch_fit_size = epoch_fit_size
+        self.latest: Evaluation | None = None
+        self._batches: list[tuple[Tensor, Tensor]] = []
+
+    def prepare(self, method: Method, splits: Splits, seed: int) -> None:
+        """Take the run's method and data, and refuse now what would fail after training."""
+        self.method, self.splits, self.seed = method, splits, seed
+        clusterers = self._clusterers(final=True)
+        if self.headline is None and method.own_clusterer() is None:
+            raise ValueError(f"{method.name} has no clusters of its own; set evaluation.headline")
+        names = [clusterer.name for clusterer in clusterers]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"evaluation lists {repeated[0]} twice; keep one")
+        width = method.embed_all(splits.train.images[:2]).shape[1]
+        for clusterer in clusterers:
+            clusterer.check(len(splits.train), width)
+        most = max(clusterer.clusters for clusterer in self._clusterers(final=False))
+        if method.learns and most > (self.epoch_fit_size or most):
+            raise ValueError(f"{most} clusters are more than evaluation.epoch_fit_size; raise it")
+
+    def final(self) -> tuple[Evaluation, Evaluation]:
+        """Fit on all training images; score the validation and the test images."""
+        fitted = self._fit(self.splits.train, final=True)
+        val, test = (
+            self._score(fitted, split, self.method.embed_all(split.images))
+            for split in (self.splits.val, self.splits.test)
+        )
+        _warn_on_collapse(test)
+        return val, test
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Batch,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if not trainer.sanity_checking:
+            self._batches.append((batch.indices.cpu(), outputs.cpu()))
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        indices, features = self._gather(trainer)
+        metrics = self._validate(indices, features) if trainer.is_global_zero else {}
+        # Every rank must log every metric, or one that monitors it waits for ever.
+        for name, value in trainer.strategy.broadcast(metrics).items():
+            pl_module.log(name, value, prog_bar=name == "val/cluster_accuracy")
+
+    def _gather(self, trainer: Trainer) -> tuple[np.ndarray, Tensor]:
+        """Each validated image once: a distributed sampler pads with repeats."""
+        ranks, self._batches = [self._batches] * trainer.world_size, []
+        if trainer.world_size > 1:
+            torch.distributed.all_gather_object(ranks, ranks[0])
+        batches = [batch for rank in ranks for batch in rank]
+        indices, features = (torch.cat(column) for column in zip(*batches, strict=True))
+        unique, places = np.unique(indices.numpy(), return_index=True)
+        return unique, features[places].to(self.method.device)
+
+    def _validate(self, indices: np.ndarray, features: Tensor) -> dict[str, float]:
+        fitted = self._fit(self.splits.train.take(slice(self.epoch_fit_size)), final=False)
+        evaluation = self._score(fitted, self.splits.val.take(indices), features)
+        if self.latest is not None:
+            for now, before in zip(evaluation.scored, self.latest.scored, strict=True):
+                now.scores["agreement_with_last"] = agreement(now.clusters, before.clusters)
+        self.latest = evaluation
+        _warn_on_collapse(evaluation)
+        return evaluation.metrics("val")
+
+    def _clusterers(self, final: bool) -> list[Clusterer]:
+        listed = [self.headline, self.method.own_clusterer(), *self.others]
+        return [each for each in listed + (self.final_only if final else []) if each is not None]
+
+    def _fit(self, split: Split, final: bool) -> list[NamedClusters]:
+        train = _embedded(split, self.method.embed_all(split.images))
+        return [NamedClusters.fit(each, train, self.seed) for each in self._clusterers(final)]
+
+    def _score(self, fitted: list[NamedClusters], split: Split, features: Tensor) -> Evaluation:
+        held_out = _embedded(split, features)
+        scored = [named.score(held_out) for named in fitted]
+        return Evaluation(split, features, fitted, scored, self.assignment)
+
+
+def _embedded(split: Split, features: Tensor) -> Embedded:
+    if not features.sum().isfinite():
+        raise FloatingPointError("the method's features hold NaN or infinity")
+    return Embedded(features, torch.from_numpy(split.labels))
+
+
+def _warn_on_collapse(evaluation: Evaluation) -> None:
+    features, scores = evaluation.features, evaluation.scored[0].scores
+    count = evaluation.fitted[0].clusterer.clusters
+    if features.std(0).max() <= COLLAPSED_SPREAD * features[0].abs().max():
+        symptom = "all images have the same features"
+    elif scores["largest_cluster"] > COLLAPSED_SHARE:
+        symptom = f"one cluster holds {scores['largest_cluster']:.0%} of the images"
+    elif scores["empty_clusters"] >= count / 2 and len(features) > 5 * count:
+        symptom = f"{scores['empty_clusters']} of {count} clusters are empty"
+    else:
+        return
+    warnings.warn(f"Collapse: {symptom}. Try a lower learning rate.", CollapseWarning, stacklevel=2)

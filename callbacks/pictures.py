@@ -1,0 +1,113 @@
+"""What TensorBoard shows beside the curves."""
+
+import torch
+from matplotlib.figure import Figure
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.loggers import TensorBoardLogger
+from torch import Tensor
+from torch.nn import functional as F
+from torch.utils.tensorboard import SummaryWriter
+
+from callbacks.evaluation import ClusterEvaluation, Evaluation
+from clustering.assignment import UNNAMED, contingency
+
+COLUMNS = 16
+MOST_ROWS = 32
+MOST_CLASSES_WITH_COUNTS = 20
+PROJECTED_IMAGES = 2000
+PROJECTED_SIDE = 32
+
+
+class Pictures(Callback):
+    """Draws each evaluation, and whatever the method offers of its own."""
+
+    def __init__(self, evaluation: ClusterEvaluation) -> None:
+        self.evaluation = evaluation
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.evaluation.latest is not None:
+            self.draw(trainer, self.evaluation.latest, "val")
+
+    def draw(self, trainer: Trainer, evaluation: Evaluation, prefix: str) -> None:
+        method, step = self.evaluation.method, trainer.global_step
+        for writer in _writers(trainer):
+            with method.evaluating():
+                own = method.pictures(method.to_unit(torch.tensor(evaluation.split.images[:COLUMNS])))
+            for name, grid in (own | {"cluster_samples": cluster_samples(evaluation)}).items():
+                writer.add_image(f"{prefix}/{name}", tile(grid), step)
+            writer.add_figure(f"{prefix}/confusion", confusion_figure(evaluation), step, close=False)
+            sizes = torch.bincount(evaluation.scored[0].clusters, minlength=_count(evaluation))
+            writer.add_figure(f"{prefix}/cluster_sizes", sizes_figure(sizes), step, close=False)
+
+    def project(self, trainer: Trainer, evaluation: Evaluation) -> None:
+        """Fill the embedding projector."""
+        shown = evaluation.split.take(slice(PROJECTED_IMAGES))
+        images = torch.tensor(shown.images) / 255
+        side = min(PROJECTED_SIDE, max(images.shape[2:]))  # the projector needs small squares
+        clusters = evaluation.scored[0].clusters[: len(shown)]
+        for writer in _writers(trainer):
+            writer.add_embedding(
+                evaluation.features[: len(shown)].cpu(),
+                metadata=list(zip(clusters.tolist(), shown.labels.tolist(), strict=True)),
+                metadata_header=["cluster", "label"],
+                label_img=F.adaptive_avg_pool2d(images, side),
+                global_step=trainer.global_step,
+                tag="test",
+            )
+
+
+def tile(grid: Tensor) -> Tensor:
+    """(rows, columns, C, H, W) as one image, with grey lines between the cells."""
+    cells = F.pad(grid.float().cpu().clamp(0, 1), [1, 1, 1, 1], value=0.3)
+    return cells.permute(2, 0, 3, 1, 4).flatten(3, 4).flatten(1, 2)
+
+
+def cluster_samples(evaluation: Evaluation) -> Tensor:
+    """A row for each of the largest clusters, by class: its first members, good or bad."""
+    clusters, names = evaluation.scored[0].clusters, evaluation.fitted[0].names
+    largest = torch.bincount(clusters, minlength=_count(evaluation)).argsort(descending=True)
+    shown = sorted(largest[:MOST_ROWS].tolist(), key=lambda c: names[evaluation.assignment][c])
+    grid = torch.zeros(len(shown), COLUMNS, *evaluation.split.images.shape[1:])
+    for row, cluster in zip(grid, shown, strict=True):
+        members = (clusters == cluster).nonzero()[:COLUMNS, 0].numpy()
+        row[: len(members)] = torch.tensor(evaluation.split.images[members]) / 255
+    return grid
+
+
+def confusion_figure(evaluation: Evaluation) -> Figure:
+    labels = torch.from_numpy(evaluation.split.labels)
+    named = evaluation.fitted[0].names[evaluation.assignment][evaluation.scored[0].clusters]
+    classes = int(max(labels.max(), named.max())) + 1
+    columns = [*map(str, range(classes)), *(["none"] if UNNAMED in named else [])]
+    table = contingency(labels, named.where(named != UNNAMED, classes), classes, len(columns))
+
+    figure = Figure(figsize=(5.5, 5))
+    axes = figure.subplots()
+    axes.imshow(table.sqrt().numpy(), cmap="Blues")  # the root lets small counts show
+    axes.set(xlabel="class of the image's cluster", ylabel="true class")
+    axes.set_title(f"{evaluation.assignment} accuracy {evaluation.accuracy:.4f}")
+    if classes <= MOST_CLASSES_WITH_COUNTS:
+        axes.set(xticks=range(len(columns)), xticklabels=columns, yticks=range(classes))
+        for row, column in table.nonzero().tolist():
+            count = int(table[row, column])
+            colour = "white" if count > table.max() / 3 else "black"
+            axes.text(column, row, str(count), ha="center", va="center", size=8, color=colour)
+    return figure
+
+
+def sizes_figure(sizes: Tensor) -> Figure:
+    figure = Figure(figsize=(5.5, 3))
+    figure.subplots_adjust(bottom=0.17)
+    axes = figure.subplots()
+    axes.stairs(sizes.numpy(), torch.arange(len(sizes) + 1).numpy() - 0.5, fill=True)
+    axes.set(xlabel="cluster", ylabel="images")
+    return figure
+
+
+def _count(evaluation: Evaluation) -> int:
+    return evaluation.fitted[0].clusterer.clusters
+
+
+def _writers(trainer: Trainer) -> list[SummaryWriter]:
+    loggers = trainer.loggers if trainer.is_global_zero else []
+    return [logger.experiment for logger in loggers if isinstance(logger, TensorBoardLogger)]

@@ -1,0 +1,1 @@
+"""Clusterers, the naming of clusters, and scores. Knows nothing of Lightning."""

@@ -1,0 +1,74 @@
+"""A mixture of Gaussians, started from K-means and fitted by `clustering.em`."""
+
+import math
+from typing import Literal
+
+from torch import Tensor
+
+from clustering import em
+from clustering.clusterer import Clusterer
+from clustering.kmeans import KMeans
+
+LARGEST_COVARIANCES = 2**25  # numbers in all components together
+START_ITERATIONS = 15
+
+
+class GMM(Clusterer):
+    kind = "gmm"
+
+    def __init__(
+        self,
+        clusters: int = 130,
+        normalise: bool = False,
+        pca: int | None = None,
+        covariance: Literal["full", "diagonal"] = "full",
+        regularisation: float = 1e-3,
+        iterations: int = 50,
+        tolerance: float = 1e-3,
+    ) -> None:
+        """
+        Args:
+            clusters: The number of components.
+            normalise: Scale each image's features to length 1 first.
+            pca: Then keep at most this many principal components.
+            covariance: The form of each component's covariance.
+            regularisation: Added to every variance, as a share of the features' mean variance.
+            iterations: The most iterations of EM.
+            tolerance: EM stops when the mean log-likelihood changes by less.
+        """
+        super().__init__(clusters, normalise, pca)
+        if not 1e-9 <= regularisation < math.inf:
+            raise ValueError(f"regularisation must be at least 1e-9, not {regularisation}")
+        if iterations < 1:
+            raise ValueError(f"iterations must be at least 1, not {iterations}")
+        self.covariance, self.regularisation = covariance, regularisation
+        self.iterations, self.tolerance = iterations, tolerance
+
+    def check(self, images: int, width: int) -> None:
+        super().check(images, width)
+        most = math.isqrt(LARGEST_COVARIANCES // self.clusters)
+        if self.covariance == "full" and min(width, self.pca or width) > most:
+            raise ValueError(
+                f"{self.clusters} full covariances of {width} features need too much memory; "
+                f"set pca to {most} or less, or covariance to diagonal"
+            )
+
+    def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
+        start = KMeans(self.clusters, restarts=1, iterations=START_ITERATIONS)
+        start.fit(features, seed)
+        ridge = self.regularisation * (float(features.var(0).mean()) or 1)
+        full = self.covariance == "full"
+        mixture = em.from_clusters(
+            features, start.predict(features), start.fitted["centres"], full, ridge
+        )
+        before = -math.inf
+        for _ in range(self.iterations):
+            mixture, likelihood = em.step(features, mixture, ridge)
+            if abs(likelihood - before) < self.tolerance:
+                break
+            before = likelihood
+        return vars(mixture)
+
+    def _affinities(self, features: Tensor) -> Tensor:
+        mixture = em.Mixture(*(self.fitted[name] for name in ("weights", "means", "covariances")))
+        return em.log_joint_of(mixture)(features)

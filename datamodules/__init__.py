@@ -1,0 +1,1 @@
+"""Data sets, and random views of their images."""

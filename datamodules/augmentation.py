@@ -1,0 +1,95 @@
+"""Random views of a whole batch at once, on the device that holds it."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+@dataclass
+class Augmentation:
+    """How views of an image differ. The defaults change nothing.
+
+    Lengths are fractions of half the image's side. Geometry moves the *sampling grid*, so a
+    negative log scale enlarges the picture.
+
+    Args:
+        rotation: Largest rotation, in degrees.
+        log_scale_x: Range of the logarithm of the horizontal scale.
+        log_scale_y: Range of the logarithm of the vertical scale.
+        shear: Largest horizontal shear.
+        shift: Largest shift along each axis.
+        elastic: Standard deviation of a smooth random warp.
+        elastic_grid: Side of the grid of random points that the warp interpolates.
+        stroke_threshold: Range of the grey level at which a blurred image is cut again;
+            low levels thicken light strokes and high levels thin them.
+        shift_pixels: Largest further shift by whole pixels, which blurs nothing.
+    """
+
+    rotation: float = 0.0
+    log_scale_x: tuple[float, float] = (0.0, 0.0)
+    log_scale_y: tuple[float, float] = (0.0, 0.0)
+    shear: float = 0.0
+    shift: float = 0.0
+    elastic: float = 0.0
+    elastic_grid: int = 4
+    stroke_threshold: tuple[float, float] | None = None
+    shift_pixels: int = 0
+
+
+def augment(images: Tensor, settings: Augmentation) -> Tensor:
+    """One random view of each of `images`, (B, C, H, W) in [0, 1]."""
+    affine = settings.rotation, settings.shear, settings.shift
+    if any([*affine, *settings.log_scale_x, *settings.log_scale_y, settings.elastic]):
+        images = F.grid_sample(images, _sampling_grid(images, settings), align_corners=False)
+    if settings.stroke_threshold is not None:
+        threshold = _uniform(images, *settings.stroke_threshold).view(-1, 1, 1, 1)
+        images = torch.sigmoid(12 * ((images + _mean_3x3(images)) / 2 - threshold))
+    if settings.shift_pixels:
+        images = _shift_by_pixels(images, settings.shift_pixels)
+    return images
+
+
+def _uniform(images: Tensor, low: float, high: float) -> Tensor:
+    return low + (high - low) * torch.rand(len(images), device=images.device, dtype=images.dtype)
+
+
+def _sampling_grid(images: Tensor, settings: Augmentation) -> Tensor:
+    """Where each pixel of each view reads from, (B, H, W, 2)."""
+    batch, _, height, width = images.shape
+    angle, shear, shift_x, shift_y = (
+        _uniform(images, -limit, limit)
+        for limit in (math.radians(settings.rotation), settings.shear, *[settings.shift] * 2)
+    )
+    scale_x = _uniform(images, *settings.log_scale_x).exp()
+    scale_y = _uniform(images, *settings.log_scale_y).exp()
+    cos, sin, aspect = angle.cos(), angle.sin(), height / width
+    matrix = torch.stack([
+        scale_x * cos, scale_x * (shear * cos - sin) * aspect, shift_x,
+        scale_y * sin / aspect, scale_y * (shear * sin + cos), shift_y,
+    ], dim=1).view(batch, 2, 3, 1, 1)  # fmt: skip
+
+    # An affine map interpolates exactly, so it is applied to the warp's few points only.
+    side = settings.elastic_grid
+    steps = torch.linspace(-1, 1, side, device=images.device, dtype=images.dtype)
+    x, y = steps * (1 - 1 / width), steps[:, None] * (1 - 1 / height)
+    points = matrix[:, :, 0] * x + matrix[:, :, 1] * y + matrix[:, :, 2]  # (B, 2, side, side)
+    points = points + settings.elastic * torch.randn_like(points)
+    grid = F.interpolate(points, (height, width), mode="bilinear", align_corners=True)
+    return grid.permute(0, 2, 3, 1)
+
+
+def _mean_3x3(images: Tensor) -> Tensor:
+    """Several times faster on a CPU than `avg_pool2d`."""
+    padded = F.pad(images, [1, 1, 1, 1])
+    rows = padded[..., :-2] + padded[..., 1:-1] + padded[..., 2:]
+    return (rows[..., :-2, :] + rows[..., 1:-1, :] + rows[..., 2:, :]) / 9
+
+
+def _shift_by_pixels(images: Tensor, limit: int) -> Tensor:
+    batch, _, height, width = images.shape
+    windows = F.pad(images, [limit] * 4).unfold(2, height, 1).unfold(3, width, 1)
+    top, left = torch.randint(2 * limit + 1, (2, batch), device=images.device)
+    return windows[torch.arange(batch, device=images.device), :, top, left]

@@ -1,0 +1,43 @@
+"""MNIST's file format: a magic number, big-endian sizes, then bytes."""
+
+import gzip
+import math
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+LARGEST_FILE = 2**31
+_CONTENTS = {1: "labels", 3: "images"}
+
+
+def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
+    """Read labels (1 dimension) or images (3); a name that ends in `.gz` is unpacked."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            _check_magic(path, file.read(4), dimensions)
+            shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
+            size = math.prod(shape)
+            if not 0 < size <= LARGEST_FILE:
+                raise ValueError(f"{path} claims {size} bytes; an IDX file may hold 1 byte to 2 GiB")
+            content = file.read(size + 1)
+    except (EOFError, struct.error, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path} is truncated or damaged ({error}); get a new copy") from error
+    if len(content) != size:
+        fault = "truncated" if len(content) < size else "longer than its header says"
+        raise ValueError(f"{path} is {fault}; get a new copy")
+    return np.frombuffer(content, np.uint8).reshape(shape).copy()
+
+
+def _check_magic(path: Path, magic: bytes, dimensions: int) -> None:
+    if magic.startswith(b"\x1f\x8b"):
+        raise ValueError(f"{path} is still packed; unpack it, or end its name in .gz")
+    if len(magic) < 4 or magic[:3] != b"\0\0\x08" or magic[3] not in _CONTENTS:
+        raise ValueError(f"{path} is not an IDX file of {_CONTENTS[dimensions]}; get a new copy")
+    if magic[3] != dimensions:
+        raise ValueError(
+            f"{path} holds {_CONTENTS[magic[3]]}, not {_CONTENTS[dimensions]}; "
+            "were two files swapped?"
+        )

@@ -1,0 +1,155 @@
+"""The LightningCLI behind `train.py`: it turns flags and configs into a checked `Run`."""
+
+import logging
+import os
+import warnings
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
+from pytorch_lightning.loggers import Logger, TensorBoardLogger
+from pytorch_lightning.utilities import rank_zero_only
+
+from callbacks.evaluation import ClusterEvaluation
+from callbacks.pictures import Pictures
+from callbacks.progress import Progress
+from callbacks.rank_seeds import RankSeeds
+from datamodules.images import ImageDataModule
+from experiment.checkpoints import LastCheckpoint, load_weights
+from experiment.metrics_file import MetricsFile
+from experiment.parser import Parser
+from experiment.run import Run
+from experiment.run_folder import RunFolder, choose_folder, replacing
+from lightning_modules.method import Method
+
+# Advice of Lightning's that does not hold here, or that a user cannot act on.
+NEEDLESS_WARNINGS = (
+    ".*does not have many workers",
+    ".*is smaller than the logging interval",
+    ".*recommended to use `self.log.*sync_dist=True",
+    ".*LeafSpec",
+)
+
+
+class TrainCLI(LightningCLI):
+    """Sort images into classes without labels."""
+
+    model: Method
+    datamodule: ImageDataModule
+    run: Run
+
+    def __init__(self, args: list[str] | None = None) -> None:
+        logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
+        for message in NEEDLESS_WARNINGS:
+            warnings.filterwarnings("ignore", message)
+        super().__init__(
+            Method,
+            ImageDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            parser_class=Parser,
+            parser_kwargs={"description": self.__doc__, "allow_abbrev": False},
+            trainer_defaults={"num_sanity_val_steps": 0, "enable_model_summary": False},
+            seed_everything_default=0,
+            save_config_callback=None,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+            run=False,
+            args=args,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--run_dir", type=Path | None, help="The run's folder; by default a new one in runs/."
+        )
+        parser.add_argument("--ckpt_path", type=Path | None, help="A checkpoint to continue from.")
+        parser.add_argument(
+            "--evaluate_only", type=bool, default=False, help="Score --ckpt_path; do not train."
+        )
+        # An argument of its own, since a second config would replace `trainer.callbacks`.
+        parser.add_lightning_class_args(ClusterEvaluation, "evaluation")
+        parser.link_arguments(
+            "data.image_shape", "model.init_args.image_shape", apply_on="instantiate"
+        )
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        """Check everything, and only then touch the disk."""
+        config = self.config_init
+        seed = int(self.config.seed_everything)
+        config.evaluation.prepare(self.model, self.datamodule.splits, seed)
+        first_step = self._check_checkpoint()
+        Trainer(**self._trainer_settings(RunFolder(Path()), first_step))
+
+        folder = self._open_folder()
+        trainer = Trainer(**self._trainer_settings(folder, first_step))
+        self.run = Run(
+            method=self.model,
+            data=self.datamodule,
+            evaluation=config.evaluation,
+            trainer=trainer,
+            folder=folder,
+            seed=seed,
+            ckpt_path=config.ckpt_path,
+            first_step=first_step,
+            evaluate_only=config.evaluate_only,
+        )
+        return trainer
+
+    def _check_checkpoint(self) -> int:
+        """The step that the run starts from."""
+        if self.config.ckpt_path is not None:
+            return load_weights(self.config.ckpt_path, self.model)["global_step"]
+        if self.config.evaluate_only and self.model.learns:
+            raise ValueError("--evaluate_only needs a checkpoint; give one with --ckpt_path")
+        return 0
+
+    def _open_folder(self) -> RunFolder:
+        if getattr(rank_zero_only, "rank", 0) > 0:  # it writes nothing
+            return RunFolder(Path(os.devnull))
+        config = self.config
+        folder = choose_folder(
+            config.run_dir,
+            resumed=None if config.evaluate_only else config.ckpt_path,
+            parent=Path(config.trainer.default_root_dir or "runs"),
+            name=Path(str(config.config[0])).stem if config.config else self.model.name,
+        )
+        # Run again from anywhere, the saved config does the same work in a new folder.
+        saved = config.clone()
+        saved.run_dir = None
+        saved.ckpt_path = config.ckpt_path.resolve() if config.evaluate_only and config.ckpt_path else None
+        if root := saved.get("data.init_args.root"):
+            saved["data.init_args.root"] = str(Path(root).expanduser().resolve())
+        with replacing(folder.config) as staged:
+            staged.write_text(self.parser.dump(saved, skip_none=False), encoding="utf-8")
+        return folder
+
+    def _trainer_settings(self, folder: RunFolder, first_step: int) -> dict[str, Any]:
+        """The user's trainer flags, with our callbacks and loggers beside any of theirs."""
+        settings = dict(vars(self.config_init.trainer))
+        wanted = {
+            name: settings[name] is not False and not settings["barebones"]
+            for name in ("logger", "enable_checkpointing", "enable_progress_bar")
+        }
+        evaluation, theirs = self.config_init.evaluation, _instances(settings["callbacks"], Callback)
+        callbacks = [RankSeeds(), evaluation, Pictures(evaluation), *theirs]
+        if wanted["enable_checkpointing"]:
+            callbacks.append(LastCheckpoint(folder.checkpoint, self.model.name))
+        if wanted["enable_progress_bar"] and not _instances(theirs, ProgressBar):
+            callbacks.append(Progress())
+        if wanted["logger"]:
+            settings["logger"] = [
+                TensorBoardLogger(
+                    folder.path, "", "", default_hp_metric=False, purge_step=first_step or None
+                ),
+                MetricsFile(folder.metrics, first_step),
+                *_instances(settings["logger"], Logger),
+            ]
+        return settings | {"callbacks": callbacks, "default_root_dir": folder.path}
+
+
+def _instances(setting: Any, kind: type) -> list[Any]:
+    """What a setting holds of one kind, whether it is a list, a single object or a switch."""
+    listed = setting if isinstance(setting, list) else [setting]
+    return [each for each in listed if isinstance(each, kind)]

@@ -1,0 +1,65 @@
+"""Finding a config by path or by name, and reading it as its author meant it."""
+
+import difflib
+from pathlib import Path
+
+import yaml
+
+SHIPPED = Path(__file__).parent.parent / "configs"
+LARGEST_CONFIG = 2**20
+
+
+def find_config(given: str) -> Path:
+    """A file, or the name of a shipped config, such as `scae_mnist` or `paper/scae_mnist`."""
+    path = Path(given).expanduser()
+    if path.exists() and not path.is_dir():
+        return path
+    shipped = {
+        each.relative_to(SHIPPED).with_suffix("").as_posix(): each for each in SHIPPED.rglob("*.yaml")
+    }
+    name = given.removeprefix("configs/").removesuffix(".yaml")
+    if name in shipped:
+        return shipped[name]
+    nearest = difflib.get_close_matches(name, shipped, n=1)
+    hint = f"Did you mean {nearest[0]}?" if nearest else f"Shipped: {', '.join(sorted(shipped))}."
+    raise FileNotFoundError(f"there is no config file {given}. {hint}")
+
+
+def read_config(path: Path) -> str:
+    """The config as clean YAML, whatever its byte-order mark and line ends."""
+    with path.open("rb") as file:
+        content = file.read(LARGEST_CONFIG + 1)
+    if len(content) > LARGEST_CONFIG:
+        raise ValueError(f"{path} is larger than 1 MiB; is it really a config?")
+    try:
+        root = yaml.compose(content, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+        raise ValueError(f"{path}{line} is not valid YAML: {error.problem}{hint}") from error
+    except yaml.reader.ReaderError as error:
+        raise ValueError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from error
+    if not isinstance(root, yaml.MappingNode):
+        raise ValueError(f"{path} holds no `key: value` settings")
+    _refuse_ambiguity(path, root, set())
+    return yaml.serialize(root)
+
+
+def _refuse_ambiguity(path: Path, node: yaml.Node, visited: set[yaml.Node]) -> None:
+    """YAML would silently keep the last of two equal keys, and read 010 as 8."""
+    if node in visited:
+        return
+    visited.add(node)
+    where = f"{path}, line {node.start_mark.line + 1}"
+    if isinstance(node, yaml.MappingNode):
+        keys = [key.value for key, _ in node.value]
+        for place, (key, value) in enumerate(node.value):
+            if key.value in keys[:place]:
+                line = key.start_mark.line + 1
+                raise ValueError(f"{path}, line {line}: {key.value} is set twice; keep one")
+            _refuse_ambiguity(path, value, visited)
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            _refuse_ambiguity(path, item, visited)
+    elif node.tag.endswith(":int") and node.value[0] == "0" and node.value[1:].isdigit():
+        raise ValueError(f"{where}: {node.value} would be octal; drop the leading 0, or quote it")

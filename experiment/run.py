@@ -1,0 +1,85 @@
+"""One run, from a ready trainer to a finished folder."""
+
+import shutil
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytorch_lightning import Trainer
+
+from callbacks.evaluation import ClusterEvaluation, Evaluation
+from callbacks.pictures import Pictures
+from datamodules.images import ImageDataModule
+from experiment import results
+from experiment.checkpoints import LastCheckpoint
+from experiment.run_folder import RunFolder, replacing
+from lightning_modules.method import Method
+
+
+@dataclass
+class Run:
+    method: Method
+    data: ImageDataModule
+    evaluation: ClusterEvaluation
+    trainer: Trainer
+    folder: RunFolder
+    seed: int
+    ckpt_path: Path | None
+    first_step: int
+    evaluate_only: bool
+
+    def execute(self, started: float) -> None:
+        """`started` is the command's start, by `time.monotonic`."""
+        trained = self.method.learns and not self.evaluate_only
+        if trained:
+            self.trainer.fit(
+                self.method, datamodule=self.data, ckpt_path=self.ckpt_path, weights_only=True
+            )
+        if not self.trainer.is_global_zero:
+            return
+        if not trained:
+            self._keep_checkpoint()
+
+        device = self.trainer.strategy.root_device
+        self.method.to(device)  # the trainer leaves it on the CPU
+        val, test = self.evaluation.final()
+        self._log(test.metrics("test") | ({} if trained else val.metrics("val")), test)
+        record = {
+            "method": self.method.name if self.method.learns else test.fitted[0].clusterer.kind,
+            "method_details": self.method.details(),
+            "dataset": self.data.name,
+            "seed": self.seed,
+            "n_train": len(self.data.splits.train),
+            "n_val": len(val.split),
+            "n_test": len(test.split),
+            "steps": self.trainer.global_step if trained else self.first_step,
+            **results.scores(val, test),
+            **results.environment(device, self.trainer.world_size),
+            "wall_seconds": round(time.monotonic() - started, 1),
+        }
+        results.write(self.folder, record, test)
+        print(results.summary(self.folder, record))
+
+    def advice_after_divergence(self) -> str:
+        checkpoint = self.folder.checkpoint
+        kept = f"The last good checkpoint is {checkpoint}" if checkpoint.exists() else None
+        return f"{kept or 'No checkpoint was saved'}. Try a lower learning rate."
+
+    def _keep_checkpoint(self) -> None:
+        """A run that trains nothing still leaves a whole folder."""
+        if self.ckpt_path is not None:
+            with replacing(self.folder.checkpoint) as staged:
+                shutil.copyfile(self.ckpt_path, staged)
+            return
+        self.trainer.strategy.connect(self.method)
+        for callback in self.trainer.checkpoint_callbacks:
+            if isinstance(callback, LastCheckpoint):
+                callback.save(self.trainer)
+
+    def _log(self, metrics: dict[str, float], test: Evaluation) -> None:
+        pictures = Pictures(self.evaluation)
+        pictures.draw(self.trainer, test, "test")
+        pictures.project(self.trainer, test)
+        for logger in self.trainer.loggers:
+            logger.log_metrics(metrics, max(self.trainer.global_step, self.first_step))
+            logger.finalize("success")

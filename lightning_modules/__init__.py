@@ -1,0 +1,1 @@
+"""The methods, one to a file. `method.Method` is what they share."""

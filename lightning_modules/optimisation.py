@@ -1,0 +1,111 @@
+"""The optimisers and the schedule that configs choose from."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import nn
+from torch.optim import Optimizer
+
+from lightning_modules import checks
+
+WARM_UP_SHARE = 0.15
+
+
+@dataclass
+class Optimisation:
+    """How the weights are updated.
+
+    Args:
+        algorithm: `adam` and `sgd` add weight decay to the gradient, as an L2 penalty does;
+            `adamw` decouples it; `rmsprop` is TensorFlow's.
+        learning_rate: The largest learning rate.
+        schedule: `one_cycle` rises over the first 15% of the run, then falls as a cosine.
+        momentum: Momentum, or Adam's first beta.
+        weight_decay: Weight decay.
+        epsilon: What Adam and RMSprop add to their divisor.
+    """
+
+    algorithm: Literal["adamw", "adam", "sgd", "rmsprop"] = "adamw"
+    learning_rate: float = 1e-3
+    schedule: Literal["one_cycle", "constant"] = "one_cycle"
+    momentum: float = 0.9
+    weight_decay: float = 0.0
+    epsilon: float = 1e-8
+
+    def __post_init__(self) -> None:
+        checks.positive(**{"optimisation.learning_rate": self.learning_rate})
+        checks.positive(**{"optimisation.epsilon": self.epsilon})
+        checks.not_negative(**{"optimisation.weight_decay": self.weight_decay})
+        if not 0 <= self.momentum < 1:
+            raise ValueError(f"model.optimisation.momentum must lie in [0, 1), not {self.momentum}")
+
+    def configure(
+        self, parameters: Iterable[nn.Parameter], trainer: Trainer
+    ) -> OptimizerLRSchedulerConfig:
+        # Lightning will not clip a fused optimiser's gradients under mixed precision.
+        optimiser = self._optimiser(parameters, fused=trainer.precision == "32-true")
+        steps = trainer.estimated_stepping_batches if self.schedule == "one_cycle" else math.inf
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, partial(one_cycle, steps=steps))
+        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _optimiser(self, parameters: Iterable[nn.Parameter], fused: bool) -> Optimizer:
+        shared: dict[str, Any] = {"lr": self.learning_rate, "weight_decay": self.weight_decay}
+        if self.algorithm == "sgd":
+            return torch.optim.SGD(parameters, momentum=self.momentum, **shared)
+        if self.algorithm == "rmsprop":
+            return TensorFlowRMSprop(parameters, momentum=self.momentum, eps=self.epsilon, **shared)
+        adam = torch.optim.AdamW if self.algorithm == "adamw" else torch.optim.Adam
+        betas = self.momentum, 0.999
+        return adam(parameters, betas=betas, eps=self.epsilon, fused=fused, **shared)
+
+
+def one_cycle(step: int, steps: float) -> float:
+    """The share of the largest learning rate. A run with no set end keeps all of it."""
+    if not 0 < steps < math.inf:
+        return 1.0
+    progress = min((step + 0.5) / steps, 1)
+    if progress < WARM_UP_SHARE:
+        return progress / WARM_UP_SHARE
+    return (1 + math.cos(math.pi * (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
+
+
+class TensorFlowRMSprop(Optimizer):
+    """Unlike PyTorch's: epsilon inside the root, and a mean square that starts at 1."""
+
+    DECAY = 0.9
+
+    def __init__(
+        self,
+        parameters: Iterable[nn.Parameter],
+        lr: float,
+        momentum: float,
+        eps: float,
+        weight_decay: float = 0.0,
+    ) -> None:
+        defaults = {"lr": lr, "momentum": momentum, "eps": eps, "weight_decay": weight_decay}
+        super().__init__(parameters, defaults)
+
+    def step(self, closure: Callable[[], float] | None = None) -> Any:
+        loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                for parameter in group["params"]:
+                    if parameter.grad is not None:
+                        self._update(parameter, parameter.grad, group)
+        return loss
+
+    def _update(self, parameter: torch.Tensor, grad: torch.Tensor, group: dict[str, Any]) -> None:
+        state = self.state[parameter]
+        if not state:
+            state.update(mean_square=torch.ones_like(grad), velocity=torch.zeros_like(grad))
+        if group["weight_decay"]:
+            grad = grad.add(parameter, alpha=group["weight_decay"])
+        state["mean_square"].mul_(self.DECAY).addcmul_(grad, grad, value=1 - self.DECAY)
+        scale = (state["mean_square"] + group["eps"]).rsqrt_()
+        parameter.sub_(state["velocity"].mul_(group["momentum"]).addcmul_(grad, scale, value=group["lr"]))

@@ -1,0 +1,96 @@
+"""The object decoder (eq. 10, 11) and the likelihood of the parts under its votes (eq. 12, 13)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lightning_modules.scae import poses
+from lightning_modules.scae.layers import StackedLinear, add_noise
+
+# The weight and the density of the component that takes the parts no object explains.
+DUMMY = 0.01
+
+
+@dataclass
+class Objects:
+    hidden: Tensor  # (K, B, hidden), from which the votes are decoded
+    log_vote_presence: Tensor  # (K, B, M): log(a_k a_km)
+
+    @property
+    def prior_presence(self) -> Tensor:
+        """Each object's largest vote presence, (B, K)."""
+        return self.log_vote_presence.max(-1).values.exp().T
+
+    def first(self, images: int) -> "Objects":
+        return Objects(self.hidden[:, :images], self.log_vote_presence[:, :images])
+
+
+@dataclass
+class Votes:
+    pose: Tensor  # (6, K, B, M)
+    scale: Tensor  # (K, B, M)
+    log_presence: Tensor  # (K, B, M)
+    deformation: Tensor  # (6, K, B, M)
+
+
+class ObjectDecoder(nn.Module):
+    """Each object's own MLPs. Votes are a step of their own, since embedding needs none."""
+
+    def __init__(self, objects: int, parts: int, inputs: int, hidden: int, features: int) -> None:
+        super().__init__()
+        self.mlp = nn.Sequential(
+            StackedLinear(objects, inputs, hidden),
+            nn.ReLU(inplace=True),
+            StackedLinear(objects, hidden, features),
+            StackedLinear(objects, features, hidden),
+            nn.ReLU(inplace=True),
+        )
+        self.presences = StackedLinear(objects, hidden, 1 + parts)
+        self.object_pose = StackedLinear(objects, hidden, 6)
+        self.scales = StackedLinear(objects, hidden, parts)
+        self.deformations = StackedLinear(objects, hidden, 6 * parts, bias=False)
+        self.static_poses = nn.Parameter(0.05 * torch.randn(6, objects, 1, parts))
+
+    def forward(self, codes: Tensor, noise: float) -> Objects:
+        hidden = self.mlp(codes.transpose(0, 1))
+        logits = self.presences(hidden).to(self.static_poses.dtype)
+        log_presences = F.logsigmoid(add_noise(logits, noise))
+        return Objects(hidden, log_presences[..., :1] + log_presences[..., 1:])
+
+    def vote(self, objects: Objects) -> Votes:
+        raw_pose, scale, deformation = (
+            layer(objects.hidden).to(self.static_poses.dtype)
+            for layer in (self.object_pose, self.scales, self.deformations)
+        )
+        deformation = deformation.unflatten(-1, (6, -1)).permute(2, 0, 1, 3).contiguous()
+        object_pose = poses.from_raw(raw_pose.permute(2, 0, 1).unsqueeze(-1).contiguous())
+        return Votes(
+            pose=poses.compose(object_pose, poses.from_raw(self.static_poses + deformation)),
+            scale=F.softplus(scale + 0.5) + 0.01,
+            log_presence=objects.log_vote_presence,
+            deformation=deformation,
+        )
+
+
+def part_log_likelihood(
+    votes: Votes, pose: Tensor, presence: Tensor, normalise: bool
+) -> tuple[Tensor, Tensor]:
+    """Eq. 13, averaged over images, and each object's posterior mass, (B, K).
+
+    `normalise` divides the weights by eq. 13's sum over all objects and parts.
+    """
+    distance = (votes.pose - pose.unsqueeze(1)).square().sum(0)
+    log_density = (
+        -0.5 * distance / votes.scale.square() - 6 * votes.scale.log() - 3 * math.log(2 * math.pi)
+    )
+    log_weight = votes.log_presence
+    if normalise:
+        log_weight = log_weight - log_weight.logsumexp((0, 2), keepdim=True)
+    joint = log_weight + log_density  # (K, B, M)
+    joint = torch.cat([joint, torch.full_like(joint[:1], 2 * math.log(DUMMY))])
+    per_part = joint.logsumexp(0)
+    posterior_mass = (joint[:-1] - per_part).exp().mean(-1).T
+    return (presence * per_part).sum(-1).mean(), posterior_mass

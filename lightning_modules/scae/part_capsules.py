@@ -1,0 +1,112 @@
+"""The part capsule autoencoder: an image to parts (eq. 3), and parts to a scene (eq. 4, 5)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lightning_modules.scae import poses
+from lightning_modules.scae.layers import StackedLinear, add_noise, mlp
+from lightning_modules.scae.scene import Scene
+
+
+@dataclass
+class Parts:
+    pose: Tensor  # (6, B, M)
+    presence: Tensor  # (B, M)
+    features: Tensor  # (B, M, F)
+
+    def first(self, images: int) -> "Parts":
+        return Parts(self.pose[:, :images], self.presence[:images], self.features[:images])
+
+
+class PartEncoder(nn.Module):
+    """Convolutions, then attention pooling over positions for each part."""
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        parts: int,
+        features: int,
+        channels: Sequence[int],
+        strides: Sequence[int],
+        padding: int,
+        batch_norm: bool,
+    ) -> None:
+        super().__init__()
+        depth, height, width = image_shape
+        self.convolutions = nn.Sequential()
+        for out, stride in zip(channels, strides, strict=True):
+            self.convolutions.append(nn.Conv2d(depth, out, 3, stride, padding, bias=not batch_norm))
+            if batch_norm:
+                self.convolutions.append(nn.BatchNorm2d(out))
+            self.convolutions.append(nn.ReLU(inplace=True))
+            depth = out
+            height, width = ((side + 2 * padding - 3) // stride + 1 for side in (height, width))
+            if min(height, width) < 1:
+                raise ValueError(
+                    f"images of {image_shape[1]}x{image_shape[2]} are too small for "
+                    f"encoder_strides {list(strides)}; use smaller strides or encoder_padding 1"
+                )
+        self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.position_bias = nn.Parameter(torch.zeros(height * width, depth))
+        self.attention = nn.Linear(depth, parts, bias=False)  # a softmax would cancel a bias
+        self.outputs = StackedLinear(parts, depth, 6 + 1 + features)
+
+    def forward(self, images: Tensor, noise: float) -> Parts:
+        maps = self.convolutions(images).permute(0, 2, 3, 1).flatten(1, 2) + self.position_bias
+        attention = self.attention(maps).softmax(1)  # (B, positions, M)
+        # Pooling commutes with the published 1x1 convolution, and is far cheaper before it.
+        pooled = attention.transpose(1, 2) @ maps
+        outputs = self.outputs(pooled.transpose(0, 1)).transpose(0, 1)  # (B, M, 7 + F)
+        raw_pose, logit, features = outputs.to(images.dtype).tensor_split([6, 7], dim=-1)
+        return Parts(
+            poses.from_raw(raw_pose.permute(2, 0, 1).contiguous()),
+            add_noise(logit.squeeze(-1), noise).sigmoid(),
+            features,
+        )
+
+
+class PartDecoder(nn.Module):
+    """Gives each part a template, a mask and a colour."""
+
+    def __init__(
+        self,
+        image_channels: int,
+        parts: int,
+        features: int,
+        size: int,
+        sigma: float,
+        predict_templates: bool,
+        alpha_masks: bool,
+    ) -> None:
+        super().__init__()
+        self.sigma, self.alpha_masks = sigma, alpha_masks
+        logits = nn.init.orthogonal_(torch.empty(parts, image_channels, size, size))
+        self.template_logits = nn.Parameter((logits - logits.min()) / (logits.max() - logits.min()))
+        self.mask_logits = nn.Parameter(torch.zeros(parts, size, size))
+        self.colour = mlp(features, 32, image_channels)
+        self.template_change = (
+            mlp(features, 32, (image_channels + 1) * size * size) if predict_templates else None
+        )
+        self.background_level = nn.Parameter(torch.zeros(image_channels))
+        self.background_logit = nn.Parameter(torch.zeros(()))
+
+    def forward(self, parts: Parts) -> Scene:
+        templates, masks = self.template_logits[None], self.mask_logits[None]
+        if self.template_change is not None:
+            change = self.template_change(parts.features).unflatten(-1, (-1, *masks.shape[-2:]))
+            templates, masks = templates + change[:, :, :-1], masks + change[:, :, -1]
+        return Scene(
+            templates=templates.sigmoid(),
+            masks=masks.sigmoid() if self.alpha_masks else masks,
+            masks_are_alpha=self.alpha_masks,
+            colours=self.colour(parts.features).to(templates.dtype).sigmoid(),
+            pose=parts.pose,
+            presence=parts.presence,
+            background=self.background_level.sigmoid(),
+            background_logit=F.softplus(self.background_logit),
+            sigma=self.sigma,
+        )

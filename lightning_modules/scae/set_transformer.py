@@ -1,0 +1,72 @@
+"""The object encoder: a set transformer (Lee et al. 2019) from M parts to K codes (eq. 9)."""
+
+import torch
+from torch import Tensor, nn
+
+from lightning_modules.scae.layers import mlp
+
+
+class SelfAttentionBlock(nn.Module):
+    """One head of attention and an MLP, each with a residual and layer norm."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query_key_value = nn.Linear(width, 3 * width)
+        self.output = nn.Linear(width, width)
+        self.first_norm, self.second_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.mlp = mlp(width, 2 * width, width)
+
+    def forward(self, parts: Tensor, presence: Tensor, mask: Tensor) -> Tensor:
+        queries, keys, values = self.query_key_value(parts).chunk(3, dim=-1)
+        logits = torch.baddbmm(mask, queries, keys.mT, alpha=keys.shape[-1] ** -0.5)
+        parts = parts + self.output(logits.softmax(-1) @ values)
+        parts = self.first_norm(parts * presence.unsqueeze(-1))
+        return self.second_norm(parts + self.mlp(parts))
+
+
+class SetTransformer(nn.Module):
+    def __init__(
+        self,
+        inputs: int,
+        parts: int,
+        objects: int,
+        width: int,
+        blocks: int,
+        outputs: int,
+        hard_mask: bool,
+        part_embeddings: bool,
+    ) -> None:
+        super().__init__()
+        self.hard_mask = hard_mask
+        self.input = nn.Linear(inputs, width)
+        self.part_embeddings = (
+            nn.Parameter(0.1 * torch.randn(parts, width)) if part_embeddings else None
+        )
+        self.blocks = nn.ModuleList(SelfAttentionBlock(width) for _ in range(blocks))
+        self.widen = nn.Linear(width, outputs)
+        self.seeds = nn.Parameter(nn.init.xavier_uniform_(torch.empty(objects, outputs)))
+        self.query, self.value, self.output = (nn.Linear(outputs, outputs) for _ in range(3))
+        self.key = nn.Linear(outputs, outputs, bias=False)  # a softmax would cancel a bias
+
+    def forward(self, parts: Tensor, presence: Tensor) -> Tensor:
+        """(B, M, inputs) and (B, M) -> (B, K, outputs)."""
+        mask = self.attention_mask(presence)
+        parts = self.input(parts)
+        if self.part_embeddings is not None:
+            parts = parts + self.part_embeddings
+        for block in self.blocks:
+            parts = block(parts, presence, mask)
+
+        # Keys and values are linear in the narrow `parts`, so the wide layers fold, exactly,
+        # into two small matrices that the whole batch shares.
+        widen = self.widen.weight
+        queries = self.query(self.seeds) @ self.key.weight @ widen * len(widen) ** -0.5
+        pooled = (queries @ parts.mT + mask).softmax(-1) @ parts
+        weight = self.output.weight @ (self.value.weight @ widen)
+        return nn.functional.linear(pooled, weight, self.output(self.value(self.widen.bias)))
+
+    def attention_mask(self, presence: Tensor) -> Tensor:
+        """What is added to the logit of attending to each part, (B, 1, M)."""
+        mask = (presence - 1) * 1e32 if self.hard_mask else presence.clamp_min(1e-16).log()
+        # Measured from the most present part, so that half precision keeps one logit finite.
+        return (mask - mask.amax(-1, keepdim=True)).unsqueeze(1)
