@@ -1,16 +1,17 @@
 """Clusters a method's features and scores the clusters: at each validation, and at the end."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
-from typing import Any
 
 from clustering.assignment import Assignment
 from clustering.clusterer import Clusterer
+from clustering.probes import supervised_probes
 from clustering.protocol import Embedded, NamedClusters, Scored
 from clustering.scores import agreement
 from datamodules.images import Batch, Split, Splits
@@ -18,6 +19,7 @@ from lightning_modules.method import Method
 
 COLLAPSED_SHARE = 0.9
 COLLAPSED_SPREAD = 1e-5
+MOST_SIZE_CURVES = 32
 
 
 class CollapseWarning(UserWarning):
@@ -33,6 +35,12 @@ class Evaluation:
     fitted: list[NamedClusters]
     scored: list[Scored]
     assignment: Assignment
+    supervised: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def sizes(self) -> Tensor:
+        """How many images each of the headline's clusters holds."""
+        return torch.bincount(self.scored[0].clusters, minlength=self.fitted[0].clusterer.clusters)
 
     @property
     def accuracy(self) -> float:
@@ -43,7 +51,10 @@ class Evaluation:
         for named, scored in zip(self.fitted, self.scored, strict=True):
             group = f"{prefix}_{named.clusterer.name}"
             metrics |= {f"{group}/{name}": float(score) for name, score in scored.scores.items()}
-        return metrics
+        if len(self.sizes) <= MOST_SIZE_CURVES:
+            sizes = enumerate(self.sizes.float().tolist())
+            metrics |= {f"{prefix}_sizes/cluster_{cluster}": size for cluster, size in sizes}
+        return metrics | {f"{prefix}/{name}": score for name, score in self.supervised.items()}
 
 
 class ClusterEvaluation(Callback):
@@ -54,6 +65,7 @@ class ClusterEvaluation(Callback):
         others: list[Clusterer] | None = None,
         final_only: list[Clusterer] | None = None,
         epoch_fit_size: int | None = 10_000,
+        supervised_probes: bool = False,
     ) -> None:
         """How features are clustered and scored.
 
@@ -63,12 +75,13 @@ class ClusterEvaluation(Callback):
             others: More clusterers, for every validation and the end.
             final_only: More clusterers, for the end alone.
             epoch_fit_size: How many training images a validation fits on; the end uses them all.
+            supervised_probes: At the end, also score a nearest-neighbour and a linear classifier.
         """
         if epoch_fit_size is not None and epoch_fit_size < 2:
             raise ValueError(f"evaluation.epoch_fit_size must be at least 2, not {epoch_fit_size}")
         self.headline, self.assignment = headline, assignment
         self.others, self.final_only = others or [], final_only or []
-        self.epoch_fit_size = epoch_fit_size
+        self.epoch_fit_size, self.supervised_probes = epoch_fit_size, supervised_probes
         self.latest: Evaluation | None = None
         self._batches: list[tuple[Tensor, Tensor]] = []
 
@@ -90,11 +103,15 @@ class ClusterEvaluation(Callback):
 
     def final(self) -> tuple[Evaluation, Evaluation]:
         """Fit on all training images; score the validation and the test images."""
-        fitted = self._fit(self.splits.train, final=True)
+        train = self._embed(self.splits.train)
+        fitted = self._fit(train, final=True)
         val, test = (
             self._score(fitted, split, self.method.embed_all(split.images))
             for split in (self.splits.val, self.splits.test)
         )
+        if self.supervised_probes:
+            held_out = [_embedded(each.split, each.features) for each in (val, test)]
+            val.supervised, test.supervised = supervised_probes(train, held_out)
         _warn_on_collapse(test)
         return val, test
 
@@ -130,7 +147,8 @@ class ClusterEvaluation(Callback):
         return unique, features[places].to(self.method.device)
 
     def _validate(self, indices: np.ndarray, features: Tensor) -> dict[str, float]:
-        fitted = self._fit(self.splits.train.take(slice(self.epoch_fit_size)), final=False)
+        train = self._embed(self.splits.train.take(slice(self.epoch_fit_size)))
+        fitted = self._fit(train, final=False)
         evaluation = self._score(fitted, self.splits.val.take(indices), features)
         if self.latest is not None:
             for now, before in zip(evaluation.scored, self.latest.scored, strict=True):
@@ -143,8 +161,10 @@ class ClusterEvaluation(Callback):
         listed = [self.headline, self.method.own_clusterer(), *self.others]
         return [each for each in listed + (self.final_only if final else []) if each is not None]
 
-    def _fit(self, split: Split, final: bool) -> list[NamedClusters]:
-        train = _embedded(split, self.method.embed_all(split.images))
+    def _embed(self, split: Split) -> Embedded:
+        return _embedded(split, self.method.embed_all(split.images))
+
+    def _fit(self, train: Embedded, final: bool) -> list[NamedClusters]:
         return [NamedClusters.fit(each, train, self.seed) for each in self._clusterers(final)]
 
     def _score(self, fitted: list[NamedClusters], split: Split, features: Tensor) -> Evaluation:

@@ -32,12 +32,17 @@ class Pictures(Callback):
         method, step = self.evaluation.method, trainer.global_step
         for writer in _writers(trainer):
             with method.evaluating():
-                own = method.pictures(method.to_unit(torch.tensor(evaluation.split.images[:COLUMNS])))
+                own = method.pictures(
+                    method.to_unit(torch.tensor(evaluation.split.images[:COLUMNS]))
+                )
             for name, grid in (own | {"cluster_samples": cluster_samples(evaluation)}).items():
                 writer.add_image(f"{prefix}/{name}", tile(grid), step)
-            writer.add_figure(f"{prefix}/confusion", confusion_figure(evaluation), step, close=False)
-            sizes = torch.bincount(evaluation.scored[0].clusters, minlength=_count(evaluation))
-            writer.add_figure(f"{prefix}/cluster_sizes", sizes_figure(sizes), step, close=False)
+            writer.add_figure(
+                f"{prefix}/confusion", confusion_figure(evaluation), step, close=False
+            )
+            writer.add_figure(
+                f"{prefix}/cluster_sizes", sizes_figure(evaluation.sizes), step, close=False
+            )
 
     def project(self, trainer: Trainer, evaluation: Evaluation) -> None:
         """Fill the embedding projector."""
@@ -65,7 +70,7 @@ def tile(grid: Tensor) -> Tensor:
 def cluster_samples(evaluation: Evaluation) -> Tensor:
     """A row for each of the largest clusters, by class: its first members, good or bad."""
     clusters, names = evaluation.scored[0].clusters, evaluation.fitted[0].names
-    largest = torch.bincount(clusters, minlength=_count(evaluation)).argsort(descending=True)
+    largest = evaluation.sizes.argsort(descending=True)
     shown = sorted(largest[:MOST_ROWS].tolist(), key=lambda c: names[evaluation.assignment][c])
     grid = torch.zeros(len(shown), COLUMNS, *evaluation.split.images.shape[1:])
     for row, cluster in zip(grid, shown, strict=True):
@@ -102,10 +107,6 @@ def sizes_figure(sizes: Tensor) -> Figure:
     axes.stairs(sizes.numpy(), torch.arange(len(sizes) + 1).numpy() - 0.5, fill=True)
     axes.set(xlabel="cluster", ylabel="images")
     return figure
-
-
-def _count(evaluation: Evaluation) -> int:
-    return evaluation.fitted[0].clusterer.clusters
 
 
 def _writers(trainer: Trainer) -> list[SummaryWriter]:

@@ -29,7 +29,9 @@ class Mixture:
     covariances: Tensor  # (K, D, D), or (K, D) when diagonal
 
 
-def from_clusters(x: Tensor, clusters: Tensor, centres: Tensor, full: bool, ridge: float) -> Mixture:
+def from_clusters(
+    x: Tensor, clusters: Tensor, centres: Tensor, full: bool, ridge: float
+) -> Mixture:
     """The mixture whose responsibilities are these hard clusters."""
     moments = _Moments(centres.double(), full)
     for chunk, chosen in zip(*(each.split(_rows(centres)) for each in (x, clusters)), strict=True):
@@ -91,7 +93,11 @@ class _Full:
         identity = torch.eye(width).to(factor)
         whiten = torch.linalg.solve_triangular(factor, identity, upper=False).mT  # (K, D, D)
         log_scale = _log_scale(mixture, 2 * factor.diagonal(dim1=1, dim2=2).log().sum(1))
-        self.means, self.whiten, self.log_scale = mixture.means.float(), whiten.float(), log_scale.float()
+        self.means, self.whiten, self.log_scale = (
+            mixture.means.float(),
+            whiten.float(),
+            log_scale.float(),
+        )
 
         # The log joint as a quadratic form in y = (x - origin, unit).
         origin = mixture.weights @ mixture.means
@@ -171,7 +177,9 @@ class _Moments:
         """An empty component keeps a tiny weight, and `ridge` as its variance."""
         shift = self.first / self.counts[:, None]
         if self.full:
-            covariances = self.second / self.counts[:, None, None] - shift[:, :, None] * shift[:, None]
+            covariances = (
+                self.second / self.counts[:, None, None] - shift[:, :, None] * shift[:, None]
+            )
             covariances.diagonal(dim1=1, dim2=2).add_(ridge)
         else:
             covariances = (self.second / self.counts[:, None] - shift.square()).clamp_min(0) + ridge

@@ -15,7 +15,9 @@ class LinearHead(Clusterer):
     @classmethod
     def of(cls, layer: nn.Linear) -> "LinearHead":
         head = cls(layer.out_features)
-        head.fitted = {name: each.detach().float().clone() for name, each in layer.named_parameters()}
+        head.fitted = {
+            name: each.detach().float().clone() for name, each in layer.named_parameters()
+        }
         return head
 
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:

@@ -20,7 +20,9 @@ KINDS: dict[str, type[Clusterer]] = {kind.kind: kind for kind in (KMeans, GMM, L
 
 def settings(clusterer: Clusterer) -> dict[str, Any]:
     """The arguments that would build this clusterer again."""
-    return {name: getattr(clusterer, name) for name in inspect.signature(type(clusterer)).parameters}
+    return {
+        name: getattr(clusterer, name) for name in inspect.signature(type(clusterer)).parameters
+    }
 
 
 def save_clusters(named: NamedClusters, path: Path) -> None:

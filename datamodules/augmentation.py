@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-@dataclass
+@dataclass(frozen=True)
 class Augmentation:
     """How views of an image differ. The defaults change nothing.
 
@@ -23,6 +23,7 @@ class Augmentation:
         shift: Largest shift along each axis.
         elastic: Standard deviation of a smooth random warp.
         elastic_grid: Side of the grid of random points that the warp interpolates.
+        clutter: The share of views that get a short, light stroke at a random place.
         stroke_threshold: Range of the grey level at which a blurred image is cut again;
             low levels thicken light strokes and high levels thin them.
         shift_pixels: Largest further shift by whole pixels, which blurs nothing.
@@ -35,12 +36,26 @@ class Augmentation:
     shift: float = 0.0
     elastic: float = 0.0
     elastic_grid: int = 4
+    clutter: float = 0.0
     stroke_threshold: tuple[float, float] | None = None
     shift_pixels: int = 0
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, tuple) and not -math.inf < value[0] <= value[1] < math.inf:
+                raise ValueError(f"model.views.{name} must be [low, high], not {list(value)}")
+            if isinstance(value, int | float) and not 0 <= value < math.inf:
+                raise ValueError(f"model.views.{name} must be 0 or more, not {value}")
+        if self.clutter > 1:
+            raise ValueError(f"model.views.clutter must be 1 or less, not {self.clutter}")
+        if self.elastic_grid < 2:
+            raise ValueError(f"model.views.elastic_grid must be 2 or more, not {self.elastic_grid}")
 
 
 def augment(images: Tensor, settings: Augmentation) -> Tensor:
     """One random view of each of `images`, (B, C, H, W) in [0, 1]."""
+    if settings.clutter:
+        images = images.maximum(_random_stroke(images, settings.clutter))
     affine = settings.rotation, settings.shear, settings.shift
     if any([*affine, *settings.log_scale_x, *settings.log_scale_y, settings.elastic]):
         images = F.grid_sample(images, _sampling_grid(images, settings), align_corners=False)
@@ -54,6 +69,20 @@ def augment(images: Tensor, settings: Augmentation) -> Tensor:
 
 def _uniform(images: Tensor, low: float, high: float) -> Tensor:
     return low + (high - low) * torch.rand(len(images), device=images.device, dtype=images.dtype)
+
+
+def _random_stroke(images: Tensor, share: float) -> Tensor:
+    """A line a few pixels thick near the middle, or nothing, (B, 1, H, W)."""
+    limits = (-0.5, 0.5), (-0.5, 0.5), (0, math.pi), (0.15, 0.4), (0, 1)
+    centre_x, centre_y, angle, half_length, draw = (
+        _uniform(images, *each).view(-1, 1, 1, 1) for each in limits
+    )
+    x = torch.linspace(-1, 1, images.shape[3]).to(images) - centre_x
+    y = torch.linspace(-1, 1, images.shape[2]).to(images)[:, None] - centre_y
+    along, across = x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()
+    beyond_end = (along.abs() - half_length).clamp_min(0)
+    distance = (beyond_end.square() + across.square()).sqrt()
+    return (1.5 - 15 * distance).clamp(0, 1) * (draw < share)
 
 
 def _sampling_grid(images: Tensor, settings: Augmentation) -> Tensor:

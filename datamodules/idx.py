@@ -21,7 +21,9 @@ def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
             shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
             size = math.prod(shape)
             if not 0 < size <= LARGEST_FILE:
-                raise ValueError(f"{path} claims {size} bytes; an IDX file may hold 1 byte to 2 GiB")
+                raise ValueError(
+                    f"{path} claims {size} bytes; an IDX file may hold 1 byte to 2 GiB"
+                )
             content = file.read(size + 1)
     except (EOFError, struct.error, zlib.error, gzip.BadGzipFile) as error:
         raise ValueError(f"{path} is truncated or damaged ({error}); get a new copy") from error

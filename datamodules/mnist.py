@@ -65,7 +65,9 @@ class MNIST(ImageDataModule):
 
 def _find_files(root: Path) -> list[Path] | None:
     for folder in root / "MNIST" / "raw", root / "raw", root / "MNIST", root:
-        found = {name: path for name in FILES for path in _spellings(folder, name) if path.is_file()}
+        found = {
+            name: path for name in FILES for path in _spellings(folder, name) if path.is_file()
+        }
         if len(found) == len(FILES):
             return list(found.values())
         if found:

@@ -19,7 +19,7 @@ from callbacks.rank_seeds import RankSeeds
 from datamodules.images import ImageDataModule
 from experiment.checkpoints import LastCheckpoint, load_weights
 from experiment.metrics_file import MetricsFile
-from experiment.parser import Parser
+from experiment.parser import Parser, configs_first
 from experiment.run import Run
 from experiment.run_folder import RunFolder, choose_folder, replacing
 from lightning_modules.method import Method
@@ -30,6 +30,8 @@ NEEDLESS_WARNINGS = (
     ".*is smaller than the logging interval",
     ".*recommended to use `self.log.*sync_dist=True",
     ".*LeafSpec",
+    "Sparse invariant checks",
+    "LightningCLI's args parameter",
 )
 
 
@@ -40,7 +42,7 @@ class TrainCLI(LightningCLI):
     datamodule: ImageDataModule
     run: Run
 
-    def __init__(self, args: list[str] | None = None) -> None:
+    def __init__(self, args: list[str]) -> None:
         logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
         for message in NEEDLESS_WARNINGS:
             warnings.filterwarnings("ignore", message)
@@ -57,7 +59,7 @@ class TrainCLI(LightningCLI):
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
             run=False,
-            args=args,
+            args=configs_first(args),
         )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -118,7 +120,9 @@ class TrainCLI(LightningCLI):
         # Run again from anywhere, the saved config does the same work in a new folder.
         saved = config.clone()
         saved.run_dir = None
-        saved.ckpt_path = config.ckpt_path.resolve() if config.evaluate_only and config.ckpt_path else None
+        saved.ckpt_path = (
+            config.ckpt_path.resolve() if config.evaluate_only and config.ckpt_path else None
+        )
         if root := saved.get("data.init_args.root"):
             saved["data.init_args.root"] = str(Path(root).expanduser().resolve())
         with replacing(folder.config) as staged:
@@ -132,7 +136,10 @@ class TrainCLI(LightningCLI):
             name: settings[name] is not False and not settings["barebones"]
             for name in ("logger", "enable_checkpointing", "enable_progress_bar")
         }
-        evaluation, theirs = self.config_init.evaluation, _instances(settings["callbacks"], Callback)
+        evaluation, theirs = (
+            self.config_init.evaluation,
+            _instances(settings["callbacks"], Callback),
+        )
         callbacks = [RankSeeds(), evaluation, Pictures(evaluation), *theirs]
         if wanted["enable_checkpointing"]:
             callbacks.append(LastCheckpoint(folder.checkpoint, self.model.name))

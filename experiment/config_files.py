@@ -15,7 +15,8 @@ def find_config(given: str) -> Path:
     if path.exists() and not path.is_dir():
         return path
     shipped = {
-        each.relative_to(SHIPPED).with_suffix("").as_posix(): each for each in SHIPPED.rglob("*.yaml")
+        each.relative_to(SHIPPED).with_suffix("").as_posix(): each
+        for each in SHIPPED.rglob("*.yaml")
     }
     name = given.removeprefix("configs/").removesuffix(".yaml")
     if name in shipped:

@@ -1,17 +1,52 @@
-"""Lightning's argument parser, with configs found by name and errors that name the remedy."""
+"""Lightning's argument parser, with configs found by name and errors raised, not printed."""
 
 import difflib
-import inspect
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, NoReturn
 
 from jsonargparse import Namespace
 from pytorch_lightning.cli import LightningArgumentParser
 
 from experiment.config_files import find_config, read_config
 
+CONFIG_FLAGS = "--config", "-c"
+UNKNOWN_KEY = re.compile(
+    r"unrecognized arguments: -*(?P<flag>[^\s=]+)"
+    r"|Option '(?P<option>.+?)' is not accepted"
+    r"|Group '(?P<group>.+?)' does not accept option '(?P<member>.+?)'"
+)
+
 
 class Parser(LightningArgumentParser):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs | {"exit_on_error": False})
+
+    def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Namespace:
+        return self.parse_string(read_config(Path(path)), path, *args, **kwargs)
+
+    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
+        """Each class in a config has a parser of its own, which alone knows its valid keys."""
+        if unknown := UNKNOWN_KEY.match(message):
+            key = ".".join(filter(None, unknown.groups()))
+            valid = [action.dest for action in self._actions]
+            nearest = difflib.get_close_matches(key, valid, n=1)
+            hint = (
+                f"Did you mean {nearest[0]}?" if nearest else "--print_config lists the settings."
+            )
+            message = f"there is no setting {key}. {hint}"
+        super().error(message, ex)
+
+
+def configs_first(arguments: Sequence[str]) -> list[str]:
+    """Resolve config names, and put configs before the flags, so that a flag always wins."""
+    configs, flags = [], []
+    words: Iterator[str] = iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if flag in CONFIG_FLAGS:
+            configs.append(f"--config={find_config(value if equals else next(words, ''))}")
+        else:
+            flags.append(word)
+    return configs + flags

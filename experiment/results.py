@@ -18,7 +18,15 @@ from experiment.run_folder import RunFolder, replacing
 FORMAT_VERSION = 1
 PACKAGES = {
     "unsupervised-visual-learning",
-    *("torch", "torchvision", "pytorch-lightning", "torchmetrics", "scikit-learn", "numba", "numpy"),
+    *(
+        "torch",
+        "torchvision",
+        "pytorch-lightning",
+        "torchmetrics",
+        "scikit-learn",
+        "numba",
+        "numpy",
+    ),
 }
 
 
@@ -30,9 +38,12 @@ def scores(val: Evaluation, test: Evaluation) -> dict[str, Any]:
         "clusterer": test.fitted[0].clusterer.name,
         "val_accuracy": val.accuracy,
         "evaluations": {
-            named.clusterer.name: settings(named.clusterer) | tested.scores | {"val": validated.scores}
+            named.clusterer.name: settings(named.clusterer)
+            | tested.scores
+            | {"val": validated.scores}
             for named, tested, validated in zip(test.fitted, test.scored, val.scored, strict=True)
         },
+        "supervised": test.supervised | {"val": val.supervised} if test.supervised else {},
     }
 
 
@@ -46,7 +57,9 @@ def environment(device: torch.device, devices: int) -> dict[str, Any]:
             "cpu": cpu[1] if cpu else platform.machine(),
             "cores": os.cpu_count(),
             "threads": torch.get_num_threads(),
-            "accelerator": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+            "accelerator": torch.cuda.get_device_name(device)
+            if device.type == "cuda"
+            else device.type,
             "devices": devices,
         },
     }
@@ -54,7 +67,9 @@ def environment(device: torch.device, devices: int) -> dict[str, Any]:
 
 def write(folder: RunFolder, results: dict[str, Any], test: Evaluation) -> None:
     save_clusters(test.fitted[0], folder.clusterer)
-    rows = (f"{index},{cluster}\n" for index, cluster in enumerate(test.scored[0].clusters.tolist()))
+    rows = (
+        f"{index},{cluster}\n" for index, cluster in enumerate(test.scored[0].clusters.tolist())
+    )
     folder.test_clusters.write_text("index,cluster\n" + "".join(rows))
     with replacing(folder.results) as staged:
         staged.write_text(json.dumps({"format_version": FORMAT_VERSION} | results, indent=2) + "\n")
@@ -67,7 +82,10 @@ def summary(folder: RunFolder, results: dict[str, Any]) -> str:
         "NMI": "nmi",
         "ARI": "ari",
     }
-    details = ", ".join(f"{name} {value}" for name, value in results["method_details"].items())
+    details = ", ".join(
+        f"{name} {('on' if value else 'off') if isinstance(value, bool) else value}"
+        for name, value in results["method_details"].items()
+    )
     lines = [
         f"\n{results['method']}{f' ({details})' if details else ''} on {results['dataset']}, "
         f"{results['n_test']:,} test images, {results['wall_seconds']:.0f} s\n",
@@ -76,6 +94,9 @@ def summary(folder: RunFolder, results: dict[str, Any]) -> str:
     for name, scored in results["evaluations"].items():
         cells = "".join(f"{scored[key]:>10.4f}" for key in columns.values())
         lines.append(f"  {name:<12}{scored['clusters']:>9}{cells}")
+    for name, score in results["supervised"].items():
+        if name != "val":
+            lines.append(f"  {name} {score:.4f} (trained on labels)")
     lines += [
         f"\nAccuracy {results['accuracy']:.4f} ({results['assignment']}, {results['clusters']} clusters)",
         f"Results are in {folder.path}. For curves and pictures:",

@@ -16,7 +16,7 @@ def main(arguments: list[str] | None = None) -> None:
         from experiment.errors import MISTAKES, describe
 
         try:
-            cli = TrainCLI(args=arguments)
+            cli = TrainCLI(sys.argv[1:] if arguments is None else arguments)
         except MISTAKES as mistake:
             sys.exit(f"error: {describe(mistake)}")
         try:

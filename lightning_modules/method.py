@@ -26,6 +26,11 @@ class Method(LightningModule):
     def learns(self) -> bool:
         return any(parameter.requires_grad for parameter in self.parameters())
 
+    @property
+    def training_images(self) -> NDArray[np.uint8]:
+        """All of them, without their labels, for a method that looks beyond its batch."""
+        return self.trainer.datamodule.splits.train.images  # type: ignore[attr-defined]
+
     def embed(self, images: Tensor) -> Tensor:
         """The features to cluster: (B, C, H, W) in [0, 1] -> (B, D)."""
         raise NotImplementedError

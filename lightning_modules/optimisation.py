@@ -1,7 +1,7 @@
 """The optimisers and the schedule that configs choose from."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -9,15 +9,15 @@ from typing import Any, Literal
 import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
-from torch import nn
 from torch.optim import Optimizer
+from torch.optim.optimizer import ParamsT
 
 from lightning_modules import checks
 
 WARM_UP_SHARE = 0.15
 
 
-@dataclass
+@dataclass(frozen=True)
 class Optimisation:
     """How the weights are updated.
 
@@ -39,22 +39,19 @@ class Optimisation:
     epsilon: float = 1e-8
 
     def __post_init__(self) -> None:
-        checks.positive(**{"optimisation.learning_rate": self.learning_rate})
-        checks.positive(**{"optimisation.epsilon": self.epsilon})
-        checks.not_negative(**{"optimisation.weight_decay": self.weight_decay})
+        checks.positive("optimisation", learning_rate=self.learning_rate, epsilon=self.epsilon)
+        checks.not_negative("optimisation", weight_decay=self.weight_decay)
         if not 0 <= self.momentum < 1:
             raise ValueError(f"model.optimisation.momentum must lie in [0, 1), not {self.momentum}")
 
-    def configure(
-        self, parameters: Iterable[nn.Parameter], trainer: Trainer
-    ) -> OptimizerLRSchedulerConfig:
+    def configure(self, parameters: ParamsT, trainer: Trainer) -> OptimizerLRSchedulerConfig:
         # Lightning will not clip a fused optimiser's gradients under mixed precision.
         optimiser = self._optimiser(parameters, fused=trainer.precision == "32-true")
         steps = trainer.estimated_stepping_batches if self.schedule == "one_cycle" else math.inf
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, partial(one_cycle, steps=steps))
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
-    def _optimiser(self, parameters: Iterable[nn.Parameter], fused: bool) -> Optimizer:
+    def _optimiser(self, parameters: ParamsT, fused: bool) -> Optimizer:
         shared: dict[str, Any] = {"lr": self.learning_rate, "weight_decay": self.weight_decay}
         if self.algorithm == "sgd":
             return torch.optim.SGD(parameters, momentum=self.momentum, **shared)
@@ -82,7 +79,7 @@ class TensorFlowRMSprop(Optimizer):
 
     def __init__(
         self,
-        parameters: Iterable[nn.Parameter],
+        parameters: ParamsT,
         lr: float,
         momentum: float,
         eps: float,
@@ -108,4 +105,6 @@ class TensorFlowRMSprop(Optimizer):
             grad = grad.add(parameter, alpha=group["weight_decay"])
         state["mean_square"].mul_(self.DECAY).addcmul_(grad, grad, value=1 - self.DECAY)
         scale = (state["mean_square"] + group["eps"]).rsqrt_()
-        parameter.sub_(state["velocity"].mul_(group["momentum"]).addcmul_(grad, scale, value=group["lr"]))
+        parameter.sub_(
+            state["velocity"].mul_(group["momentum"]).addcmul_(grad, scale, value=group["lr"])
+        )

@@ -53,7 +53,9 @@ def _exp(x: float) -> float:
 
 
 @njit(inline="always", **_OPTIONS)
-def _narrow(first: float, stop: float, at_zero: float, slope: float, end: int) -> tuple[float, float]:
+def _narrow(
+    first: float, stop: float, at_zero: float, slope: float, end: int
+) -> tuple[float, float]:
     """Narrow [first, stop) to the whole x with 0 < at_zero + slope * x < end."""
     if slope == 0:
         return (first, stop) if 0 < at_zero < end else (first, first)
@@ -144,7 +146,9 @@ def _differentiate_samples(
     for i in range(uint64(start), uint64(stop)):
         explained = densities[i] * d_templates[i]
         d_weight = explained - d_masks[i]
-        d_mean = presence * weights[i] * explained * precision * (targets[i] - colour * templates[i])
+        d_mean = (
+            presence * weights[i] * explained * precision * (targets[i] - colour * templates[i])
+        )
         d_presence += d_weight * weights[i]
         d_colour += d_mean * templates[i]
         d_templates[i] = d_mean * colour
@@ -260,7 +264,9 @@ def likelihoods_and_gradients(
             for c in range(channels):
                 image, table = images[b, c], tables[b % len(tables), c]
                 for m in range(parts):
-                    ends[m + 1] = _list_samples(image, to_cell[b, m], side, ends[m], indices, values)
+                    ends[m + 1] = _list_samples(
+                        image, to_cell[b, m], side, ends[m], indices, values
+                    )
                     _weigh_samples(
                         table[m], colours[b, c, m], precision, alpha,
                         ends[m], ends[m + 1], indices, values,

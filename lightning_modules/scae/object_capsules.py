@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from lightning_modules.scae import poses
 from lightning_modules.scae.layers import StackedLinear, add_noise
+from lightning_modules.scae.settings import ObjectSettings
 
 # The weight and the density of the component that takes the parts no object explains.
 DUMMY = 0.01
@@ -39,8 +40,9 @@ class Votes:
 class ObjectDecoder(nn.Module):
     """Each object's own MLPs. Votes are a step of their own, since embedding needs none."""
 
-    def __init__(self, objects: int, parts: int, inputs: int, hidden: int, features: int) -> None:
+    def __init__(self, objects: int, parts: int, settings: ObjectSettings) -> None:
         super().__init__()
+        inputs, hidden, features = settings.code_size, settings.hidden, settings.features
         self.mlp = nn.Sequential(
             StackedLinear(objects, inputs, hidden),
             nn.ReLU(inplace=True),

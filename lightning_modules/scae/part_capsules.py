@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from lightning_modules.scae import poses
 from lightning_modules.scae.layers import StackedLinear, add_noise, mlp
 from lightning_modules.scae.scene import Scene
+from lightning_modules.scae.settings import PartSettings
 
 
 @dataclass
@@ -25,20 +26,12 @@ class Parts:
 class PartEncoder(nn.Module):
     """Convolutions, then attention pooling over positions for each part."""
 
-    def __init__(
-        self,
-        image_shape: Sequence[int],
-        parts: int,
-        features: int,
-        channels: Sequence[int],
-        strides: Sequence[int],
-        padding: int,
-        batch_norm: bool,
-    ) -> None:
+    def __init__(self, image_shape: Sequence[int], parts: int, settings: PartSettings) -> None:
         super().__init__()
         depth, height, width = image_shape
+        padding, batch_norm = settings.padding, settings.batch_norm
         self.convolutions = nn.Sequential()
-        for out, stride in zip(channels, strides, strict=True):
+        for out, stride in zip(settings.channels, settings.strides, strict=True):
             self.convolutions.append(nn.Conv2d(depth, out, 3, stride, padding, bias=not batch_norm))
             if batch_norm:
                 self.convolutions.append(nn.BatchNorm2d(out))
@@ -48,12 +41,12 @@ class PartEncoder(nn.Module):
             if min(height, width) < 1:
                 raise ValueError(
                     f"images of {image_shape[1]}x{image_shape[2]} are too small for "
-                    f"encoder_strides {list(strides)}; use smaller strides or encoder_padding 1"
+                    f"model.part_capsules.strides {list(settings.strides)}; lower them, or add padding"
                 )
         self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.position_bias = nn.Parameter(torch.zeros(height * width, depth))
         self.attention = nn.Linear(depth, parts, bias=False)  # a softmax would cancel a bias
-        self.outputs = StackedLinear(parts, depth, 6 + 1 + features)
+        self.outputs = StackedLinear(parts, depth, 6 + 1 + settings.features)
 
     def forward(self, images: Tensor, noise: float) -> Parts:
         maps = self.convolutions(images).permute(0, 2, 3, 1).flatten(1, 2) + self.position_bias
@@ -72,24 +65,18 @@ class PartEncoder(nn.Module):
 class PartDecoder(nn.Module):
     """Gives each part a template, a mask and a colour."""
 
-    def __init__(
-        self,
-        image_channels: int,
-        parts: int,
-        features: int,
-        size: int,
-        sigma: float,
-        predict_templates: bool,
-        alpha_masks: bool,
-    ) -> None:
+    def __init__(self, image_channels: int, parts: int, settings: PartSettings) -> None:
         super().__init__()
-        self.sigma, self.alpha_masks = sigma, alpha_masks
+        self.sigma, self.alpha_masks = settings.sigma, settings.alpha_masks
+        features, size = settings.features, settings.template_size
         logits = nn.init.orthogonal_(torch.empty(parts, image_channels, size, size))
         self.template_logits = nn.Parameter((logits - logits.min()) / (logits.max() - logits.min()))
         self.mask_logits = nn.Parameter(torch.zeros(parts, size, size))
         self.colour = mlp(features, 32, image_channels)
         self.template_change = (
-            mlp(features, 32, (image_channels + 1) * size * size) if predict_templates else None
+            mlp(features, 32, (image_channels + 1) * size * size)
+            if settings.predict_templates
+            else None
         )
         self.background_level = nn.Parameter(torch.zeros(image_channels))
         self.background_logit = nn.Parameter(torch.zeros(()))

@@ -27,6 +27,9 @@ class Scene:
     background_logit: Tensor  # (), at least 0
     sigma: float
 
+    def coloured_templates(self) -> Tensor:
+        return self.colours[..., None, None] * self.templates
+
 
 def mixture(scene: Scene, height: int, width: int) -> tuple[Tensor, Tensor]:
     """The means (B, M + 1, C, H, W) and log weights (B, M + 1, 1, H, W) of eq. 6 and 7."""
@@ -43,7 +46,9 @@ def mixture(scene: Scene, height: int, width: int) -> tuple[Tensor, Tensor]:
     logits = logits + _log(scene.presence)[..., None, None, None]
     background = scene.background[:, None, None].expand(batch, 1, channels, height, width)
     background_logit = scene.background_logit.expand(batch, 1, 1, height, width)
-    return torch.cat([means, background], 1), torch.cat([logits, background_logit], 1).log_softmax(1)
+    return torch.cat([means, background], 1), torch.cat([logits, background_logit], 1).log_softmax(
+        1
+    )
 
 
 def dense_log_likelihood(scene: Scene, images: Tensor) -> Tensor:

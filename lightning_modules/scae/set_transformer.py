@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_modules.scae.layers import mlp
+from lightning_modules.scae.settings import ObjectSettings
 
 
 class SelfAttentionBlock(nn.Module):
@@ -25,28 +26,24 @@ class SelfAttentionBlock(nn.Module):
 
 
 class SetTransformer(nn.Module):
-    def __init__(
-        self,
-        inputs: int,
-        parts: int,
-        objects: int,
-        width: int,
-        blocks: int,
-        outputs: int,
-        hard_mask: bool,
-        part_embeddings: bool,
-    ) -> None:
+    def __init__(self, inputs: int, parts: int, objects: int, settings: ObjectSettings) -> None:
         super().__init__()
-        self.hard_mask = hard_mask
+        self.hard_mask, width, outputs = settings.hard_mask, settings.width, settings.code_size
         self.input = nn.Linear(inputs, width)
         self.part_embeddings = (
-            nn.Parameter(0.1 * torch.randn(parts, width)) if part_embeddings else None
+            nn.Parameter(torch.randn(parts, width)) if settings.part_embeddings else None
         )
-        self.blocks = nn.ModuleList(SelfAttentionBlock(width) for _ in range(blocks))
+        self.blocks = nn.ModuleList(SelfAttentionBlock(width) for _ in range(settings.blocks))
         self.widen = nn.Linear(width, outputs)
-        self.seeds = nn.Parameter(nn.init.xavier_uniform_(torch.empty(objects, outputs)))
+        seeds = nn.init.xavier_uniform_(torch.empty(objects, outputs), gain=settings.query_scale)
+        self.seeds = nn.Parameter(seeds)
         self.query, self.value, self.output = (nn.Linear(outputs, outputs) for _ in range(3))
         self.key = nn.Linear(outputs, outputs, bias=False)  # a softmax would cancel a bias
+        self.norm = (
+            nn.BatchNorm1d(objects * outputs, affine=False)
+            if settings.batch_norm
+            else nn.Identity()
+        )
 
     def forward(self, parts: Tensor, presence: Tensor) -> Tensor:
         """(B, M, inputs) and (B, M) -> (B, K, outputs)."""
@@ -63,7 +60,8 @@ class SetTransformer(nn.Module):
         queries = self.query(self.seeds) @ self.key.weight @ widen * len(widen) ** -0.5
         pooled = (queries @ parts.mT + mask).softmax(-1) @ parts
         weight = self.output.weight @ (self.value.weight @ widen)
-        return nn.functional.linear(pooled, weight, self.output(self.value(self.widen.bias)))
+        codes = nn.functional.linear(pooled, weight, self.output(self.value(self.widen.bias)))
+        return self.norm(codes.flatten(1)).view_as(codes)
 
     def attention_mask(self, presence: Tensor) -> Tensor:
         """What is added to the logit of attending to each part, (B, 1, M)."""

@@ -1,0 +1,39 @@
+"""python -m benchmarks.run_costs TRAIN_FLAGS: a real run, its peak memory and evaluation's share."""
+
+import resource
+import sys
+import time
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from experiment.cli import TrainCLI
+from experiment.train import keep_freed_memory
+
+
+class ValidationClock(Callback):
+    """Goes last among the callbacks, so that clustering and pictures count too."""
+
+    seconds = started = 0.0
+
+    def on_validation_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.started = time.monotonic()
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.seconds += time.monotonic() - self.started
+
+
+def main() -> None:
+    started, clock = time.monotonic(), ValidationClock()
+    keep_freed_memory()
+    cli = TrainCLI(sys.argv[1:])
+    cli.trainer.callbacks.append(clock)  # type: ignore[attr-defined]
+    cli.run.execute(started)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
+    print(f"per-epoch evaluation: {clock.seconds / (time.monotonic() - started):.1%} of the run")
+    print(f"peak memory: {peak / 1e9:.2f} GB")
+
+
+if __name__ == "__main__":
+    main()

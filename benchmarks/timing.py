@@ -1,0 +1,23 @@
+"""Times ours and a peer in turns, so that a change in the machine's load hits both."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+from experiment.train import keep_freed_memory
+
+
+def compare(
+    title: str, ours: Callable[[], object], peer: Callable[[], object], rounds: int
+) -> None:
+    keep_freed_memory()
+    seconds: tuple[list[float], list[float]] = [], []
+    for _ in range(1 + rounds):
+        for times, work in zip(seconds, (ours, peer), strict=True):
+            started = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - started)
+    our_time, peer_time = (statistics.median(times[1:]) for times in seconds)  # the first warms up
+    print(
+        f"{title}: {1e3 * our_time:.0f} ms against {1e3 * peer_time:.0f} ms, {peer_time / our_time:.1f}x"
+    )

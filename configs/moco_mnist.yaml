@@ -1,0 +1,40 @@
+# MoCo, tuned for a CPU. docs/methods.md lists the departures from the study.
+model:
+  class_path: lightning_modules.moco.MoCo
+  init_args:
+    views:
+      rotation: 20
+      log_scale_x: [-0.4, 0.2]
+      log_scale_y: [-0.3, 0.1]
+      shear: 0.3
+      shift: 0.2
+      elastic: 0.07
+      clutter: 0.4
+      stroke_threshold: [0.15, 0.6]
+      shift_pixels: 0
+    neighbours:
+      pool: 4000
+      after_epochs: 3
+    optimisation:
+      learning_rate: 4e-3
+      weight_decay: 0.05
+data:
+  class_path: datamodules.mnist.MNIST
+  init_args:
+    batch_size: 256
+evaluation:
+  headline:
+    class_path: clustering.kmeans.KMeans
+    init_args:
+      clusters: 10
+      normalise: true
+  final_only:
+    - class_path: clustering.kmeans.KMeans
+      init_args:
+        clusters: 130
+        normalise: true
+        restarts: 1
+  epoch_fit_size: 5000
+trainer:
+  max_epochs: 12
+  check_val_every_n_epoch: 4

@@ -1,0 +1,26 @@
+# The published SCAE: its model, loss and training. Days on a CPU. docs/scae.md lists the departures.
+model:
+  class_path: lightning_modules.scae.SCAE
+  init_args:
+    parts: 40
+    objects: 32
+    canvas: 40
+    views:
+      shift_pixels: 6
+    optimisation:
+      algorithm: rmsprop
+      learning_rate: 3e-5
+      schedule: constant
+      momentum: 0.9
+      epsilon: 6.1035e-7  # 0.01 / batch_size^2
+data:
+  class_path: datamodules.mnist.MNIST
+  init_args:
+    batch_size: 128
+evaluation:
+  headline:
+    class_path: clustering.kmeans.KMeans
+    init_args:
+      clusters: 10
+trainer:
+  max_steps: 300000

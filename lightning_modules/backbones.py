@@ -1,0 +1,99 @@
+"""Plain networks between images and vectors, which several methods share."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import nn
+
+from lightning_modules.contrast import dense_block
+
+BackboneName = Literal[
+    "small_cnn",
+    "two_layer",
+    "alexnet",
+    "resnet18",
+    "resnet34",
+    "resnet50",
+    "resnet101",
+    "resnet152",
+]
+SMALLEST_SIDE = {"two_layer": 6, "alexnet": 63}
+
+
+def build_backbone(
+    name: BackboneName, image_shape: Sequence[int], features: int, channels: Sequence[int]
+) -> nn.Module:
+    """(B, C, H, W) -> (B, features). Only `small_cnn` reads `channels`."""
+    depth, height, width = image_shape
+    if min(height, width) < SMALLEST_SIDE.get(name, 1):
+        raise ValueError(
+            f"model.backbone {name} needs images of {SMALLEST_SIDE[name]} pixels a side or more, "
+            f"not {height}x{width}; choose small_cnn"
+        )
+    if name == "small_cnn":
+        return small_cnn(image_shape, features, channels)
+    if name == "two_layer":
+        return _two_layer(image_shape, features)
+    return _alexnet(depth, features) if name == "alexnet" else _resnet(name, depth, features)
+
+
+def small_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]) -> nn.Sequential:
+    """3x3 convolutions of stride 2 with batch norm, then a dense layer."""
+    depth, height, width = image_shape
+    layers = nn.Sequential()
+    for out in channels:
+        layers.append(nn.Conv2d(depth, out, 3, stride=2, padding=1, bias=False))
+        layers.extend([nn.BatchNorm2d(out), nn.ReLU(inplace=True)])
+        depth, height, width = out, (height + 1) // 2, (width + 1) // 2
+    layers.extend([nn.Flatten(), dense_block(depth * height * width, features)])
+    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def small_generator(inputs: int, channels: Sequence[int], image_shape: Sequence[int]) -> nn.Module:
+    """The way back: a dense layer, then 4x4 up-convolutions through `channels` reversed."""
+    depths, scale = [*reversed(channels), image_shape[0]], 2 ** len(channels)
+    start = depths[0], *(math.ceil(side / scale) for side in image_shape[1:])
+    layers = nn.Sequential(dense_block(inputs, math.prod(start)), nn.Unflatten(1, start))
+    for depth, out in itertools.pairwise(depths[:-1]):
+        layers.append(nn.ConvTranspose2d(depth, out, 4, stride=2, padding=1, bias=False))
+        layers.extend([nn.BatchNorm2d(out), nn.ReLU(inplace=True)])
+    layers.append(nn.ConvTranspose2d(depths[-2], depths[-1], 4, stride=2, padding=1))
+    rows, columns = (-side % scale for side in image_shape[1:])
+    excess = columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2
+    layers.append(nn.ZeroPad2d(tuple(-side for side in excess)))  # type: ignore[arg-type]
+    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _two_layer(image_shape: Sequence[int], features: int) -> nn.Sequential:
+    """The study's network for MNIST. It gives no widths."""
+    depth, height, width = image_shape
+    return nn.Sequential(
+        nn.Conv2d(depth, 32, 3),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(32, 64, 3),
+        nn.ReLU(inplace=True),
+        nn.MaxPool2d(2),
+        nn.Flatten(),
+        nn.Linear(64 * ((height - 4) // 2) * ((width - 4) // 2), features),
+    )
+
+
+def _alexnet(depth: int, features: int) -> nn.Module:
+    """The study's network for chairs: AlexNet with adaptive max-pooling."""
+    from torchvision.models import AlexNet
+
+    network = AlexNet(num_classes=features)
+    network.features[0] = nn.Conv2d(depth, 64, 11, stride=4, padding=2)
+    network.avgpool = nn.AdaptiveMaxPool2d(6)
+    return network
+
+
+def _resnet(name: str, depth: int, features: int) -> nn.Module:
+    from torchvision.models import get_model
+
+    network = get_model(name, num_classes=features)
+    network.conv1 = nn.Conv2d(depth, 64, 7, stride=2, padding=3, bias=False)
+    return network

@@ -1,0 +1,26 @@
+"""Agreement between two views of each image in a batch."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+def paired_info_nce(features: Tensor, temperature: float) -> Tensor:
+    """Symmetric InfoNCE (Chen et al. 2020, eq. 1). Rows i and i + B of (2B, D) are a pair."""
+    unit = F.normalize(features.float())
+    itself = torch.eye(len(unit), dtype=torch.bool, device=unit.device)
+    logits = (unit @ unit.T / temperature).masked_fill(itself, -torch.inf)
+    return F.cross_entropy(logits, torch.arange(len(unit), device=unit.device).roll(len(unit) // 2))
+
+
+def paired_mutual_information(logits: Tensor) -> Tensor:
+    """Between the categories of the two views (Ji et al. 2019, eq. 3). Rows pair as above."""
+    first, second = logits.float().softmax(1).chunk(2)
+    joint = (first.T @ second + second.T @ first).clamp_min(1e-8) / len(logits)
+    return (joint * (joint / joint.sum(0) / joint.sum(1, keepdim=True)).log()).sum()
+
+
+def dense_block(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)
+    )

@@ -1,0 +1,207 @@
+"""InfoGAN (Chen et al. 2016): a GAN whose codes can be read back from its images."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn import functional as F
+
+from clustering.kmeans import KMeans
+from clustering.linear_head import LinearHead
+from datamodules.augmentation import Augmentation, augment
+from datamodules.images import Batch
+from lightning_modules import checks
+from lightning_modules.backbones import small_generator
+from lightning_modules.contrast import dense_block, paired_info_nce, paired_mutual_information
+from lightning_modules.infogan_critic import CODE_FEATURES, Critic, Verdict
+from lightning_modules.method import Method
+from lightning_modules.neighbours import Neighbours, Partners
+from lightning_modules.optimisation import Optimisation
+
+PROJECTION_SIZE, TEMPERATURE = 32, 0.5
+KMEANS_IMAGES, SHARPNESS = 10_000, 5.0
+SHOWN_ROWS, SHOWN_COLUMNS, SWEEP_LIMIT = 32, 11, 2.0
+
+
+@dataclass(frozen=True)
+class InformationWeights:
+    """The weight of each term beside the GAN's own.
+
+    Args:
+        categorical: Lambda for the categorical code.
+        continuous: Lambda for the continuous codes.
+        feature_agreement: With `view_agreement`, InfoNCE between Q's features of two views.
+        code_agreement: With `view_agreement`, the mutual information of their codes.
+    """
+
+    categorical: float = 1.0
+    continuous: float = 1.0
+    feature_agreement: float = 1.0
+    code_agreement: float = 1.0
+
+    def __post_init__(self) -> None:
+        checks.not_negative("weights", **asdict(self))
+
+
+class InfoGAN(Method):
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        categories: int = 10,
+        continuous: int = 2,
+        noise: int = 62,
+        channels: tuple[int, ...] = (64, 128),
+        hidden: int = 1024,
+        weights: InformationWeights = InformationWeights(),
+        generator_learning_rate: float = 1e-3,
+        optimisation: Optimisation = Optimisation("adam", 2e-4, "constant", momentum=0.5),
+        view_agreement: bool = False,
+        views: Augmentation = Augmentation(),
+        neighbours: Neighbours = Neighbours(),
+        kmeans_epoch: int | None = None,
+    ) -> None:
+        """InfoGAN. An image's cluster is the category that Q finds most likely.
+
+        Args:
+            image_shape: Channels, height and width; the data set gives them.
+            categories: Values of the categorical code.
+            continuous: Continuous codes, each uniform in [-1, 1].
+            noise: Noise values.
+            channels: Channels of the trunk's convolutions; the generator mirrors them.
+            hidden: The width of the dense layer in the trunk and in the generator.
+            generator_learning_rate: The generator's; `optimisation` sets that of D and Q.
+            view_agreement: Also train Q to agree on two views of each real image.
+            kmeans_epoch: After this many epochs, restart Q's categories from K-means on its
+                features, which parts classes that the codes have merged.
+        """
+        super().__init__()
+        checks.positive(noise=noise, channels=channels, hidden=hidden)
+        checks.positive(generator_learning_rate=generator_learning_rate)
+        checks.not_negative(continuous=continuous, kmeans_epoch=kmeans_epoch or 0)
+        if categories < 2:
+            raise ValueError(f"model.categories must be at least 2, not {categories}")
+        self.categories, self.continuous, self.noise = categories, continuous, noise
+        self.weights, self.optimisation, self.kmeans_epoch = weights, optimisation, kmeans_epoch
+        self.generator_learning_rate = generator_learning_rate
+        self.view_agreement, self.views, self.partners = view_agreement, views, Partners(neighbours)
+
+        self.generator = nn.Sequential(
+            dense_block(noise + categories + continuous, hidden),
+            small_generator(hidden, channels, image_shape),
+            nn.Sigmoid(),
+        )
+        self.critic = Critic(image_shape, channels, hidden, categories, continuous)
+        if view_agreement:
+            self.projection = nn.Sequential(
+                dense_block(CODE_FEATURES, CODE_FEATURES), nn.Linear(CODE_FEATURES, PROJECTION_SIZE)
+            )
+
+    def generate(self, category: Tensor, continuous: Tensor, noise: Tensor) -> Tensor:
+        return self.generator(
+            torch.cat([F.one_hot(category, self.categories), continuous, noise], 1)
+        )
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self.critic(images).features
+
+    def own_clusterer(self) -> LinearHead:
+        return LinearHead.of(self.critic.category)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Each term reaches only the players it belongs to, so one optimiser serves them all."""
+        real = self.to_unit(batch.images)
+        category = torch.randint(self.categories, (len(real),), device=self.device)
+        continuous = real.new_empty(len(real), self.continuous).uniform_(-1, 1)
+        noise = real.new_empty(len(real), self.noise).normal_()
+        fake = augment(self.generate(category, continuous, noise).to(real.dtype), self.views)
+        if self.view_agreement:
+            real = torch.cat([real, self.partners.of(batch, self, self.embed)])
+
+        of_real = self.critic(augment(real, self.views))
+        for_critic = self._judge_fakes(fake.detach(), train_critic=True)
+        for_generator = self._judge_fakes(fake, train_critic=False)
+        terms = {
+            "discriminator": F.softplus(-of_real.real).mean() + F.softplus(for_critic.real).mean(),
+            "generator": F.softplus(-for_generator.real).mean(),
+        }
+        of_critic, of_generator = (
+            information_losses(verdict, category, continuous)
+            for verdict in (for_critic, for_generator)
+        )
+        for name, term in of_critic.items():
+            both = (
+                term + of_generator[name] - of_generator[name].detach()
+            )  # one value, two gradients
+            terms[name] = getattr(self.weights, name) * both
+        return terms | (self._agreement(of_real) if self.view_agreement else {})
+
+    def on_train_epoch_start(self) -> None:
+        if self.current_epoch != self.kmeans_epoch:
+            return
+        features = self.embed_all(self.training_images[:KMEANS_IMAGES])
+        kmeans = KMeans(self.categories)
+        kmeans.fit(features, seed=int(torch.randint(2**31, ())))
+        centres = self.trainer.strategy.broadcast(kmeans.fitted["centres"].cpu())
+        # Logits of a mixture of equal round Gaussians, soft enough for images to change sides.
+        scale = SHARPNESS / centres.var(0).sum()
+        with torch.no_grad():
+            self.critic.category.weight.copy_(scale * centres)
+            self.critic.category.bias.copy_(-scale * centres.square().sum(1) / 2)
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        others = [
+            each for name, each in self.named_parameters() if not name.startswith("generator.")
+        ]
+        groups: list[dict[str, Any]] = [
+            {"params": others},
+            {"params": self.generator.parameters(), "lr": self.generator_learning_rate},
+        ]
+        return self.optimisation.configure(groups, self.trainer)
+
+    def pictures(self, images: Tensor) -> dict[str, Tensor]:
+        """A row for each category. Along it the noise changes, or one continuous code."""
+        rows = min(self.categories, SHOWN_ROWS)
+        category = torch.arange(rows, device=self.device).repeat_interleave(SHOWN_COLUMNS)
+        noise = torch.randn(SHOWN_COLUMNS, self.noise, generator=torch.Generator().manual_seed(0))
+        noise = noise.to(images).repeat(rows, 1)
+        centre = images.new_zeros(len(category), self.continuous)
+        grids = {"categories": self.generate(category, centre, noise)}
+        for code in range(self.continuous):
+            swept = centre.clone()
+            swept[:, code] = torch.linspace(-SWEEP_LIMIT, SWEEP_LIMIT, SHOWN_COLUMNS).repeat(rows)
+            grids[f"sweep_{code}"] = self.generate(category, swept, noise[:1].expand_as(noise))
+        return {name: grid.unflatten(0, (rows, -1)) for name, grid in grids.items()}
+
+    def details(self) -> dict[str, object]:
+        neighbours = self.view_agreement and self.partners.settings.pool is not None
+        restart = self.kmeans_epoch is not None
+        return {"view_agreement": self.view_agreement, "neighbours": neighbours, "kmeans": restart}
+
+    def _judge_fakes(self, images: Tensor, train_critic: bool) -> Verdict:
+        """On copies of batch norm's statistics, which must describe real images alone."""
+        state = {name: each.clone() for name, each in self.critic.named_buffers()}
+        if not train_critic:
+            state |= {name: each.detach() for name, each in self.critic.named_parameters()}
+        return functional_call(self.critic, state, images)
+
+    def _agreement(self, verdict: Verdict) -> dict[str, Tensor]:
+        of_features = paired_info_nce(self.projection(verdict.features), TEMPERATURE)
+        started = self.current_epoch >= (self.kmeans_epoch or 0)
+        of_codes = -paired_mutual_information(verdict.category) * started
+        return {
+            "feature_agreement": self.weights.feature_agreement * of_features,
+            "code_agreement": self.weights.code_agreement * of_codes,
+        }
+
+
+def information_losses(verdict: Verdict, category: Tensor, continuous: Tensor) -> dict[str, Tensor]:
+    """-log Q(c | x): minus the lower bound of Chen et al.'s eq. 5, without its constant H(c)."""
+    gaussian = torch.distributions.Normal(verdict.mean, verdict.deviation, validate_args=False)
+    return {
+        "categorical": F.cross_entropy(verdict.category, category),
+        "continuous": -gaussian.log_prob(continuous).sum(1).mean(),
+    }

@@ -1,0 +1,132 @@
+"""Momentum Contrast (He et al. 2020): a view must find its partner's key among many others."""
+
+import copy
+from collections.abc import Sequence
+
+import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim import Optimizer
+from torch.optim.swa_utils import update_bn
+
+from datamodules.augmentation import Augmentation, augment
+from datamodules.images import Batch
+from lightning_modules import checks
+from lightning_modules.backbones import BackboneName, build_backbone
+from lightning_modules.contrast import dense_block
+from lightning_modules.method import Method
+from lightning_modules.neighbours import Neighbours, Partners
+from lightning_modules.optimisation import Optimisation
+
+
+class MoCo(Method):
+    queue: Tensor
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        backbone: BackboneName = "small_cnn",
+        channels: tuple[int, ...] = (16, 32, 64),
+        features: int = 128,
+        projection: int | None = 32,
+        momentum: float = 0.99,
+        queue_length: int = 1024,
+        batch_negatives: bool = True,
+        temperature: float = 0.5,
+        views: Augmentation = Augmentation(rotation=20, shift_pixels=4),
+        key_views: bool = True,
+        embed_projection: bool = False,
+        neighbours: Neighbours = Neighbours(),
+        optimisation: Optimisation = Optimisation(),
+    ) -> None:
+        """MoCo. Its features are those of the query encoder's backbone.
+
+        Args:
+            image_shape: Channels, height and width; the data set gives them.
+            backbone: The network that gives the features.
+            channels: Channels of each of `small_cnn`'s convolutions.
+            features: The size of the backbone's output.
+            projection: The output size of a two-layer head for the loss; with none, no head.
+            momentum: The share of its weights that the key encoder keeps at each step.
+            queue_length: Past keys kept as negatives.
+            batch_negatives: Take the batch's other keys as negatives too.
+            temperature: InfoNCE's temperature.
+        """
+        super().__init__()
+        checks.positive(channels=channels, features=features, temperature=temperature)
+        checks.positive(projection=features if projection is None else projection)
+        checks.fraction(momentum=momentum)
+        checks.not_negative(queue_length=queue_length)
+        if not queue_length and not batch_negatives:
+            raise ValueError("model.queue_length 0 leaves no negatives; set model.batch_negatives")
+        self.backbone, self.momentum, self.temperature = backbone, momentum, temperature
+        self.batch_negatives, self.views, self.optimisation = batch_negatives, views, optimisation
+        self.partners = Partners(neighbours)
+        self.key_views, self.embed_projection = key_views, embed_projection
+
+        self.query_encoder = nn.Sequential(
+            build_backbone(backbone, image_shape, features, channels)
+        )
+        if projection is not None:
+            self.query_encoder.extend(
+                [dense_block(features, features), nn.Linear(features, projection)]
+            )
+        self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
+        self.register_buffer(
+            "queue", F.normalize(torch.randn(queue_length, projection or features))
+        )
+
+    def embed(self, images: Tensor) -> Tensor:
+        return (
+            self.query_encoder(images) if self.embed_projection else self.query_encoder[0](images)
+        )
+
+    def keys(self, images: Tensor) -> Tensor:
+        """Batch norm uses running statistics here, so a key says nothing about its batch."""
+        self.key_encoder.eval()
+        keys = F.normalize(self.key_encoder(images))
+        self.key_encoder.train(self.training)
+        return keys
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        partners = self.partners.of(batch, self, self.query_encoder[0])
+        views = augment(self.to_unit(batch.images), self.views)
+        if self.global_step == 0:  # with the default statistics all keys would be alike
+            update_bn([views], self.query_encoder)
+            self.key_encoder.load_state_dict(self.query_encoder.state_dict())
+        queries = F.normalize(self.query_encoder(views))
+        keys = self.keys(augment(partners, self.views) if self.key_views else partners)
+        logits, targets = self.contrast(queries, keys)
+        self._enqueue(keys)
+        self.log("train/contrastive_accuracy", (logits.argmax(1) == targets).float().mean())
+        return {"info_nce": F.cross_entropy(logits, targets)}
+
+    def contrast(self, queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+        """The logits of He et al.'s eq. 1, and the column of each query's positive."""
+        queries, places = queries / self.temperature, torch.arange(len(keys), device=self.device)
+        if self.batch_negatives:
+            return queries @ torch.cat([keys, self.queue]).T, places
+        positives = (queries * keys).sum(1, keepdim=True)
+        return torch.cat([positives, queries @ self.queue.T], dim=1), torch.zeros_like(places)
+
+    def on_before_zero_grad(self, optimizer: Optimizer) -> None:
+        """Once for each optimiser step, the key encoder trails the query encoder (eq. 2)."""
+        trailing, leading = self.key_encoder.state_dict(), self.query_encoder.state_dict()
+        for name, tensor in trailing.items():
+            if tensor.is_floating_point():
+                tensor.lerp_(leading[name], 1 - self.momentum)
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        return self.optimisation.configure(self.query_encoder.parameters(), self.trainer)
+
+    def pictures(self, images: Tensor) -> dict[str, Tensor]:
+        return {"views": torch.stack([images, *(augment(images, self.views) for _ in range(2))])}
+
+    def details(self) -> dict[str, object]:
+        return {"backbone": self.backbone, "neighbours": self.partners.settings.pool is not None}
+
+    def _enqueue(self, keys: Tensor) -> None:
+        """Newest first, so the queue needs no pointer and no relation to the batch size."""
+        everyone = self.trainer.strategy.all_gather(keys).reshape(-1, keys.shape[1])
+        self.queue = torch.cat([everyone.to(self.queue), self.queue])[: len(self.queue)]

@@ -1,0 +1,165 @@
+"""Pixels to parts, parts to objects, and the loss. Equation numbers are the study's."""
+
+from collections.abc import Sequence
+
+import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from datamodules.augmentation import Augmentation, augment
+from datamodules.images import Batch
+from lightning_modules import checks
+from lightning_modules.contrast import dense_block, paired_info_nce
+from lightning_modules.method import Method
+from lightning_modules.neighbours import Neighbours, Partners
+from lightning_modules.optimisation import Optimisation
+from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
+from lightning_modules.scae.object_capsules import ObjectDecoder, Objects, part_log_likelihood
+from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
+from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
+from lightning_modules.scae.set_transformer import SetTransformer
+from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettings, PartSettings
+from lightning_modules.scae.sparsity import posterior_sparsity, prior_sparsity
+
+SUMMARY_SIZE, PROJECTION_SIZE = 128, 32
+
+
+class SCAE(Method):
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        parts: int = 40,
+        objects: int = 32,
+        classes: int = 10,
+        canvas: int | None = None,
+        presence_noise: float = 2.0,
+        part_capsules: PartSettings = PartSettings(),
+        object_capsules: ObjectSettings = ObjectSettings(),
+        weights: LossWeights = LossWeights(),
+        views: Augmentation = Augmentation(),
+        view_agreement: bool = False,
+        agreement: Agreement = Agreement(),
+        neighbours: Neighbours = Neighbours(),
+        likelihood_images: int | None = None,
+        fused: bool = True,
+        optimisation: Optimisation = Optimisation(),
+    ) -> None:
+        """The Stacked Capsule Autoencoder. Its features are the objects' prior presences.
+
+        Args:
+            image_shape: Channels, height and width; the data set gives them.
+            parts: Part capsules, M.
+            objects: Object capsules, K.
+            classes: How many classes the sparsity terms expect.
+            canvas: Centre each image on a black square of this side.
+            presence_noise: Training adds uniform noise up to this size to presence logits.
+            view_agreement: Train on two views of each image, and add `agreement` to the loss.
+            likelihood_images: Take both likelihoods on only this many images of a batch.
+            fused: On a CPU, take the image likelihood through the Numba kernel.
+        """
+        super().__init__()
+        checks.positive(parts=parts, objects=objects, classes=classes)
+        checks.not_negative(presence_noise=presence_noise)
+        if likelihood_images is not None:
+            checks.positive(likelihood_images=likelihood_images)
+        channels, height, width = image_shape
+        if canvas is not None and canvas < max(height, width):
+            raise ValueError(f"model.canvas is {canvas}, too small for {height}x{width} images")
+        self.size = (height, width) if canvas is None else (canvas, canvas)
+        self.classes, self.presence_noise, self.weights = classes, presence_noise, weights
+        self.views, self.view_agreement, self.agreement = views, view_agreement, agreement
+        self.partners, self.object_settings = Partners(neighbours), object_capsules
+        self.likelihood_images, self.fused = likelihood_images, fused
+        self.optimisation = optimisation
+
+        self.part_encoder = PartEncoder((channels, *self.size), parts, part_capsules)
+        self.part_decoder = PartDecoder(channels, parts, part_capsules)
+        inputs = 6 + 1 + part_capsules.features
+        if object_capsules.sees_templates:
+            inputs += channels * part_capsules.template_size**2
+        self.object_encoder = SetTransformer(inputs, parts, objects, object_capsules)
+        self.object_decoder = ObjectDecoder(objects, parts, object_capsules)
+        if view_agreement:
+            self.part_summary = dense_block(parts * part_capsules.features, SUMMARY_SIZE)
+            self.part_projection = nn.Linear(SUMMARY_SIZE, PROJECTION_SIZE)
+
+    def forward(self, images: Tensor) -> tuple[Parts, Objects]:
+        """`images` are on the canvas. Of a part, only the features learn from the objects."""
+        noise = self.presence_noise if self.training else 0
+        parts = self.part_encoder(images, noise)
+        pose, presence = parts.pose.detach().permute(1, 2, 0), parts.presence.detach()
+        described = [pose, 1 - presence.unsqueeze(-1), parts.features]
+        if self.object_settings.sees_templates:
+            with torch.no_grad():
+                described.append(self.part_decoder(parts).coloured_templates().flatten(2))
+        codes = self.object_encoder(torch.cat(described, dim=-1), presence)
+        return parts, self.object_decoder(codes, noise)
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self(self._on_canvas(images))[1].prior_presence
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        images = self.to_unit(batch.images)
+        if self.view_agreement:
+            images = torch.cat([images, self.partners.of(batch, self, self._summarise)])
+        images = augment(self._on_canvas(images), self.views)
+        parts, objects = self(images)
+        presence = objects.prior_presence
+
+        few = self.likelihood_images or len(images)
+        terms = self._likelihoods(images[:few], parts.first(few), objects.first(few))
+        terms |= prior_sparsity(presence, self.classes)
+        terms = {name: getattr(self.weights, name) * term for name, term in terms.items()}
+        return terms | (self._agreement(parts, presence) if self.view_agreement else {})
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        return self.optimisation.configure(self.parameters(), self.trainer)
+
+    def pictures(self, images: Tensor) -> dict[str, Tensor]:
+        images = self._on_canvas(images)
+        scene = self.part_decoder(self(images)[0])
+        templates = scene.templates.mean(0)
+        weights = scene.masks.mean(0) if scene.masks_are_alpha else scene.masks.mean(0).sigmoid()
+        return {
+            "reconstructions": torch.stack([images, reconstruct(scene, *self.size)]),
+            "templates": torch.stack([templates, templates * weights.unsqueeze(1)]),
+        }
+
+    def details(self) -> dict[str, object]:
+        neighbours = self.view_agreement and self.partners.settings.pool is not None
+        return {"view_agreement": self.view_agreement, "neighbours": neighbours}
+
+    def _likelihoods(self, images: Tensor, parts: Parts, objects: Objects) -> dict[str, Tensor]:
+        scene = self.part_decoder(parts)
+        of_image = fused_log_likelihood if self.fused and can_fuse(scene) else dense_log_likelihood
+        votes = self.object_decoder.vote(objects)
+        of_parts, mass = part_log_likelihood(
+            votes,
+            parts.pose.detach(),
+            parts.presence.detach(),
+            self.object_settings.normalise_votes,
+        )
+        return {
+            "image_likelihood": -of_image(scene, images),
+            "part_likelihood": -of_parts,
+            "deformation": votes.deformation.square().sum() / (2 * len(images)),
+            **posterior_sparsity(mass),
+        }
+
+    def _agreement(self, parts: Parts, presence: Tensor) -> dict[str, Tensor]:
+        settings = self.agreement
+        projected = self.part_projection(self.part_summary(parts.features.flatten(1)))
+        of_parts = paired_info_nce(projected, settings.parts_temperature)
+        of_objects = paired_info_nce(presence - presence.mean(0), settings.objects_temperature)
+        return {
+            "part_agreement": settings.parts_weight * of_parts,
+            "object_agreement": settings.objects_weight * of_objects,
+        }
+
+    def _summarise(self, images: Tensor) -> Tensor:
+        return self.part_summary(self.part_encoder(self._on_canvas(images), 0).features.flatten(1))
+
+    def _on_canvas(self, images: Tensor) -> Tensor:
+        rows, columns = self.size[0] - images.shape[2], self.size[1] - images.shape[3]
+        return F.pad(images, [columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2])

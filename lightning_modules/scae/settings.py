@@ -1,0 +1,122 @@
+"""SCAE's groups of settings. Every default is the published model's."""
+
+from dataclasses import asdict, dataclass
+
+from lightning_modules import checks
+
+
+@dataclass(frozen=True)
+class PartSettings:
+    """The part capsule autoencoder.
+
+    Args:
+        channels: Channels of each 3x3 convolution.
+        strides: Stride of each convolution.
+        padding: Padding of each convolution.
+        batch_norm: Batch norm after each convolution.
+        features: Each part's special features.
+        template_size: The side of a template.
+        sigma: The standard deviation of a pixel.
+        predict_templates: Let a part's features change its template (the study's eq. 5).
+        alpha_masks: Weigh a part by presence times alpha (the study's eq. 7).
+    """
+
+    channels: tuple[int, ...] = (128, 128, 128, 128)
+    strides: tuple[int, ...] = (2, 2, 1, 1)
+    padding: int = 0
+    batch_norm: bool = False
+    features: int = 16
+    template_size: int = 11
+    sigma: float = 1.0
+    predict_templates: bool = False
+    alpha_masks: bool = False
+
+    def __post_init__(self) -> None:
+        names = "channels", "strides", "features", "template_size", "sigma"
+        checks.positive("part_capsules", **{name: getattr(self, name) for name in names})
+        checks.not_negative("part_capsules", padding=self.padding)
+        if len(self.channels) != len(self.strides):
+            raise ValueError("model.part_capsules needs as many strides as channels")
+
+
+@dataclass(frozen=True)
+class ObjectSettings:
+    """The object capsule autoencoder.
+
+    Args:
+        width: The set transformer's width.
+        blocks: Its self-attention blocks.
+        code_size: The size of each object's code.
+        hidden: The hidden width of each object's MLPs.
+        features: The width between each object's two MLPs.
+        hard_mask: Attend as the released model does, to the most present part alone;
+            otherwise add log presence to the attention logits.
+        sees_templates: Give the set transformer each part's coloured template.
+        part_embeddings: Give it a learned embedding of each part.
+        query_scale: Multiplies the starting size of the objects' queries.
+        batch_norm: Batch norm on the codes.
+        normalise_votes: Normalise the votes' weights, as the study's eq. 13 does.
+    """
+
+    width: int = 16
+    blocks: int = 3
+    code_size: int = 256
+    hidden: int = 128
+    features: int = 32
+    hard_mask: bool = True
+    sees_templates: bool = True
+    part_embeddings: bool = False
+    query_scale: float = 1.0
+    batch_norm: bool = False
+    normalise_votes: bool = False
+
+    def __post_init__(self) -> None:
+        names = "width", "code_size", "hidden", "features", "query_scale"
+        checks.positive("object_capsules", **{name: getattr(self, name) for name in names})
+        checks.not_negative("object_capsules", blocks=self.blocks)
+
+
+@dataclass(frozen=True)
+class LossWeights:
+    """The weight of each term of the published loss.
+
+    Args:
+        image_likelihood: Minus the log-likelihood of the pixels.
+        part_likelihood: Minus the log-likelihood of the parts' poses.
+        deformation: Half the summed squared deformations.
+        prior_within: Each image should hold objects / classes objects.
+        prior_between: Each object should be in 1 / classes of the images.
+        posterior_within: The entropy of each image's posterior mass.
+        posterior_between: Minus the entropy of the batch's posterior mass.
+    """
+
+    image_likelihood: float = 1.0
+    part_likelihood: float = 1.0
+    deformation: float = 10.0
+    prior_within: float = 2.0
+    prior_between: float = 0.35
+    posterior_within: float = 0.7
+    posterior_between: float = 0.2
+
+    def __post_init__(self) -> None:
+        checks.not_negative("weights", **asdict(self))
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """InfoNCE between two views, our addition to the loss. `view_agreement` turns it on.
+
+    Args:
+        objects_weight: The weight of the term on the objects' presences, centred on the batch.
+        objects_temperature: Its temperature.
+        parts_weight: The weight of the term on a projection of the parts' features.
+        parts_temperature: Its temperature.
+    """
+
+    objects_weight: float = 2000.0
+    objects_temperature: float = 1.0
+    parts_weight: float = 1000.0
+    parts_temperature: float = 0.5
+
+    def __post_init__(self) -> None:
+        checks.positive("agreement", **asdict(self))
