@@ -5,7 +5,6 @@ shift for each view. `lightly` gets its usual per-image transforms, in two loade
 """
 
 import copy
-import os
 from collections.abc import Callable
 
 import torch
@@ -51,7 +50,6 @@ def our_training(data: MNIST) -> Callable[[], None]:
 
 
 def peer_training(data: MNIST) -> Callable[[], None]:
-    os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or importing it asks a server for updates
     from lightly.loss import NTXentLoss
     from lightly.models.utils import update_momentum
     from lightly.transforms.multi_view_transform import MultiViewTransform

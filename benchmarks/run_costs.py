@@ -1,4 +1,4 @@
-"""python -m benchmarks.run_costs TRAIN_FLAGS: a real run, its peak memory and evaluation's share."""
+"""python -m benchmarks.run_costs TRAIN_FLAGS: a run's peak memory, and evaluation's share."""
 
 import resource
 import sys
@@ -28,9 +28,8 @@ def main() -> None:
     cli = TrainCLI(sys.argv[1:])
     cli.trainer.callbacks.append(clock)  # type: ignore[attr-defined]
     cli.run.execute(started)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    unit = 1 if sys.platform == "darwin" else 1024
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
     print(f"per-epoch evaluation: {clock.seconds / (time.monotonic() - started):.1%} of the run")
     print(f"peak memory: {peak / 1e9:.2f} GB")
 

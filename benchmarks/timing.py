@@ -18,6 +18,5 @@ def compare(
             work()
             times.append(time.perf_counter() - started)
     our_time, peer_time = (statistics.median(times[1:]) for times in seconds)  # the first warms up
-    print(
-        f"{title}: {1e3 * our_time:.0f} ms against {1e3 * peer_time:.0f} ms, {peer_time / our_time:.1f}x"
-    )
+    ratio = peer_time / our_time
+    print(f"{title}: {1e3 * our_time:.0f} ms against {1e3 * peer_time:.0f} ms, {ratio:.1f}x")

@@ -21,7 +21,8 @@ UNKNOWN_KEY = re.compile(
 
 class Parser(LightningArgumentParser):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"exit_on_error": False})
+        kwargs["exit_on_error"] = False
+        super().__init__(*args, **kwargs)
 
     def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Namespace:
         return self.parse_string(read_config(Path(path)), path, *args, **kwargs)

@@ -16,18 +16,16 @@ from clustering.storage import save_clusters, settings
 from experiment.run_folder import RunFolder, replacing
 
 FORMAT_VERSION = 1
-PACKAGES = {
+PACKAGES = (
     "unsupervised-visual-learning",
-    *(
-        "torch",
-        "torchvision",
-        "pytorch-lightning",
-        "torchmetrics",
-        "scikit-learn",
-        "numba",
-        "numpy",
-    ),
-}
+    "torch",
+    "torchvision",
+    "pytorch-lightning",
+    "torchmetrics",
+    "scikit-learn",
+    "numba",
+    "numpy",
+)
 
 
 def scores(val: Evaluation, test: Evaluation) -> dict[str, Any]:
@@ -48,7 +46,7 @@ def scores(val: Evaluation, test: Evaluation) -> dict[str, Any]:
 
 
 def environment(device: torch.device, devices: int) -> dict[str, Any]:
-    installed = (each for name in sorted(PACKAGES) for each in metadata.distributions(name=name))
+    installed = (each for name in PACKAGES for each in metadata.distributions(name=name))
     cpu_info = Path("/proc/cpuinfo")
     cpu = re.search(r"model name\s*: (.*)", cpu_info.read_text()) if cpu_info.exists() else None
     return {
@@ -98,7 +96,7 @@ def summary(folder: RunFolder, results: dict[str, Any]) -> str:
         if name != "val":
             lines.append(f"  {name} {score:.4f} (trained on labels)")
     lines += [
-        f"\nAccuracy {results['accuracy']:.4f} ({results['assignment']}, {results['clusters']} clusters)",
+        "\nAccuracy {accuracy:.4f} ({assignment}, {clusters} clusters)".format(**results),
         f"Results are in {folder.path}. For curves and pictures:",
         f"  tensorboard --logdir {shlex.quote(str(folder.path))}",
     ]

@@ -10,7 +10,6 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules import checks
 from lightning_modules.backbones import small_cnn, small_generator
@@ -26,7 +25,6 @@ class Autoencoder(Method):
         hidden: tuple[int, ...] = (128,),
         channels: tuple[int, ...] = (16, 32, 64),
         bottleneck: int = 16,
-        views: Augmentation = Augmentation(),
         optimisation: Optimisation = Optimisation(),
     ) -> None:
         """An autoencoder under the mean squared error.
@@ -40,7 +38,7 @@ class Autoencoder(Method):
         """
         super().__init__()
         checks.positive(hidden=hidden, channels=channels, bottleneck=bottleneck)
-        self.architecture, self.views, self.optimisation = architecture, views, optimisation
+        self.architecture, self.optimisation = architecture, optimisation
         if architecture == "dense":
             widths = [math.prod(image_shape), *hidden, bottleneck]
             self.encoder = nn.Sequential(nn.Flatten(), _dense(widths))
@@ -61,7 +59,7 @@ class Autoencoder(Method):
         return self.encoder(images)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        images = augment(self.to_unit(batch.images), self.views)
+        images = self.to_unit(batch.images)
         return {"reconstruction": F.mse_loss(self(images), images)}
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:

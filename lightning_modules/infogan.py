@@ -133,9 +133,8 @@ class InfoGAN(Method):
             for verdict in (for_critic, for_generator)
         )
         for name, term in of_critic.items():
-            both = (
-                term + of_generator[name] - of_generator[name].detach()
-            )  # one value, two gradients
+            # One value, with the gradients of both players.
+            both = term + of_generator[name] - of_generator[name].detach()
             terms[name] = getattr(self.weights, name) * both
         return terms | (self._agreement(of_real) if self.view_agreement else {})
 

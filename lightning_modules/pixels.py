@@ -6,24 +6,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lightning_modules import checks
 from lightning_modules.method import Method
 
 TINY = 1e-6
 
 
 class Pixels(Method):
-    def __init__(self, image_shape: Sequence[int], deskew: bool = False, blur: float = 0.0) -> None:
+    def __init__(self, image_shape: Sequence[int], deskew: bool = False) -> None:
         """The pixels, in [0, 1].
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
             deskew: Centre each light shape on its dark ground, and shear it upright.
-            blur: The standard deviation of a Gaussian blur, in pixels.
         """
         super().__init__()
-        checks.not_negative(blur=blur)
-        self.deskew, self.blur = deskew, blur
+        self.deskew = deskew
 
     def embed(self, images: Tensor) -> Tensor:
         return self._prepare(images).flatten(1)
@@ -32,15 +29,10 @@ class Pixels(Method):
         return {"prepared": torch.stack([images, self._prepare(images)])}
 
     def details(self) -> dict[str, object]:
-        return {"deskew": self.deskew, "blur": self.blur}
+        return {"deskew": self.deskew}
 
     def _prepare(self, images: Tensor) -> Tensor:
-        if self.deskew:
-            images = deskewed(images)
-        if self.blur:
-            rows, columns = (_blur_matrix(side, self.blur).to(images) for side in images.shape[2:])
-            images = rows @ images @ columns
-        return images
+        return deskewed(images) if self.deskew else images
 
 
 def deskewed(images: Tensor) -> Tensor:
@@ -55,9 +47,3 @@ def deskewed(images: Tensor) -> Tensor:
     matrix = torch.stack([one, slant, mean_x, zero, one, mean_y], dim=1).view(-1, 2, 3)
     grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, align_corners=False)
-
-
-def _blur_matrix(side: int, sigma: float) -> Tensor:
-    steps = torch.arange(side)
-    weights = torch.exp(-0.5 * ((steps - steps[:, None]) / sigma).square())
-    return F.threshold(weights, TINY, 0) / weights[side // 2].sum()  # tiny floats are slow

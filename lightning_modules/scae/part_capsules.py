@@ -41,7 +41,8 @@ class PartEncoder(nn.Module):
             if min(height, width) < 1:
                 raise ValueError(
                     f"images of {image_shape[1]}x{image_shape[2]} are too small for "
-                    f"model.part_capsules.strides {list(settings.strides)}; lower them, or add padding"
+                    f"model.part_capsules.strides {list(settings.strides)}; "
+                    "lower them, or add padding"
                 )
         self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.position_bias = nn.Parameter(torch.zeros(height * width, depth))

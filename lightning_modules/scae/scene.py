@@ -46,9 +46,8 @@ def mixture(scene: Scene, height: int, width: int) -> tuple[Tensor, Tensor]:
     logits = logits + _log(scene.presence)[..., None, None, None]
     background = scene.background[:, None, None].expand(batch, 1, channels, height, width)
     background_logit = scene.background_logit.expand(batch, 1, 1, height, width)
-    return torch.cat([means, background], 1), torch.cat([logits, background_logit], 1).log_softmax(
-        1
-    )
+    log_weights = torch.cat([logits, background_logit], 1).log_softmax(1)
+    return torch.cat([means, background], 1), log_weights
 
 
 def dense_log_likelihood(scene: Scene, images: Tensor) -> Tensor:

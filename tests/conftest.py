@@ -1,0 +1,31 @@
+import pytest
+import torch
+
+from tests.helpers import real_digits, write_mnist
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def small_root(tmp_path_factory):
+    """400 training and 100 test digits, in MNIST's files."""
+    train, test = real_digits()
+    folder = tmp_path_factory.mktemp("digits")
+    return write_mnist(folder, train.take(slice(400)), test.take(slice(100)))
+
+
+@pytest.fixture(scope="session")
+def brief(small_root):
+    """Flags that make any MNIST config take a second or two."""
+    return [
+        f"--data.root={small_root}",
+        "--data.val_size=80",
+        "--data.batch_size=32",
+        "--trainer.accelerator=cpu",
+        "--trainer.max_epochs=2",
+        "--trainer.check_val_every_n_epoch=1",
+        "--trainer.log_every_n_steps=5",
+    ]

@@ -1,0 +1,49 @@
+"""The commands and the example that the docs show really run."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.helpers import REPOSITORY, results_of, train
+
+PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
+
+
+def commands_in(page):
+    lines = re.findall(
+        r"^python train\.py (.*)", page.read_text().replace("\\\n", ""), re.MULTILINE
+    )
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+@pytest.mark.parametrize("words", commands_in(PAGES[0]), ids=" ".join)
+def test_the_readmes_commands(words, brief, tmp_path):
+    train(*words, *brief, "--trainer.devices=1", "--trainer.max_steps=2", "--run_dir", tmp_path)
+    assert results_of(tmp_path)["method"] in words[1]
+
+
+def test_the_added_method_learns(tmp_path):
+    page = REPOSITORY / "docs/adding-a-method.md"
+    for package in "callbacks", "clustering", "datamodules", "experiment", "lightning_modules":
+        shutil.copytree(REPOSITORY / package, tmp_path / package)
+    shutil.copy(REPOSITORY / "train.py", tmp_path)
+    for name, text in re.findall(
+        r"Save this as `(.+?)`:\s+```\w+\n(.*?)```", page.read_text(), re.S
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    (words,) = commands_in(page)
+    subprocess.run([sys.executable, "train.py", *words], cwd=tmp_path, check=True, timeout=300)
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert results_of(folder)["method"] == "twins"
+    assert results_of(folder)["accuracy"] > 0.7  # K-means on the pixels gives under 0.6
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,38 @@
+"""What holds for every method: each `configs/*_mnist.yaml` is picked up by its name."""
+
+import numpy as np
+import pytest
+
+from datamodules.images import Split
+from experiment.cli import TrainCLI
+from tests.helpers import METHOD_CONFIGS, clusters_of, real_digits, results_of, train, write_mnist
+
+pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
+
+
+@pytest.mark.parametrize("colour", [False, True], ids=["1x28x28", "3x24x34"])
+def test_it_learns(config, colour, tmp_path):
+    cli = TrainCLI([
+        f"--config={config}", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
+        f"--data.colour={colour}", "--data.batch_size=64", "--trainer.max_epochs=4",
+        "--trainer.limit_val_batches=0", "--trainer.logger=false", "--trainer.accelerator=cpu",
+    ])  # fmt: skip
+    # A method with no weights must beat the largest class; others, their untrained selves.
+    before = cli.run.evaluation.final()[1].accuracy if cli.model.learns else 0.12
+    cli.run.execute(started=0)
+    assert 1 - results_of(tmp_path)["accuracy"] < 0.7 * (1 - before)
+
+
+def test_the_seed_decides_the_clusters_and_labels_do_not(config, brief, tmp_path):
+    digits, test = real_digits()[0].take(slice(400)), real_digits()[1].take(slice(100))
+    shuffled = Split(digits.images, np.random.default_rng(0).permutation(digits.labels))
+    runs = {"first": (digits, 3), "shuffled": (shuffled, 3), "other_seed": (digits, 4)}
+    for name, (split, seed) in runs.items():
+        root = write_mnist(tmp_path / f"{name}_data", split, test)
+        flags = f"--data.root={root}", f"--seed_everything={seed}", "--trainer.logger=false"
+        train("--config", config, *brief, *flags, "--run_dir", tmp_path / name)
+    assert clusters_of(tmp_path / "first") == clusters_of(tmp_path / "shuffled")
+    assert clusters_of(tmp_path / "first") != clusters_of(tmp_path / "other_seed")
+    assert (
+        results_of(tmp_path / "first")["accuracy"] > results_of(tmp_path / "shuffled")["accuracy"]
+    )

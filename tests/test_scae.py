@@ -1,0 +1,95 @@
+"""SCAE's loss against the plain model in `benchmarks/`, and what its options change."""
+
+import math
+
+import pytest
+import torch
+
+from benchmarks.plain_scae import plain_losses
+from lightning_modules.scae import SCAE, module, poses
+from lightning_modules.scae.settings import LossWeights, ObjectSettings, PartSettings
+from tests.helpers import digit_batch
+
+SMALL = PartSettings(channels=(8, 8, 8, 8))
+
+
+def small_scae(**settings):
+    settings = {"part_capsules": SMALL, "presence_noise": 0} | settings
+    return SCAE((1, 28, 28), parts=6, objects=5, **settings)
+
+
+def gradients(model, loss):
+    names, parameters = zip(*model.named_parameters(), strict=True)
+    found = torch.autograd.grad(loss, parameters, materialize_grads=True, retain_graph=True)
+    return dict(zip(names, found, strict=True))
+
+
+@pytest.mark.parametrize("hard_mask", [True, False])
+@pytest.mark.parametrize("normalise_votes", [True, False])
+def test_every_term_and_gradient_is_the_plain_models(hard_mask, normalise_votes):
+    objects = ObjectSettings(hard_mask=hard_mask, normalise_votes=normalise_votes)
+    model, batch = small_scae(object_capsules=objects).double(), digit_batch(6)
+    with torch.no_grad():  # zero masks and biases would hide mistakes
+        for parameter in model.parameters():
+            parameter += 0.05 * torch.randn_like(parameter)
+    ours, plain = model.losses(batch), plain_losses(model, model.to_unit(batch.images))
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(gradients(model, sum(each.values())) for each in (ours, plain)))
+
+
+@pytest.mark.parametrize("predict_templates", [False, True])
+@pytest.mark.parametrize("alpha_masks", [False, True])
+def test_the_kernel_is_the_default_and_changes_no_gradient(
+    predict_templates, alpha_masks, monkeypatch
+):
+    parts = PartSettings((8,) * 4, predict_templates=predict_templates, alpha_masks=alpha_masks)
+    model, batch = small_scae(part_capsules=parts), digit_batch(4)
+    with monkeypatch.context() as patch:
+        patch.delattr(module, "dense_log_likelihood")
+        fused = gradients(model, model.losses(batch)["image_likelihood"])
+    model.fused = False
+    monkeypatch.delattr(module, "fused_log_likelihood")
+    dense = gradients(model, model.losses(batch)["image_likelihood"])
+    torch.testing.assert_close(fused, dense, rtol=1e-3, atol=1e-3)
+
+
+def test_objects_teach_only_the_features_of_parts():
+    model = small_scae()
+    found = gradients(model, model.losses(digit_batch(4))["part_likelihood"])
+    pose_and_presence, features = found["part_encoder.outputs.bias"].tensor_split([7], dim=-1)
+    assert features.any()
+    assert not pose_and_presence.any()
+    assert not any(each.any() for name, each in found.items() if name.startswith("part_decoder"))
+
+
+def test_one_setting_adds_view_agreement_and_results_name_it():
+    published, ours = small_scae(), small_scae(view_agreement=True)
+    added = set(ours.losses(digit_batch(4))) - set(published.losses(digit_batch(4)))
+    assert added == {"part_agreement", "object_agreement"}
+    assert ours.details()["view_agreement"]
+    assert not published.details()["view_agreement"]
+
+
+def test_a_weight_of_zero_silences_its_term():
+    model = small_scae(weights=LossWeights(image_likelihood=0))
+    found = gradients(model, sum(model.losses(digit_batch(4)).values()))
+    assert not found["part_decoder.template_logits"].any()
+
+
+def test_embedding_is_free_of_noise_and_of_the_batch():
+    model, images = small_scae(presence_noise=2, canvas=40), digit_batch(6).images.numpy()
+    torch.testing.assert_close(model.embed_all(images)[:2], model.embed_all(images[:2]))
+    assert model.training
+
+
+def test_a_pose_is_shear_times_scale_times_rotation():
+    raw = torch.tensor([0.3, -0.2, 0.1, 0.05, -0.07, 0.11])
+    sx, sy = (raw[:2].sigmoid() + 0.01).tolist()
+    h, tx, ty = (5 * raw[3:]).tanh().tolist()
+    cos, sin = math.cos(0.2 * math.pi), math.sin(0.2 * math.pi)
+    linear = torch.linalg.multi_dot(
+        list(torch.tensor([[[1, h], [0, 1]], [[sx, 0], [0, sy]], [[cos, -sin], [sin, cos]]]))
+    )
+    pose = poses.from_raw(raw)
+    torch.testing.assert_close(pose.view(2, 3), torch.cat([linear, torch.tensor([[tx], [ty]])], 1))
+    torch.testing.assert_close(poses.compose(pose, poses.invert(pose)), torch.eye(2, 3).flatten())
