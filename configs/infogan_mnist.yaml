@@ -11,7 +11,7 @@ model:
       code_agreement: 2
     view_agreement: true
     views:
-      rotation: 20
+      rotation: 12
       log_scale_x: [-0.4, 0.2]
       log_scale_y: [-0.3, 0.1]
       shear: 0.3

@@ -2,8 +2,10 @@
 model:
   class_path: lightning_modules.moco.MoCo
   init_args:
+    channels: [32, 64, 128]
+    queue_length: 256
     views:
-      rotation: 20
+      rotation: 12
       log_scale_x: [-0.4, 0.2]
       log_scale_y: [-0.3, 0.1]
       shear: 0.3
@@ -14,7 +16,7 @@ model:
       shift_pixels: 0
     neighbours:
       pool: 4000
-      after_epochs: 3
+      after_epochs: 2
     optimisation:
       learning_rate: 4e-3
       weight_decay: 0.05
@@ -36,5 +38,5 @@ evaluation:
         restarts: 1
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 12
+  max_epochs: 10
   check_val_every_n_epoch: 4

@@ -20,7 +20,7 @@ model:
       query_scale: 20
       batch_norm: true
     views:
-      rotation: 20
+      rotation: 12
       log_scale_x: [-0.4, 0.2]
       log_scale_y: [-0.3, 0.1]
       shear: 0.3

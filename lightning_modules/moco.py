@@ -35,8 +35,6 @@ class MoCo(Method):
         batch_negatives: bool = True,
         temperature: float = 0.5,
         views: Augmentation = Augmentation(rotation=20, shift_pixels=4),
-        key_views: bool = True,
-        embed_projection: bool = False,
         neighbours: Neighbours = Neighbours(),
         optimisation: Optimisation = Optimisation(),
     ) -> None:
@@ -63,7 +61,6 @@ class MoCo(Method):
         self.backbone, self.momentum, self.temperature = backbone, momentum, temperature
         self.batch_negatives, self.views, self.optimisation = batch_negatives, views, optimisation
         self.partners = Partners(neighbours)
-        self.key_views, self.embed_projection = key_views, embed_projection
 
         self.query_encoder = nn.Sequential(
             build_backbone(backbone, image_shape, features, channels)
@@ -78,9 +75,7 @@ class MoCo(Method):
         )
 
     def embed(self, images: Tensor) -> Tensor:
-        return (
-            self.query_encoder(images) if self.embed_projection else self.query_encoder[0](images)
-        )
+        return self.query_encoder[0](images)
 
     def keys(self, images: Tensor) -> Tensor:
         """Batch norm uses running statistics here, so a key says nothing about its batch."""
@@ -96,7 +91,7 @@ class MoCo(Method):
             update_bn([views], self.query_encoder)
             self.key_encoder.load_state_dict(self.query_encoder.state_dict())
         queries = F.normalize(self.query_encoder(views))
-        keys = self.keys(augment(partners, self.views) if self.key_views else partners)
+        keys = self.keys(augment(partners, self.views))
         logits, targets = self.contrast(queries, keys)
         self._enqueue(keys)
         self.log("train/contrastive_accuracy", (logits.argmax(1) == targets).float().mean())
