@@ -25,6 +25,7 @@ class GMM(Clusterer):
         regularisation: float = 1e-3,
         iterations: int = 50,
         tolerance: float = 1e-3,
+        restarts: int = 1,
     ) -> None:
         """
         Args:
@@ -35,14 +36,15 @@ class GMM(Clusterer):
             regularisation: Added to every variance, as a share of the features' mean variance.
             iterations: The most iterations of EM.
             tolerance: EM stops when the mean log-likelihood changes by less.
+            restarts: Restarts of the K-means that EM starts from.
         """
         super().__init__(clusters, normalise, pca)
         if not 1e-9 <= regularisation < math.inf:
             raise ValueError(f"regularisation must be at least 1e-9, not {regularisation}")
-        if iterations < 1:
-            raise ValueError(f"iterations must be at least 1, not {iterations}")
+        if min(restarts, iterations) < 1:
+            raise ValueError("restarts and iterations must be at least 1")
         self.covariance, self.regularisation = covariance, regularisation
-        self.iterations, self.tolerance = iterations, tolerance
+        self.iterations, self.tolerance, self.restarts = iterations, tolerance, restarts
 
     def check(self, images: int, width: int) -> None:
         super().check(images, width)
@@ -54,7 +56,7 @@ class GMM(Clusterer):
             )
 
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
-        start = KMeans(self.clusters, restarts=1, iterations=START_ITERATIONS)
+        start = KMeans(self.clusters, restarts=self.restarts, iterations=START_ITERATIONS)
         start.fit(features, seed)
         ridge = self.regularisation * (float(features.var(0).mean()) or 1)
         full = self.covariance == "full"

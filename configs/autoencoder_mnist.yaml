@@ -17,5 +17,5 @@ evaluation:
       clusters: 130
       regularisation: 0.02
 trainer:
-  max_epochs: 5
+  max_epochs: 15
   check_val_every_n_epoch: 5

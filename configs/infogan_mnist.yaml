@@ -7,7 +7,7 @@ model:
     noise: 16
     weights:
       continuous: 0.1
-      feature_agreement: 10
+      feature_agreement: 50
       code_agreement: 2
     view_agreement: true
     views:
@@ -18,20 +18,21 @@ model:
       shift: 0.2
       elastic: 0.07
       clutter: 0.4
+      stroke_threshold: [0.15, 0.6]
     neighbours:
       pool: 2000
-    kmeans_epoch: 2
+    kmeans_epoch: 4
     optimisation:
       algorithm: adam
-      learning_rate: 2e-3
+      learning_rate: 4e-3
       schedule: one_cycle
       momentum: 0.5
     generator_learning_rate: 3e-3
 data:
   class_path: datamodules.mnist.MNIST
   init_args:
-    batch_size: 64
+    batch_size: 128
 evaluation:
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 4
+  max_epochs: 6

@@ -26,16 +26,25 @@ data:
     batch_size: 256
 evaluation:
   headline:
-    class_path: clustering.kmeans.KMeans
+    class_path: clustering.gmm.GMM
     init_args:
       clusters: 10
       normalise: true
+      pca: 32
+      regularisation: 0.05
+      restarts: 10
   final_only:
-    - class_path: clustering.kmeans.KMeans
+    - class_path: clustering.gmm.GMM
       init_args:
         clusters: 130
         normalise: true
-        restarts: 1
+        pca: 32
+        regularisation: 0.05
+        iterations: 20
+    - class_path: clustering.kmeans.KMeans
+      init_args:
+        clusters: 10
+        normalise: true
   epoch_fit_size: 5000
 trainer:
   max_epochs: 10
