@@ -26,6 +26,10 @@ class LastCheckpoint(Checkpoint):
                 raise FloatingPointError(f"at step {trainer.global_step} {name} is not finite")
         self.save(trainer)
 
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not trainer.strategy.broadcast(self.path.exists()):  # no epoch was left to train
+            self.save(trainer)
+
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:

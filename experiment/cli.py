@@ -126,7 +126,7 @@ class TrainCLI(LightningCLI):
         if root := saved.get("data.init_args.root"):
             saved["data.init_args.root"] = str(Path(root).expanduser().resolve())
         with replacing(folder.config) as staged:
-            staged.write_text(self.parser.dump(saved, skip_none=False), encoding="utf-8")
+            staged.write_text(self.parser.dump(saved, skip_unset=False), encoding="utf-8")
         return folder
 
     def _trainer_settings(self, folder: RunFolder, first_step: int) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 from experiment.config_files import find_config, read_config
 
 CONFIG_FLAGS = "--config", "-c"
+CLASS_KEYS = "class_path", "init_args"
 UNKNOWN_KEY = re.compile(
     r"unrecognized arguments: -*(?P<flag>[^\s=]+)"
     r"|Option '(?P<option>.+?)' is not accepted"
@@ -33,6 +34,8 @@ class Parser(LightningArgumentParser):
             key = ".".join(filter(None, unknown.groups()))
             valid = [action.dest for action in self._actions]
             nearest = difflib.get_close_matches(key, valid, n=1)
+            # A misspelt `init_args` arrives as the first part of an unknown argument.
+            nearest = difflib.get_close_matches(key.split(".")[0], CLASS_KEYS, 1, 0.8) or nearest
             hint = (
                 f"Did you mean {nearest[0]}?" if nearest else "--print_config lists the settings."
             )

@@ -49,7 +49,7 @@ def small_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]
         layers.extend([nn.BatchNorm2d(out), nn.ReLU(inplace=True)])
         depth, height, width = out, (height + 1) // 2, (width + 1) // 2
     layers.extend([nn.Flatten(), dense_block(depth * height * width, features)])
-    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return layers.to(memory_format=torch.channels_last)
 
 
 def small_generator(inputs: int, channels: Sequence[int], image_shape: Sequence[int]) -> nn.Module:
@@ -63,8 +63,8 @@ def small_generator(inputs: int, channels: Sequence[int], image_shape: Sequence[
     layers.append(nn.ConvTranspose2d(depths[-2], depths[-1], 4, stride=2, padding=1))
     rows, columns = (-side % scale for side in image_shape[1:])
     excess = columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2
-    layers.append(nn.ZeroPad2d(tuple(-side for side in excess)))  # type: ignore[arg-type]
-    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    layers.append(nn.ZeroPad2d(tuple(-side for side in excess)))
+    return layers.to(memory_format=torch.channels_last)
 
 
 def _two_layer(image_shape: Sequence[int], features: int) -> nn.Sequential:

@@ -45,7 +45,7 @@ class Critic(nn.Module):
             self.trunk.append(nn.LeakyReLU(SLOPE, inplace=True))
             depth, height, width = out, height // 2, width // 2
         self.trunk.extend([nn.Flatten(), _leaky_dense(depth * height * width, hidden)])
-        self.trunk.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.trunk.to(memory_format=torch.channels_last)
         self.real = nn.Linear(hidden, 1)
         self.features = _leaky_dense(hidden, CODE_FEATURES)
         self.category = nn.Linear(CODE_FEATURES, categories)

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
 def test_it_learns(config, colour, tmp_path):
     cli = TrainCLI([
         f"--config={config}", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
-        f"--data.colour={colour}", "--data.batch_size=64", "--trainer.max_epochs=4",
+        f"--data.colour={colour}", "--data.batch_size=64", "--trainer.max_epochs=6",
         "--trainer.limit_val_batches=0", "--trainer.logger=false", "--trainer.accelerator=cpu",
     ])  # fmt: skip
     # A method with no weights must beat the largest class; others, their untrained selves.

@@ -49,7 +49,7 @@ def _exp(x: float) -> float:
     series = float32(1 / 120) + rest * float32(1 / 720)
     series = float32(1 / 6) + rest * (float32(1 / 24) + rest * series)
     series = float32(1) + rest * (float32(1) + rest * (float32(0.5) + rest * series))
-    return series * _bits_to_float(int32((int32(whole) + 127) << 23))  # type: ignore[call-arg]
+    return series * _bits_to_float(int32((int32(whole) + 127) << 23))
 
 
 @njit(inline="always", **_OPTIONS)

@@ -44,7 +44,7 @@ class PartEncoder(nn.Module):
                     f"model.part_capsules.strides {list(settings.strides)}; "
                     "lower them, or add padding"
                 )
-        self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.convolutions.to(memory_format=torch.channels_last)
         self.position_bias = nn.Parameter(torch.zeros(height * width, depth))
         self.attention = nn.Linear(depth, parts, bias=False)  # a softmax would cancel a bias
         self.outputs = StackedLinear(parts, depth, 6 + 1 + settings.features)
