@@ -5,6 +5,7 @@ shift for each view. `lightly` gets its usual per-image transforms, in two loade
 """
 
 import copy
+import logging
 from collections.abc import Callable
 
 import torch
@@ -77,6 +78,7 @@ def peer_training(data: MNIST) -> Callable[[], None]:
 
 
 def main() -> None:
+    logging.disable(logging.INFO)  # Lightning announces each trainer
     data = MNIST(embedded=True, batch_size=BATCH)
     images = EPOCHS * (len(data.splits.train) // BATCH) * BATCH
     compare(

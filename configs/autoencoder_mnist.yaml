@@ -1,9 +1,10 @@
-# A convolutional autoencoder with a GMM on its bottleneck, tuned for a CPU.
+# A convolutional autoencoder of deskewed digits with a GMM on its bottleneck, tuned for a CPU.
 model:
   class_path: lightning_modules.autoencoder.Autoencoder
   init_args:
     channels: [16, 32]
     bottleneck: 16
+    deskew: true
     optimisation:
       learning_rate: 4e-3
       weight_decay: 0.05
@@ -17,5 +18,4 @@ evaluation:
       clusters: 130
       regularisation: 0.02
 trainer:
-  max_epochs: 15
-  check_val_every_n_epoch: 5
+  max_epochs: 6

@@ -48,4 +48,3 @@ evaluation:
   epoch_fit_size: 5000
 trainer:
   max_epochs: 10
-  check_val_every_n_epoch: 4

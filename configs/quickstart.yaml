@@ -8,6 +8,7 @@ model:
     part_capsules:
       channels: [32, 64, 64, 64]
       batch_norm: true
+      pose_gain: 0.1
       sigma: 0.5
     object_capsules:
       width: 32
@@ -48,5 +49,5 @@ evaluation:
       clusters: 10
 trainer:
   max_epochs: 32
-  check_val_every_n_epoch: 8
+  check_val_every_n_epoch: 4  # an epoch takes only seconds
   gradient_clip_val: 100

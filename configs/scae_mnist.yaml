@@ -8,6 +8,7 @@ model:
     part_capsules:
       channels: [32, 64, 64, 64]
       batch_norm: true
+      pose_gain: 0.1
       sigma: 0.5
     object_capsules:
       width: 32
@@ -46,5 +47,5 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 4
+  max_epochs: 8
   gradient_clip_val: 100

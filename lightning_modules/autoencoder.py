@@ -10,6 +10,7 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from datamodules.deskew import deskewed
 from datamodules.images import Batch
 from lightning_modules import checks
 from lightning_modules.backbones import small_cnn, small_generator
@@ -25,6 +26,7 @@ class Autoencoder(Method):
         hidden: tuple[int, ...] = (128,),
         channels: tuple[int, ...] = (16, 32, 64),
         bottleneck: int = 16,
+        deskew: bool = False,
         optimisation: Optimisation = Optimisation(),
     ) -> None:
         """An autoencoder under the mean squared error.
@@ -35,10 +37,11 @@ class Autoencoder(Method):
             hidden: Widths of the encoder's dense layers; the decoder mirrors them.
             channels: Channels of each convolution, if there are any.
             bottleneck: The number of features.
+            deskew: First centre each light shape on its dark ground, and shear it upright.
         """
         super().__init__()
         checks.positive(hidden=hidden, channels=channels, bottleneck=bottleneck)
-        self.architecture, self.optimisation = architecture, optimisation
+        self.architecture, self.deskew, self.optimisation = architecture, deskew, optimisation
         if architecture == "dense":
             widths = [math.prod(image_shape), *hidden, bottleneck]
             self.encoder = nn.Sequential(nn.Flatten(), _dense(widths))
@@ -56,20 +59,24 @@ class Autoencoder(Method):
         return self.decoder(self.encoder(images)).sigmoid()
 
     def embed(self, images: Tensor) -> Tensor:
-        return self.encoder(images)
+        return self.encoder(self._prepare(images))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        images = self.to_unit(batch.images)
+        images = self._prepare(self.to_unit(batch.images))
         return {"reconstruction": F.mse_loss(self(images), images)}
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         return self.optimisation.configure(self.parameters(), self.trainer)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
+        images = self._prepare(images)
         return {"reconstructions": torch.stack([images, self(images)])}
 
     def details(self) -> dict[str, object]:
-        return {"architecture": self.architecture}
+        return {"architecture": self.architecture, "deskew": self.deskew}
+
+    def _prepare(self, images: Tensor) -> Tensor:
+        return deskewed(images) if self.deskew else images
 
 
 def _dense(widths: Sequence[int]) -> nn.Sequential:

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from datamodules.augmentation import Augmentation, augment
-from lightning_modules.pixels import deskewed
+from datamodules.deskew import deskewed
 from tests.helpers import digit_batch
 
 

@@ -10,6 +10,7 @@ from tests.helpers import METHOD_CONFIGS, clusters_of, real_digits, results_of, 
 pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
 
 
+@pytest.mark.filterwarnings("ignore:Collapse")  # untrained, some methods tell no images apart
 @pytest.mark.parametrize("colour", [False, True], ids=["1x28x28", "3x24x34"])
 def test_it_learns(config, colour, tmp_path):
     cli = TrainCLI([

@@ -30,6 +30,7 @@ class PartEncoder(nn.Module):
         super().__init__()
         depth, height, width = image_shape
         padding, batch_norm = settings.padding, settings.batch_norm
+        self.pose_gain = settings.pose_gain
         self.convolutions = nn.Sequential()
         for out, stride in zip(settings.channels, settings.strides, strict=True):
             self.convolutions.append(nn.Conv2d(depth, out, 3, stride, padding, bias=not batch_norm))
@@ -57,7 +58,7 @@ class PartEncoder(nn.Module):
         outputs = self.outputs(pooled.transpose(0, 1)).transpose(0, 1)  # (B, M, 7 + F)
         raw_pose, logit, features = outputs.to(images.dtype).tensor_split([6, 7], dim=-1)
         return Parts(
-            poses.from_raw(raw_pose.permute(2, 0, 1).contiguous()),
+            poses.from_raw(self.pose_gain * raw_pose.permute(2, 0, 1).contiguous()),
             add_noise(logit.squeeze(-1), noise).sigmoid(),
             features,
         )

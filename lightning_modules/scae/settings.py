@@ -15,6 +15,7 @@ class PartSettings:
         padding: Padding of each convolution.
         batch_norm: Batch norm after each convolution.
         features: Each part's special features.
+        pose_gain: Multiplies the raw poses. Below 1, they bear a high learning rate.
         template_size: The side of a template.
         sigma: The standard deviation of a pixel.
         predict_templates: Let a part's features change its template (the study's eq. 5).
@@ -26,13 +27,14 @@ class PartSettings:
     padding: int = 0
     batch_norm: bool = False
     features: int = 16
+    pose_gain: float = 1.0
     template_size: int = 11
     sigma: float = 1.0
     predict_templates: bool = False
     alpha_masks: bool = False
 
     def __post_init__(self) -> None:
-        names = "channels", "strides", "features", "template_size", "sigma"
+        names = "channels", "strides", "features", "pose_gain", "template_size", "sigma"
         checks.positive("part_capsules", **{name: getattr(self, name) for name in names})
         checks.not_negative("part_capsules", padding=self.padding)
         if len(self.channels) != len(self.strides):
