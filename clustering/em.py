@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 PAIRS_AT_ONCE = 2**23
 PRODUCTS_AT_ONCE = 2**20
@@ -35,7 +36,7 @@ def from_clusters(
     """The mixture whose responsibilities are these hard clusters."""
     moments = _Moments(centres.double(), full)
     for chunk, chosen in zip(*(each.split(_rows(centres)) for each in (x, clusters)), strict=True):
-        moments.add(chunk, torch.nn.functional.one_hot(chosen, len(centres)).float())
+        moments.add(chunk, F.one_hot(chosen, len(centres)).float())
     return moments.mixture(ridge)
 
 
@@ -122,9 +123,9 @@ class _Full:
     def _may_matter(self, x: Tensor) -> Tensor:
         y = torch.cat([x - self.origin, x.new_full((len(x), 1), self.unit)], dim=1)
         upper = x.new_empty(len(x), len(self.means))
-        size = max(64, PRODUCTS_AT_ONCE // len(self.coefficients))
+        size = max(64, PRODUCTS_AT_ONCE // self.coefficients.shape[1])
         for rows, out in zip(y.split(size), upper.split(size), strict=True):
-            torch.mm(_distinct_products(rows), self.coefficients, out=out)
+            out.copy_(_linear(_distinct_products(rows), self.coefficients))
         highest, best = upper.max(1)
         at_least = highest - 2 * self.slack[best] * y.square().sum(1)
         return upper >= (at_least - NEGLIGIBLE)[:, None]
@@ -134,16 +135,24 @@ def _distinct_products(y: Tensor) -> Tensor:
     """y_i y_(i+s) around a circle, for s up to half of it: half the work of all products."""
     width = y.shape[1]
     shifted = torch.cat([y, y[:, : width // 2]], dim=1).unfold(1, width, 1)
-    return (shifted * y[:, None]).flatten(1)
+    # Left to itself, the product would take the windows' strides, and need a copy.
+    return torch.mul(shifted, y[:, None], out=y.new_empty(shifted.shape)).flatten(1)
+
+
+def _linear(x: Tensor, weight: Tensor) -> Tensor:
+    """x weight'. On a CPU as a 1x1 convolution: oneDNN is twice as fast as MKL on AMD's."""
+    if x.device.type != "cpu":
+        return F.linear(x, weight)
+    return F.conv2d(x[None, :, None].permute(0, 3, 1, 2), weight[:, :, None, None])[0, :, :, 0].T
 
 
 def _fold_symmetric(form: Tensor) -> Tensor:
-    """The coefficients of `_distinct_products` in y' form y, (products, K)."""
+    """The coefficients of `_distinct_products` in y' form y, (K, products)."""
     width = form.shape[1]
     i = torch.arange(width, device=form.device)
     shift = i[: width // 2 + 1, None]
     listed_both_ways = (2 * shift) % width == 0
-    return (form[:, i, (i + shift) % width] * torch.where(listed_both_ways, 1, 2)).flatten(1).T
+    return (form[:, i, (i + shift) % width] * torch.where(listed_both_ways, 1, 2)).flatten(1)
 
 
 class _Moments:
