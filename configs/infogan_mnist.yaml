@@ -4,9 +4,8 @@ model:
   init_args:
     channels: [16, 32]
     hidden: 128
-    noise: 16
     weights:
-      continuous: 0.1
+      continuous: 0.3
       feature_agreement: 50
       code_agreement: 2
     view_agreement: true
@@ -27,7 +26,7 @@ model:
       learning_rate: 4e-3
       schedule: one_cycle
       momentum: 0.5
-    generator_learning_rate: 3e-3
+    generator_learning_rate: 1e-3
 data:
   class_path: datamodules.mnist.MNIST
   init_args:
@@ -35,4 +34,4 @@ data:
 evaluation:
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 6
+  max_epochs: 10

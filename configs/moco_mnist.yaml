@@ -3,6 +3,8 @@ model:
   class_path: lightning_modules.moco.MoCo
   init_args:
     channels: [32, 64, 128]
+    features: 256
+    momentum: 0.95
     queue_length: 256
     views:
       rotation: 12
@@ -16,9 +18,9 @@ model:
       shift_pixels: 0
     neighbours:
       pool: 4000
-      after_epochs: 2
+      after_epochs: 4
     optimisation:
-      learning_rate: 4e-3
+      learning_rate: 8e-3
       weight_decay: 0.05
 data:
   class_path: datamodules.mnist.MNIST
@@ -47,4 +49,4 @@ evaluation:
         normalise: true
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 10
+  max_epochs: 12

@@ -7,6 +7,7 @@ import yaml
 
 SHIPPED = Path(__file__).parent.parent / "configs"
 LARGEST_CONFIG = 2**20
+SECTIONS = "model", "data", "evaluation", "trainer"
 
 
 def find_config(given: str) -> Path:
@@ -43,6 +44,9 @@ def read_config(path: Path) -> str:
     if not isinstance(root, yaml.MappingNode):
         raise ValueError(f"{path} holds no `key: value` settings")
     _refuse_ambiguity(path, root, set())
+    for key, value in root.value:  # the parser would lose the section's defaults
+        if key.value in SECTIONS and value.tag.endswith(":null"):
+            raise ValueError(f"{path}: {key.value} has no settings under it; add one, or remove it")
     return yaml.serialize(root)
 
 

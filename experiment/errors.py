@@ -37,6 +37,7 @@ def describe(mistake: Exception) -> str:
     given = re.search(r"(?:Got|Given) value: (.*)", message)
     if given and expected and all(expected):
         kinds = (TYPE_NAMES.get(m[1], m[1]) if m[1] else f"one of {m[2]}" for m in expected if m)
-        return f"{key} must be {' or '.join(kinds)}, not {given[1]}"
+        value = "empty" if given[1] == "None" else given[1]
+        return f"{key} must be {' or '.join(kinds)}, not {value}"
     reason = reasons[0] if reasons else message
     return f"{key}: {reason}" if key else reason

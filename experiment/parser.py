@@ -28,6 +28,18 @@ class Parser(LightningArgumentParser):
     def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Namespace:
         return self.parse_string(read_config(Path(path)), path, *args, **kwargs)
 
+    def validate(self, namespace: Namespace, *args: Any, **kwargs: Any) -> None:
+        """jsonargparse takes an empty value for one not given, and checks no type."""
+        super().validate(namespace, *args, **kwargs)
+        keys = [action.dest for action in self._actions if not action.dest.endswith(".help")]
+        for action in self._actions:
+            if namespace.get(action.dest, ...) is not None:
+                continue
+            if any(key.startswith(f"{action.dest}.") for key in keys):
+                raise TypeError(f"{action.dest} has no settings under it; add one, or remove it")
+            if action.default is not None:
+                self._check_value_key(action, None, action.dest, namespace)
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         """Each class in a config has a parser of its own, which alone knows its valid keys."""
         if unknown := UNKNOWN_KEY.match(message):

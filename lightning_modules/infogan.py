@@ -24,7 +24,7 @@ from lightning_modules.optimisation import Optimisation
 
 PROJECTION_SIZE, TEMPERATURE = 32, 0.5
 KMEANS_IMAGES, SHARPNESS = 10_000, 5.0
-SHOWN_ROWS, SHOWN_COLUMNS, SWEEP_LIMIT = 32, 11, 2.0
+SHOWN_ROWS, SHOWN_COLUMNS, SWEEP_LIMIT = 32, 11, 1.5
 
 
 @dataclass(frozen=True)
