@@ -2,9 +2,9 @@
 model:
   class_path: lightning_modules.moco.MoCo
   init_args:
-    channels: [32, 64, 128]
+    channels: [16, 48, 96]
     features: 256
-    momentum: 0.95
+    momentum: 0.9
     queue_length: 256
     views:
       rotation: 12
@@ -18,14 +18,14 @@ model:
       shift_pixels: 0
     neighbours:
       pool: 4000
-      after_epochs: 4
+      after_epochs: 3
     optimisation:
-      learning_rate: 8e-3
-      weight_decay: 0.05
+      learning_rate: 1e-2
+      weight_decay: 0.1
 data:
   class_path: datamodules.mnist.MNIST
   init_args:
-    batch_size: 256
+    batch_size: 192
 evaluation:
   headline:
     class_path: clustering.gmm.GMM
@@ -47,6 +47,7 @@ evaluation:
       init_args:
         clusters: 10
         normalise: true
+        pca: 32
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 12
+  max_epochs: 7

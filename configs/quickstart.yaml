@@ -32,7 +32,7 @@ model:
     view_agreement: true
     neighbours:
       pool: 1000
-      after_epochs: 8
+      after_epochs: 6
     likelihood_images: 16
     optimisation:
       learning_rate: 4e-3
@@ -48,6 +48,6 @@ evaluation:
     init_args:
       clusters: 10
 trainer:
-  max_epochs: 32
+  max_epochs: 24
   check_val_every_n_epoch: 4  # an epoch takes only seconds
   gradient_clip_val: 100

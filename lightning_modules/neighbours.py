@@ -12,6 +12,7 @@ from lightning_modules import checks
 from lightning_modules.method import Method
 
 LARGEST_POOL = 16_384
+ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
@@ -59,5 +60,9 @@ def nearest(features: Tensor, pool: int) -> Tensor:
     unit, table = F.normalize(features), torch.empty(len(features), dtype=torch.long)
     for group in torch.randperm(len(unit)).tensor_split(max(1, len(unit) // pool)):
         members = unit[group]
-        table[group] = group[(members @ members.T).fill_diagonal_(-torch.inf).argmax(1).cpu()]
+        for start in range(0, len(group), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            similarities = members[rows] @ members.T
+            similarities.diagonal(start).fill_(-torch.inf)
+            table[group[rows]] = group[similarities.argmax(1).cpu()]
     return table

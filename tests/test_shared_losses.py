@@ -37,10 +37,10 @@ def test_mutual_information_is_its_equation():
 
 
 def test_a_neighbour_is_the_most_similar_other_row_of_its_pool():
-    features = torch.randn(60, 4)
+    features = torch.randn(700, 4)
     similarity = F.cosine_similarity(features[:, None], features, dim=2).fill_diagonal_(-2)
-    assert nearest(features, pool=100).equal(similarity.argmax(1))
-    among_ten = similarity[range(60), nearest(features, pool=10)]
+    assert nearest(features, pool=1000).equal(similarity.argmax(1))
+    among_ten = similarity[range(700), nearest(features, pool=10)]
     assert among_ten.min() > -2
     assert 0.4 < among_ten.mean() < similarity.amax(1).mean()
 
