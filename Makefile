@@ -6,11 +6,12 @@ BIN := .venv/bin
 run: setup
 	$(BIN)/python train.py --config configs/quickstart.yaml
 
+# The tests' tensors are small, so processes use the cores better than threads do.
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 setup: .venv/installed
 

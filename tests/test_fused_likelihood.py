@@ -83,13 +83,14 @@ def test_awkward_poses(pose, alpha):
 
 def test_the_number_of_threads_changes_no_bit():
     scene, images, usual = random_scene(), torch.rand(BATCH, 1, 16, 16), torch.get_num_threads()
-    several = value_and_gradients(fused_log_likelihood, scene, images, torch.float32)
-    torch.set_num_threads(1)
+    results = []
     try:
-        one = value_and_gradients(fused_log_likelihood, scene, images, torch.float32)
+        for threads in 1, 2:
+            torch.set_num_threads(threads)
+            results.append(value_and_gradients(fused_log_likelihood, scene, images, torch.float32))
     finally:
         torch.set_num_threads(usual)
-    torch.testing.assert_close(one, several, rtol=0, atol=0)
+    torch.testing.assert_close(*results, rtol=0, atol=0)
 
 
 def test_scenes_outside_the_kernels_range_go_to_the_dense_form():
