@@ -20,7 +20,7 @@ model:
       stroke_threshold: [0.15, 0.6]
     neighbours:
       pool: 2000
-    kmeans_epoch: 4
+    kmeans_epoch: 3
     optimisation:
       algorithm: adam
       learning_rate: 4e-3
@@ -34,4 +34,4 @@ data:
 evaluation:
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 10
+  max_epochs: 7

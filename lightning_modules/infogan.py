@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 from torch.func import functional_call
 from torch.nn import functional as F
 
+from clustering.assignment import contingency
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
 from datamodules.augmentation import Augmentation, augment
@@ -75,8 +77,8 @@ class InfoGAN(Method):
             hidden: The width of the dense layer in the trunk and in the generator.
             generator_learning_rate: The generator's; `optimisation` sets that of D and Q.
             view_agreement: Also train Q to agree on two views of each real image.
-            kmeans_epoch: After this many epochs, restart Q's categories from K-means on its
-                features, which parts classes that the codes have merged.
+            kmeans_epoch: From this epoch on, begin each epoch by restarting Q's categories from
+                K-means on its features, which parts classes that the codes have merged.
         """
         super().__init__()
         checks.positive(noise=noise, channels=channels, hidden=hidden)
@@ -139,12 +141,16 @@ class InfoGAN(Method):
         return terms | (self._agreement(of_real) if self.view_agreement else {})
 
     def on_train_epoch_start(self) -> None:
-        if self.current_epoch != self.kmeans_epoch:
+        if self.kmeans_epoch is None or self.current_epoch < self.kmeans_epoch:
             return
         features = self.embed_all(self.training_images[:KMEANS_IMAGES])
         kmeans = KMeans(self.categories)
         kmeans.fit(features, seed=int(torch.randint(2**31, ())))
-        centres = self.trainer.strategy.broadcast(kmeans.fitted["centres"].cpu())
+        # Each code takes the cluster most like its own, so that the generator need not relearn it.
+        codes, clusters = self.own_clusterer().predict(features), kmeans.predict(features)
+        overlap = contingency(codes, clusters, self.categories, self.categories).cpu()
+        order = linear_sum_assignment(overlap.numpy(), maximize=True)[1]
+        centres = self.trainer.strategy.broadcast(kmeans.fitted["centres"].cpu()[order])
         # Logits of a mixture of equal round Gaussians, soft enough for images to change sides.
         scale = SHARPNESS / centres.var(0).sum()
         with torch.no_grad():

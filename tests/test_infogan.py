@@ -74,6 +74,23 @@ def test_the_restart_gives_q_the_clusters_of_k_means(monkeypatch):
     assert adjusted_rand_score(clusters, model.own_clusterer().predict(features)) > 0.98
 
 
+def test_each_later_restart_keeps_the_codes_meaning(monkeypatch):
+    model, seen = small_infogan(kmeans_epoch=1), []
+
+    class Recording(KMeans):
+        def fit(self, features, seed):
+            super().fit(features, seed)
+            seen.append((features, model.own_clusterer().predict(features)))
+
+    monkeypatch.setattr("lightning_modules.infogan.KMeans", Recording)
+    model.optimisation = Optimisation(learning_rate=1e-20)
+    fit(model, Digits(train_size=600), max_epochs=4)
+    assert len(seen) == 3
+    features, codes_before = seen[-1]
+    kept = model.own_clusterer().predict(features) == codes_before
+    assert kept.float().mean() > 0.5  # a tenth, were the clusters dealt out at random
+
+
 @pytest.mark.parametrize("continuous", [0, 2])
 def test_pictures_hold_a_row_for_each_code_and_a_sweep_of_each_continuous_one(continuous):
     model = small_infogan(categories=4, continuous=continuous).eval()
