@@ -26,6 +26,9 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
+# Left as calls, steps run as one copy when freshly compiled and as another when read from the
+# cache. The copies order their sums differently, so a first run would differ from every later one.
+_step = njit(forceinline=True, **_OPTIONS)
 
 # Rows of the scratch arrays. Indices are unsigned, which spares Numba's check for negative ones.
 PIXEL, CELL = range(2)
@@ -63,7 +66,7 @@ def _narrow(
     return max(first, np.floor(min(enters, leaves)) + 1), min(stop, np.ceil(max(enters, leaves)))
 
 
-@njit(**_OPTIONS)
+@_step
 def _list_samples(
     image: Floats, to_cell: Floats, side: int, start: int, indices: Indices, values: Floats
 ) -> int:
@@ -93,7 +96,7 @@ def _list_samples(
     return n
 
 
-@njit(**_OPTIONS)
+@_step
 def _weigh_samples(
     table: Floats,
     colour: float,
@@ -118,7 +121,7 @@ def _weigh_samples(
         densities[i] = _exp(float32(-0.5) * precision * error * error)
 
 
-@njit(**_OPTIONS)
+@_step
 def _differentiate_samples(
     table: Floats,
     colour: float,
@@ -180,7 +183,7 @@ def _differentiate_samples(
     return d_colour, d_presence
 
 
-@njit(**_OPTIONS)
+@_step
 def _mix_pixels(
     image: Floats,
     presence: Floats,
