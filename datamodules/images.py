@@ -49,6 +49,8 @@ class ImageDataModule(LightningDataModule):
     """A data set gives its `name` and a `load` method."""
 
     name: str
+    # Shuffling copies every image, so a memory-mapped set comes in a random order already.
+    stored_shuffled = False
 
     def __init__(
         self,
@@ -73,6 +75,10 @@ class ImageDataModule(LightningDataModule):
         """The training and test images."""
         raise NotImplementedError
 
+    def details(self) -> dict[str, object]:
+        """What results must say beside the data set's name."""
+        return {}
+
     @cached_property
     def splits(self) -> Splits:
         train, test = self.load()
@@ -81,7 +87,7 @@ class ImageDataModule(LightningDataModule):
                 f"{self.name} has only {len(train)} training images; "
                 "lower data.val_size or data.train_size"
             )
-        train = train.shuffled()
+        train = train if self.stored_shuffled else train.shuffled()
         rest = train.take(slice(self.val_size, None)).take(slice(self.train_size))
         return Splits(rest, train.take(slice(self.val_size)), test)
 

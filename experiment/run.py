@@ -48,6 +48,7 @@ class Run:
             "method": self.method.name if self.method.learns else test.fitted[0].clusterer.kind,
             "method_details": self.method.details(),
             "dataset": self.data.name,
+            "dataset_details": self.data.details(),
             "seed": self.seed,
             "n_train": len(self.data.splits.train),
             "n_val": len(val.split),

@@ -22,7 +22,7 @@ class Autoencoder(Method):
     def __init__(
         self,
         image_shape: Sequence[int],
-        architecture: Literal["dense", "convolutional"] = "convolutional",
+        architecture: Literal["dense", "convolutional", "pooled"] = "convolutional",
         hidden: tuple[int, ...] = (128,),
         channels: tuple[int, ...] = (16, 32, 64),
         bottleneck: int = 16,
@@ -33,10 +33,11 @@ class Autoencoder(Method):
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
-            architecture: Whether convolutions come before the dense layers.
+            architecture: Dense layers alone, convolutions before them, or the study's `pooled`
+                network for chairs, which has two convolutions and no dense layer.
             hidden: Widths of the encoder's dense layers; the decoder mirrors them.
             channels: Channels of each convolution, if there are any.
-            bottleneck: The number of features.
+            bottleneck: The number of features; with `pooled`, the image's size decides it.
             deskew: First centre each light shape on its dark ground, and shear it upright.
         """
         super().__init__()
@@ -46,6 +47,8 @@ class Autoencoder(Method):
             widths = [math.prod(image_shape), *hidden, bottleneck]
             self.encoder = nn.Sequential(nn.Flatten(), _dense(widths))
             self.decoder = nn.Sequential(_dense(widths[::-1]), nn.Unflatten(1, tuple(image_shape)))
+        elif architecture == "pooled":
+            self.encoder, self.decoder = _pooled(image_shape, channels)
         else:
             widths = [*hidden, bottleneck]
             self.encoder = nn.Sequential(
@@ -77,6 +80,29 @@ class Autoencoder(Method):
 
     def _prepare(self, images: Tensor) -> Tensor:
         return deskewed(images) if self.deskew else images
+
+
+def _pooled(
+    image_shape: Sequence[int], channels: Sequence[int]
+) -> tuple[nn.Sequential, nn.Sequential]:
+    """These strides give the study's 200 features, 8x5x5 from 64x64; its stated ones cannot."""
+    depth, *sides = image_shape
+    if len(channels) != 2 or min(sides) < 16:
+        raise ValueError("model.architecture pooled needs two channels, and 16 pixels a side")
+    wide, narrow = channels
+    encoder = nn.Sequential(
+        *(nn.Conv2d(depth, wide, 3, stride=3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(wide, narrow, 3, stride=2, padding=1), nn.ReLU(), nn.MaxPool2d(2, stride=1)),
+    )
+    code = encoder(torch.zeros(1, *image_shape)).shape[1:]
+    decoder = nn.Sequential(
+        nn.Unflatten(1, code),
+        *(nn.ConvTranspose2d(narrow, wide, 3, stride=2), nn.ReLU()),
+        *(nn.ConvTranspose2d(wide, narrow, 5, stride=3, padding=1), nn.ReLU()),
+        nn.ConvTranspose2d(narrow, depth, 2, stride=2, padding=1),
+        nn.Upsample(tuple(sides), mode="bilinear"),  # changes nothing at 64x64
+    )
+    return encoder.append(nn.Flatten()), decoder
 
 
 def _dense(widths: Sequence[int]) -> nn.Sequential:

@@ -52,11 +52,15 @@ def small_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]
     return layers.to(memory_format=torch.channels_last)
 
 
-def small_generator(inputs: int, channels: Sequence[int], image_shape: Sequence[int]) -> nn.Module:
+def small_generator(
+    inputs: int, channels: Sequence[int], image_shape: Sequence[int], level_layers: int = 0
+) -> nn.Module:
     """The way back: a dense layer, then 4x4 up-convolutions through `channels` reversed."""
     depths, scale = [*reversed(channels), image_shape[0]], 2 ** len(channels)
     start = depths[0], *(math.ceil(side / scale) for side in image_shape[1:])
     layers = nn.Sequential(dense_block(inputs, math.prod(start)), nn.Unflatten(1, start))
+    for _ in range(level_layers):
+        layers.extend([*level_convolution(depths[0]), nn.ReLU(inplace=True)])
     for depth, out in itertools.pairwise(depths[:-1]):
         layers.append(nn.ConvTranspose2d(depth, out, 4, stride=2, padding=1, bias=False))
         layers.extend([nn.BatchNorm2d(out), nn.ReLU(inplace=True)])
@@ -65,6 +69,12 @@ def small_generator(inputs: int, channels: Sequence[int], image_shape: Sequence[
     excess = columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2
     layers.append(nn.ZeroPad2d(tuple(-side for side in excess)))
     return layers.to(memory_format=torch.channels_last)
+
+
+def level_convolution(depth: int) -> list[nn.Module]:
+    """4x4 with batch norm, keeping the size and the channels."""
+    convolution = nn.Conv2d(depth, depth, 4, bias=False)
+    return [nn.ZeroPad2d((1, 2, 1, 2)), convolution, nn.BatchNorm2d(depth)]
 
 
 def _two_layer(image_shape: Sequence[int], features: int) -> nn.Sequential:

@@ -65,6 +65,7 @@ class InfoGAN(Method):
         views: Augmentation = Augmentation(),
         neighbours: Neighbours = Neighbours(),
         kmeans_epoch: int | None = None,
+        level_layers: int = 0,
     ) -> None:
         """InfoGAN. An image's cluster is the category that Q finds most likely.
 
@@ -79,11 +80,13 @@ class InfoGAN(Method):
             view_agreement: Also train Q to agree on two views of each real image.
             kmeans_epoch: From this epoch on, begin each epoch by restarting Q's categories from
                 K-means on its features, which parts classes that the codes have merged.
+            level_layers: More convolutions, of stride 1, at the narrow end of both networks.
         """
         super().__init__()
         checks.positive(noise=noise, channels=channels, hidden=hidden)
         checks.positive(generator_learning_rate=generator_learning_rate)
         checks.not_negative(continuous=continuous, kmeans_epoch=kmeans_epoch or 0)
+        checks.not_negative(level_layers=level_layers)
         if categories < 2:
             raise ValueError(f"model.categories must be at least 2, not {categories}")
         self.categories, self.continuous, self.noise = categories, continuous, noise
@@ -93,10 +96,10 @@ class InfoGAN(Method):
 
         self.generator = nn.Sequential(
             dense_block(noise + categories + continuous, hidden),
-            small_generator(hidden, channels, image_shape),
+            small_generator(hidden, channels, image_shape, level_layers),
             nn.Sigmoid(),
         )
-        self.critic = Critic(image_shape, channels, hidden, categories, continuous)
+        self.critic = Critic(image_shape, channels, hidden, categories, continuous, level_layers)
         if view_agreement:
             self.projection = nn.Sequential(
                 dense_block(CODE_FEATURES, CODE_FEATURES), nn.Linear(CODE_FEATURES, PROJECTION_SIZE)
@@ -182,7 +185,7 @@ class InfoGAN(Method):
         return {name: grid.unflatten(0, (rows, -1)) for name, grid in grids.items()}
 
     def details(self) -> dict[str, object]:
-        neighbours = self.view_agreement and self.partners.settings.pool is not None
+        neighbours = self.view_agreement and self.partners.settings.used
         restart = self.kmeans_epoch is not None
         return {"view_agreement": self.view_agreement, "neighbours": neighbours, "kmeans": restart}
 

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_modules.backbones import level_convolution
+
 CODE_FEATURES = 128
 SLOPE = 0.1
 # Without a floor, the continuous codes' likelihood grows without bound and drowns the rest.
@@ -29,6 +31,7 @@ class Critic(nn.Module):
         hidden: int,
         categories: int,
         continuous: int,
+        level_layers: int = 0,
     ) -> None:
         super().__init__()
         depth, height, width = image_shape
@@ -44,6 +47,8 @@ class Critic(nn.Module):
                 self.trunk.append(nn.BatchNorm2d(out))
             self.trunk.append(nn.LeakyReLU(SLOPE, inplace=True))
             depth, height, width = out, height // 2, width // 2
+        for _ in range(level_layers):
+            self.trunk.extend([*level_convolution(depth), nn.LeakyReLU(SLOPE, inplace=True)])
         self.trunk.extend([nn.Flatten(), _leaky_dense(depth * height * width, hidden)])
         self.trunk.to(memory_format=torch.channels_last)
         self.real = nn.Linear(hidden, 1)

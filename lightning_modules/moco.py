@@ -119,7 +119,7 @@ class MoCo(Method):
         return {"views": torch.stack([images, *(augment(images, self.views) for _ in range(2))])}
 
     def details(self) -> dict[str, object]:
-        return {"backbone": self.backbone, "neighbours": self.partners.settings.pool is not None}
+        return {"backbone": self.backbone, "neighbours": self.partners.settings.used}
 
     def _enqueue(self, keys: Tensor) -> None:
         """Newest first, so the queue needs no pointer and no relation to the batch size."""

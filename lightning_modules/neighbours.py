@@ -10,30 +10,43 @@ from torch.nn import functional as F
 from datamodules.images import Batch
 from lightning_modules import checks
 from lightning_modules.method import Method
+from lightning_modules.pixel_graph import link_similar, walk
 
-LARGEST_POOL = 16_384
+LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
 ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Take the second view from the image's nearest neighbour, by the method's own features.
+    """Take the second view from another image. With no `pool` or `walk`, both are of one image.
 
     Args:
-        pool: Search among this many random training images; a smaller pool gives more distant
-            neighbours. With none, both views are of one image.
-        after_epochs: Epochs to train first, until the features are worth searching.
+        pool: Take the nearest, by the method's own features, of this many random training images.
+            A smaller pool gives more distant neighbours.
+        after_epochs: Epochs to train before a pool is searched, until the features are worth it.
+        walk: Or walk this many random steps between images whose pixels are nearly the same.
+        links: A step leads to one of this many nearest images.
     """
 
     pool: int | None = None
     after_epochs: int = 1
+    walk: int | None = None
+    links: int = 12
 
     def __post_init__(self) -> None:
         checks.not_negative("neighbours", after_epochs=self.after_epochs)
-        if self.pool is not None and not 2 <= self.pool <= LARGEST_POOL:
-            raise ValueError(
-                f"model.neighbours.pool must lie between 2 and {LARGEST_POOL}, not {self.pool}"
-            )
+        limits = ("pool", 2, LARGEST_POOL), ("walk", 1, LONGEST_WALK), ("links", 1, MOST_LINKS)
+        for name, low, high in limits:
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise ValueError(
+                    f"model.neighbours.{name} must lie between {low} and {high}, not {value}"
+                )
+        if self.pool and self.walk:
+            raise ValueError("model.neighbours has both a pool and a walk; set one to null")
+
+    @property
+    def used(self) -> bool:
+        return bool(self.pool or self.walk)
 
 
 class Partners:
@@ -41,18 +54,30 @@ class Partners:
 
     def __init__(self, settings: Neighbours) -> None:
         self.settings = settings
-        self.epoch, self.table = -1, torch.empty(0)
+        self.epoch = -1
+        self.table: Tensor | None = None
+        self.graph: Tensor | None = None
 
     def of(self, batch: Batch, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor:
         """The batch's partners, in [0, 1]. `describe` gives the features to search by."""
-        if self.settings.pool is None or method.current_epoch < self.settings.after_epochs:
-            return method.to_unit(batch.images)
-        images = method.training_images
         if self.epoch != method.current_epoch:
+            self.epoch, self.table = method.current_epoch, self._pair(method, describe)
+        if self.table is None:
+            return method.to_unit(batch.images)
+        places = self.table[batch.indices.cpu()].numpy()
+        return method.to_unit(torch.from_numpy(method.training_images[places]))
+
+    def _pair(self, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor | None:
+        settings = self.settings
+        if settings.walk:
+            if self.graph is None:
+                self.graph = link_similar(method.batches(method.training_images), settings.links)
+            return walk(self.graph, settings.walk)
+        if settings.pool and method.current_epoch >= settings.after_epochs:
             with method.evaluating():
-                features = torch.cat([describe(each).float() for each in method.batches(images)])
-            self.epoch, self.table = method.current_epoch, nearest(features, self.settings.pool)
-        return method.to_unit(torch.from_numpy(images[self.table[batch.indices.cpu()].numpy()]))
+                features = [describe(each) for each in method.batches(method.training_images)]
+            return nearest(torch.cat(features).float(), settings.pool)
+        return None
 
 
 def nearest(features: Tensor, pool: int) -> Tensor:

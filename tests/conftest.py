@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from render.dataset import load_meshes, render_dataset
+from render.settings import Settings
 from tests.helpers import real_digits, write_mnist
 
 
@@ -15,6 +17,14 @@ def small_root(tmp_path_factory):
     train, test = real_digits()
     folder = tmp_path_factory.mktemp("digits")
     return write_mnist(folder, train.take(slice(400)), test.take(slice(100)))
+
+
+@pytest.fixture(scope="session")
+def chairs_root(tmp_path_factory):
+    """1,200 training and 200 test views of the built-in chairs."""
+    folder = tmp_path_factory.mktemp("chairs")
+    render_dataset(load_meshes(), folder, Settings(views=140, size=32), workers=1)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -127,7 +127,7 @@ class SCAE(Method):
         }
 
     def details(self) -> dict[str, object]:
-        neighbours = self.view_agreement and self.partners.settings.pool is not None
+        neighbours = self.view_agreement and self.partners.settings.used
         return {"view_agreement": self.view_agreement, "neighbours": neighbours}
 
     def _likelihoods(self, images: Tensor, parts: Parts, objects: Objects) -> dict[str, Tensor]:

@@ -1,0 +1,13 @@
+# The study's K-means on pixels, at half the side: 128x128 would take over 4 GB.
+model:
+  class_path: lightning_modules.pixels.Pixels
+data:
+  class_path: datamodules.shapenet_rotation.ShapeNetRotation
+  init_args:
+    size: 64
+evaluation:
+  assignment: majority
+  headline:
+    class_path: clustering.kmeans.KMeans
+    init_args:
+      clusters: 10

@@ -1,0 +1,95 @@
+"""ShapeNet-Rotation, or any other folder that `python -m render` wrote."""
+
+import shlex
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch.nn import functional as F
+
+from datamodules.images import ImageDataModule, Split
+from render.folder import DatasetFolder, read_manifest
+from render.settings import LIMITS
+
+PIXELS_AT_ONCE = 2**22
+
+
+class ShapeNetRotation(ImageDataModule):
+    stored_shuffled = True
+
+    def __init__(
+        self,
+        root: str = "data/chairs",
+        size: int | None = None,
+        invert: bool = False,
+        batch_size: int = 128,
+        val_size: int | None = None,
+        train_size: int | None = None,
+    ) -> None:
+        """
+        Args:
+            root: The renderer's `--out`.
+            size: Resize the views to this many pixels a side.
+            invert: Show light meshes on black, which is what views and SCAE pad with.
+            batch_size: Images in a training step, on each device.
+            val_size: Training images set aside for validation; by default a twelfth.
+            train_size: Use only this many of the other training images.
+        """
+        low, high = LIMITS["size"]
+        if size is not None and not low <= size <= high:
+            raise ValueError(f"data.size must lie between {low} and {high}, not {size}")
+        self.folder, self.size, self.invert = DatasetFolder(Path(root).expanduser()), size, invert
+        self.manifest = self._read_manifest()
+        if val_size is None:
+            val_size = max(2, self.manifest["images"]["train"] // 12)
+        super().__init__(batch_size, val_size, train_size)
+        origin = self.manifest["origin"]
+        self.name = "shapenet-rotation" if self.manifest["shapenet"] else f"rendered {origin}"
+
+    def details(self) -> dict[str, object]:
+        return {key: self.manifest[key] for key in ("origin", "meshes", "settings")}
+
+    def load(self) -> tuple[Split, Split]:
+        """The rotations stay on disk, so none can reach a loss."""
+        return self._split("train"), self._split("test")
+
+    def _read_manifest(self) -> dict[str, Any]:
+        root = self.folder.path
+        if self.folder.manifest.is_file():
+            return read_manifest(self.folder.manifest)
+        if self.folder.plan.exists():
+            raise FileNotFoundError(f"{root} is half rendered; run its render command again")
+        if inner := next(root.glob("*/train_images.npy"), None):
+            raise FileNotFoundError(
+                f"{root} is no rendered data set; try --data.root {inner.parent}"
+            )
+        out = "data/chairs" if root.is_file() or any(root.glob("[!.]*")) else str(root)
+        raise FileNotFoundError(
+            f"{root} holds no rendered data set. Make one, adding --meshes PATH for your own:\n"
+            f"  python -m render --out {shlex.quote(out)}"
+        )
+
+    def _split(self, split: str) -> Split:
+        images, labels = (self.folder.map(split, kind) for kind in ("images", "labels"))
+        count, side = self.manifest["images"][split], self.manifest["settings"]["size"]
+        if (images.shape, images.dtype, labels.shape) != ((count, side, side), np.uint8, (count,)):
+            raise ValueError(f"the {split} arrays in {self.folder.path} do not fit its manifest")
+        unchanged = self.size in (None, side) and not self.invert
+        return Split(images[:, None] if unchanged else self._prepared(split), np.array(labels))
+
+    def _prepared(self, split: str) -> NDArray[np.uint8]:
+        """Mapped from a nameless temporary file, since the data set's folder is only read."""
+        count, side = self.folder.map(split, "images").shape[:2]
+        size = self.size or side
+        step = max(1, PIXELS_AT_ONCE // max(side, size) ** 2)
+        with tempfile.TemporaryFile() as file:
+            for start in range(0, count, step):
+                # A map for each chunk, so that the pages read do not add up in this process.
+                chunk = torch.tensor(self.folder.map(split, "images")[start : start + step, None])
+                chunk = F.interpolate(chunk, (size, size), mode="bilinear", antialias=True)
+                file.write((255 - chunk if self.invert else chunk).numpy().tobytes())
+            file.flush()
+            return np.memmap(file, np.uint8, "r", shape=(count, 1, size, size))

@@ -1,0 +1,1 @@
+"""Meshes to views to a data set on disk. It knows nothing of training."""

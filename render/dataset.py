@@ -1,0 +1,101 @@
+"""From meshes to a finished data set."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import repeat
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from render.chairs import built_in_chairs
+from render.folder import FORMAT, FORMAT_VERSION, DatasetFolder
+from render.reading import read_mesh
+from render.settings import SPLITS, Settings
+from render.sources import choose, find_meshes
+from render.surfaces import fingerprint, prepare
+from render.triangles import PLAIN, Triangles
+from render.workers import list_jobs, open_studio, render_job, start_workers
+from render.writer import Writer
+
+BUILT_IN = "built-in chairs"
+
+
+@dataclass(frozen=True)
+class Meshes:
+    origin: str
+    named: dict[str, list[Triangles]]  # in the order of their labels
+    shapenet: bool = False
+
+
+def load_meshes(
+    path: Path | None = None, ids: Sequence[str] = (), count: int | None = None, seed: int = 0
+) -> Meshes:
+    """With no `path`, the built-in chairs."""
+    if path is None:
+        return Meshes(BUILT_IN, choose(built_in_chairs(), BUILT_IN, ids, count, seed))
+    with find_meshes(path, ids, count, seed) as found:
+        named = {name: read_mesh(name, file) for name, file in found.meshes.items()}
+        return Meshes(found.origin, named, found.shapenet)
+
+
+def render_dataset(
+    meshes: Meshes, out: Path, settings: Settings = Settings(), workers: int | None = None
+) -> bool:
+    """Render what `out` still lacks. False if it lacked nothing."""
+    manifest = _manifest(meshes, settings)
+    writer = Writer(DatasetFolder(out), manifest)
+    if writer.is_finished():
+        return False
+    jobs = list_jobs(len(meshes.named), settings)
+    pool = start_workers(min(workers or len(os.sched_getaffinity(0)), len(jobs)))
+    try:
+        opened = pool.submit(open_studio, settings)
+        surfaces = [
+            prepare(_plain(pieces) if settings.one_material else pieces, settings.up)
+            for pieces in meshes.named.values()
+        ]
+        opened.result()
+        # Views are stored in a random order, so any slice of a map is a fair sample.
+        order = np.random.default_rng(settings.seed)
+        places = {
+            split: order.permutation(images).reshape(len(surfaces), -1)
+            for split, images in manifest["images"].items()
+        }
+        with writer.writing(len(jobs)) as done:
+            left = {number: job for number, job in enumerate(jobs) if not done[number]}
+            results = pool.map(
+                render_job,
+                left.values(),
+                (surfaces[job.label] for job in left.values()),
+                repeat(settings),
+            )
+            total, to_do = (sum(job.count for job in each) for each in (jobs, left.values()))
+            with tqdm(total=total, initial=total - to_do, unit=" views", smoothing=0.02) as bar:
+                for (number, job), arrays in zip(left.items(), results, strict=True):
+                    rows = places[job.split][job.label, job.first : job.first + job.count]
+                    writer.write(number, job.split, rows, arrays)
+                    bar.update(job.count)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return True
+
+
+def _plain(pieces: list[Triangles]) -> list[Triangles]:
+    return [Triangles(np.concatenate([piece.corners for piece in pieces]), PLAIN)]
+
+
+def _manifest(meshes: Meshes, settings: Settings) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "origin": meshes.origin,
+        "shapenet": meshes.shapenet,
+        "meshes": [
+            {"name": name, "sha256": fingerprint(pieces)} for name, pieces in meshes.named.items()
+        ],
+        "settings": asdict(settings),
+        "images": {split: len(meshes.named) * settings.views_in(split) for split in SPLITS},
+    }

@@ -1,0 +1,129 @@
+"""What `--meshes` takes, and what it refuses."""
+
+import codecs
+import shutil
+
+import pytest
+
+from render.dataset import load_meshes
+from render.reading import TextureWarning
+from render.surfaces import fingerprint
+from tests.meshes import shapenet_id, write, write_boxes, write_shapenet_model
+
+
+def fingerprints(meshes):
+    return {name: fingerprint(pieces) for name, pieces in meshes.named.items()}
+
+
+def zipped(folder):
+    shutil.make_archive(folder, "zip", folder.parent, folder.name)
+    shutil.rmtree(folder)
+    return folder.with_suffix(".zip")
+
+
+@pytest.fixture
+def shapenet(tmp_path, request):
+    """Twelve chairs, one model with no mesh, and a table."""
+    root, version = tmp_path / "ShapeNetCore", getattr(request, "param", 2)
+    for number in range(12):
+        write_shapenet_model(root / "03001627", number, version)
+    write_shapenet_model(root / "03001627", 12, version).unlink()
+    write_shapenet_model(root / "04379243", 13, version)
+    return root
+
+
+@pytest.mark.parametrize(("shapenet", "version"), [(1, 1), (2, 2)], indirect=["shapenet"])
+def test_shapenet_gives_the_same_ten_chairs_however_it_is_packed(shapenet, version):
+    whole = load_meshes(shapenet)
+    assert (whole.origin, whole.shapenet) == (f"ShapeNetCore.v{version}", True)
+    assert len(whole.named) == 10
+    assert set(whole.named) < {shapenet_id(number) for number in range(12)}
+    assert set(load_meshes(shapenet, seed=1).named) != set(whole.named)
+
+    all_zipped = shutil.make_archive(shapenet, "zip", shapenet.parent, shapenet.name)
+    assert fingerprints(load_meshes(shapenet / "03001627")) == fingerprints(whole)
+    for packed in shapenet.parent / all_zipped, zipped(shapenet / "03001627"), shapenet:
+        assert fingerprints(load_meshes(packed)) == fingerprints(whole)
+
+
+def test_ids_choose_the_meshes_and_their_labels(shapenet):
+    ids = [shapenet_id(7), shapenet_id(2)]
+    assert list(load_meshes(shapenet, ids).named) == ids
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"ids": [shapenet_id(12), shapenet_id(0)]}, f"has no mesh {shapenet_id(12)}"),
+        ({"ids": [shapenet_id(1)] * 2}, "twice"),
+        ({"ids": [shapenet_id(1)]}, "two meshes or more"),
+        ({"count": 13}, "only 12 of 13 meshes"),
+    ],
+)
+def test_an_impossible_choice_is_refused(shapenet, choice, message):
+    with pytest.raises(ValueError, match=message):
+        load_meshes(shapenet, **choice)
+
+
+@pytest.mark.parametrize("pack", [lambda folder: folder, zipped], ids=["folder", "zip"])
+def test_any_folder_of_meshes_or_of_their_folders(tmp_path, pack):
+    files = "a.obj", "a.stl", "B é.GLB", "c/model.obj", "d/deep/mesh.ply", "e.off", "f.v2.stl"
+    folder = write_boxes(tmp_path / "my meshes", *files)
+    for junk in "._a.obj", "__MACOSX/c.obj", ".git/x.obj", "notes.txt":
+        write(folder / junk, "junk")
+    meshes = load_meshes(pack(folder))
+    assert list(meshes.named) == ["B é", "a", "c", "d", "e", "f.v2"]
+    assert not meshes.shapenet
+    assert {len(pieces[0].corners) for pieces in meshes.named.values()} == {12}
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("bad.obj", "", "mesh bad .* has no faces"),
+        ("bad.obj", "v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3\n", "mesh bad .* has no faces"),
+        ("bad.obj", "v 0 0 0\nv 1 0 0\nv 0 nan 0\nf 1 2 3\n", "mesh bad .* not a number"),
+        ("bad.obj", "v 0 0 0\nf 1 2 9\n", "mesh bad .* cannot be read"),
+        ("bad.glb", "<html>", "mesh bad .* cannot be read"),
+        ("b/leg.obj", "", "folder b holds several meshes"),
+    ],
+)
+def test_a_bad_mesh_is_named(tmp_path, name, text, message):
+    write(write_boxes(tmp_path, "a.obj", "b/seat.obj") / name, text)
+    with pytest.raises(ValueError, match=message):
+        load_meshes(tmp_path)
+
+
+def test_a_path_with_no_meshes_is_refused(tmp_path):
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        load_meshes(tmp_path / "absent")
+    with pytest.raises(ValueError, match="holds no mesh"):
+        load_meshes(tmp_path)
+    with pytest.raises(ValueError, match="cannot be read as a zip"):
+        load_meshes(write(tmp_path / "03001627.zip", "half a download"))
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.unlink(), lambda path: path.write_text("?")])
+def test_a_missing_or_broken_texture_is_named(shapenet, damage):
+    damage(shapenet / "03001627" / shapenet_id(1) / "images/texture0.png")
+    with pytest.warns(TextureWarning, match=rf"{shapenet_id(1)}.* \.\./images/texture0\.png"):
+        assert len(load_meshes(shapenet, [shapenet_id(0), shapenet_id(1)]).named) == 2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "resave",
+    [
+        lambda text: codecs.BOM_UTF8 + text.replace(b"\n", b"\r\n"),
+        lambda text: text.replace(b" ", b"\t").replace(b"\n", b"\n  "),
+        lambda text: "# modèle\n".encode("latin-1") + text,
+        lambda text: text.replace(b"../images/texture0.png", rb"C:\My Work\Texture0.PNG"),
+        lambda text: text.replace(b"map_Kd ../images/", b"map_Kd -s 1 1 1 "),
+    ],
+    ids=["windows", "tabs", "latin-1", "foreign path", "options"],
+)
+def test_a_mesh_as_exporters_save_it_is_the_clean_mesh(shapenet, resave):
+    for path in (shapenet / "03001627" / shapenet_id(1) / "models").iterdir():
+        path.write_bytes(resave(path.read_bytes()))
+    clean, resaved = fingerprints(load_meshes(shapenet, [shapenet_id(0), shapenet_id(1)])).values()
+    assert resaved == clean
