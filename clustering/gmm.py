@@ -1,4 +1,4 @@
-"""A mixture of Gaussians, started from K-means and fitted by `clustering.em`."""
+"""A mixture of Gaussians, fitted by `clustering.em`."""
 
 import math
 from typing import Literal
@@ -8,6 +8,7 @@ from torch import Tensor
 from clustering import em
 from clustering.clusterer import Clusterer
 from clustering.kmeans import KMeans
+from clustering.patches import grow_patches
 
 LARGEST_COVARIANCES = 2**25  # numbers in all components together
 START_ITERATIONS = 15
@@ -26,6 +27,7 @@ class GMM(Clusterer):
         iterations: int = 50,
         tolerance: float = 1e-3,
         restarts: int = 1,
+        start: Literal["kmeans", "patches"] = "kmeans",
     ) -> None:
         """
         Args:
@@ -37,13 +39,14 @@ class GMM(Clusterer):
             iterations: The most iterations of EM.
             tolerance: EM stops when the mean log-likelihood changes by less.
             restarts: Restarts of the K-means that EM starts from.
+            start: What EM starts from: K-means, or patches of the nearest-neighbour graph.
         """
         super().__init__(clusters, normalise, pca)
         if not 1e-9 <= regularisation < math.inf:
             raise ValueError(f"regularisation must be at least 1e-9, not {regularisation}")
         if min(restarts, iterations) < 1:
             raise ValueError("restarts and iterations must be at least 1")
-        self.covariance, self.regularisation = covariance, regularisation
+        self.covariance, self.regularisation, self.start = covariance, regularisation, start
         self.iterations, self.tolerance, self.restarts = iterations, tolerance, restarts
 
     def check(self, images: int, width: int) -> None:
@@ -56,13 +59,9 @@ class GMM(Clusterer):
             )
 
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
-        start = KMeans(self.clusters, restarts=self.restarts, iterations=START_ITERATIONS)
-        start.fit(features, seed)
         ridge = self.regularisation * (float(features.var(0).mean()) or 1)
         full = self.covariance == "full"
-        mixture = em.from_clusters(
-            features, start.predict(features), start.fitted["centres"], full, ridge
-        )
+        mixture = em.from_clusters(*self._first_clusters(features, seed), full, ridge)
         before = -math.inf
         for _ in range(self.iterations):
             mixture, likelihood = em.step(features, mixture, ridge)
@@ -70,6 +69,15 @@ class GMM(Clusterer):
                 break
             before = likelihood
         return vars(mixture)
+
+    def _first_clusters(self, features: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
+        """Features, the cluster of each, and a point near each cluster."""
+        if self.start == "patches":
+            sample, patches = grow_patches(features, self.clusters, seed)
+            return sample, patches, sample.mean(0).expand(self.clusters, -1)
+        kmeans = KMeans(self.clusters, restarts=self.restarts, iterations=START_ITERATIONS)
+        kmeans.fit(features, seed)
+        return features, kmeans.predict(features), kmeans.fitted["centres"]
 
     def _affinities(self, features: Tensor) -> Tensor:
         mixture = em.Mixture(*(self.fitted[name] for name in ("weights", "means", "covariances")))

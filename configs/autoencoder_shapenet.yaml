@@ -20,6 +20,8 @@ evaluation:
     init_args:
       clusters: 130
       regularisation: 0.003
+      start: patches
+      iterations: 20
   epoch_fit_size: 5000
 trainer:
   max_epochs: 4

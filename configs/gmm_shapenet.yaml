@@ -12,5 +12,7 @@ evaluation:
     class_path: clustering.gmm.GMM
     init_args:
       clusters: 130
-      pca: 60
+      pca: 50
       regularisation: 0.003
+      start: patches
+      iterations: 20

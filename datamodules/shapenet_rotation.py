@@ -68,8 +68,8 @@ class ShapeNetRotation(ImageDataModule):
             )
         out = "data/chairs" if root.is_file() or any(root.glob("[!.]*")) else str(root)
         raise FileNotFoundError(
-            f"{root} holds no rendered data set. Make one, adding --meshes PATH for your own:\n"
-            f"  python -m render --out {shlex.quote(out)}"
+            f"{root} holds no rendered data set. Make one (--meshes PATH takes your own meshes): "
+            f"python -m render --out {shlex.quote(out)}"
         )
 
     def _split(self, split: str) -> Split:

@@ -32,5 +32,5 @@ def _clouds(size: int, random: np.random.Generator) -> NDArray[np.float32]:
     clouds = np.full((size, size), random.uniform(0.2, 0.9), np.float32)
     for side in BACKGROUND_GRIDS:
         grid = random.uniform(0, 0.15) * random.standard_normal((side, side), np.float32)
-        clouds += Image.fromarray(grid).resize((size, size), Image.Resampling.BICUBIC)
+        clouds += np.asarray(Image.fromarray(grid).resize((size, size), Image.Resampling.BICUBIC))
     return clouds.clip(0, 1)

@@ -37,7 +37,7 @@ def prepare(pieces: list[Triangles], up: str) -> list[Surface]:
     sizes = [len(piece.corners) for piece in pieces]
     see_through = np.repeat([piece.material.transparent for piece in pieces], sizes)
     faces, windings = _visible_sides(points, corners, see_through)
-    corners, points = (each[faces[:, None], windings] for each in (corners, points))
+    corners, points = corners[faces[:, None], windings], points[faces[:, None], windings]
     normals = _smooth_normals(points, corners)
 
     surfaces = []

@@ -21,8 +21,10 @@ def commands_in(page):
 
 
 @pytest.mark.parametrize("words", commands_in(PAGES[0]), ids=" ".join)
-def test_the_readmes_commands(words, brief, tmp_path):
-    train(*words, *brief, "--trainer.devices=1", "--trainer.max_steps=2", "--run_dir", tmp_path)
+def test_the_readmes_commands(words, brief, chairs_root, tmp_path):
+    flags = [f"--data.root={chairs_root}"] if "shapenet" in words[1] else []
+    flags += "--trainer.devices=1", "--trainer.max_steps=2"
+    train(*words, *brief, *flags, "--run_dir", tmp_path)
     assert results_of(tmp_path)["method"] in words[1]
 
 

@@ -16,6 +16,8 @@ from PIL import Image
 from render.cli import main
 from render.dataset import Meshes, load_meshes, render_dataset
 from render.folder import DatasetFolder
+from render.studio import Light, Studio
+from render.surfaces import prepare
 from render.triangles import Material
 from tests.helpers import REPOSITORY
 from tests.meshes import TINY, shapenet_id, write, write_boxes, write_shapenet_model
@@ -50,9 +52,6 @@ def test_the_folder_holds_each_chair_evenly_and_no_rotation_twice(chairs_root):
 
 
 def test_a_stored_view_shows_its_labels_mesh_at_its_rotation(chairs_root):
-    from render.studio import Light, Studio
-    from render.surfaces import prepare
-
     folder, chairs = DatasetFolder(chairs_root), list(load_meshes().named.values())
     studio = Studio(32)
     images, labels, rotations = (folder.map("test", k) for k in ("images", "labels", "rotations"))

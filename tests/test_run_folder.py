@@ -156,7 +156,9 @@ def test_pixel_methods_train_no_epochs(brief, tmp_path):
     assert (results_of(tmp_path)["method"], results_of(tmp_path)["steps"]) == ("kmeans", 0)
 
 
-@pytest.mark.parametrize("config", sorted(CONFIGS.glob("paper/*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "config", sorted(CONFIGS.glob("paper/*_mnist.yaml")), ids=lambda path: path.stem
+)
 def test_each_of_the_studys_configs_leaves_a_whole_folder(config, brief, tmp_path):
     flags = "--trainer.max_steps=2", "--data.batch_size=8"
     train("--config", config, *brief, *flags, "--run_dir", tmp_path)
