@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test setup
+.PHONY: run test gpu-check setup
 
 run: setup
 	$(BIN)/python train.py --config configs/quickstart.yaml
@@ -12,6 +12,9 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+gpu-check: setup
+	$(BIN)/python -m benchmarks.gpu --out gpu-check.json
 
 setup: .venv/installed
 

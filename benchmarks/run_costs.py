@@ -7,7 +7,7 @@ import time
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from experiment.cli import TrainCLI
-from experiment.train import keep_freed_memory
+from experiment.process import keep_freed_memory
 
 
 class ValidationClock(Callback):

@@ -23,7 +23,7 @@ BATCH = 128
 def main() -> None:
     torch.manual_seed(0)
     batch = MNIST(embedded=True).splits.train.__getitems__(list(range(BATCH)))
-    model = SCAE((1, 28, 28), canvas=40, views=Augmentation(shift_pixels=6))
+    model = published_scae()
     compare_likelihoods(model, placed(model, batch))
 
     optimiser = TensorFlowRMSprop(model.parameters(), lr=3e-5, momentum=0.9, eps=0.01 / BATCH**2)
@@ -39,6 +39,10 @@ def main() -> None:
         lambda: step(plain_losses(model, placed(model, batch))),
         rounds=15,
     )
+
+
+def published_scae() -> SCAE:
+    return SCAE((1, 28, 28), canvas=40, views=Augmentation(shift_pixels=6))
 
 
 def placed(model: SCAE, batch: Batch) -> Tensor:

@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 
-from experiment.train import keep_freed_memory
+from experiment.process import keep_freed_memory
 
 
 def compare(

@@ -83,6 +83,7 @@ class ClusterEvaluation(Callback):
         self.others, self.final_only = others or [], final_only or []
         self.epoch_fit_size, self.supervised_probes = epoch_fit_size, supervised_probes
         self.latest: Evaluation | None = None
+        self._last_clusters: dict[str, Tensor] = {}
         self._batches: list[tuple[Tensor, Tensor]] = []
 
     def prepare(self, method: Method, splits: Splits, seed: int) -> None:
@@ -106,7 +107,7 @@ class ClusterEvaluation(Callback):
         train = self._embed(self.splits.train)
         fitted = self._fit(train, final=True)
         val, test = (
-            self._score(fitted, split, self.method.embed_all(split.images))
+            self._score(fitted, split, self.method.embed_all(split.pixels))
             for split in (self.splits.val, self.splits.test)
         )
         if self.supervised_probes:
@@ -125,34 +126,44 @@ class ClusterEvaluation(Callback):
         dataloader_idx: int = 0,
     ) -> None:
         if not trainer.sanity_checking:
-            self._batches.append((batch.indices.cpu(), outputs.cpu()))
+            self._batches.append((batch.indices, outputs))
 
     def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.sanity_checking:
             return
+        self.method.divergence.check()
         indices, features = self._gather(trainer)
         metrics = self._validate(indices, features) if trainer.is_global_zero else {}
         # Every rank must log every metric, or one that monitors it waits for ever.
         for name, value in trainer.strategy.broadcast(metrics).items():
             pl_module.log(name, value, prog_bar=name == "val/cluster_accuracy")
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"last_clusters": self._last_clusters}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._last_clusters = state_dict["last_clusters"]
+
     def _gather(self, trainer: Trainer) -> tuple[np.ndarray, Tensor]:
         """Each validated image once: a distributed sampler pads with repeats."""
         ranks, self._batches = [self._batches] * trainer.world_size, []
         if trainer.world_size > 1:
-            torch.distributed.all_gather_object(ranks, ranks[0])
+            own = [(indices.cpu(), features.cpu()) for indices, features in ranks[0]]
+            torch.distributed.all_gather_object(ranks, own)
         batches = [batch for rank in ranks for batch in rank]
         indices, features = (torch.cat(column) for column in zip(*batches, strict=True))
-        unique, places = np.unique(indices.numpy(), return_index=True)
+        unique, places = np.unique(indices.cpu().numpy(), return_index=True)
         return unique, features[places].to(self.method.device)
 
     def _validate(self, indices: np.ndarray, features: Tensor) -> dict[str, float]:
         train = self._embed(self.splits.train.take(slice(self.epoch_fit_size)))
         fitted = self._fit(train, final=False)
         evaluation = self._score(fitted, self.splits.val.take(indices), features)
-        if self.latest is not None:
-            for now, before in zip(evaluation.scored, self.latest.scored, strict=True):
-                now.scores["agreement_with_last"] = agreement(now.clusters, before.clusters)
+        for named, now in zip(fitted, evaluation.scored, strict=True):
+            before = self._last_clusters.get(named.clusterer.name)
+            if before is not None and len(before) == len(now.clusters):
+                now.scores["agreement_with_last"] = agreement(now.clusters, before)
+            self._last_clusters[named.clusterer.name] = now.clusters
         self.latest = evaluation
         _warn_on_collapse(evaluation)
         return evaluation.metrics("val")
@@ -162,7 +173,7 @@ class ClusterEvaluation(Callback):
         return [each for each in listed + (self.final_only if final else []) if each is not None]
 
     def _embed(self, split: Split) -> Embedded:
-        return _embedded(split, self.method.embed_all(split.images))
+        return _embedded(split, self.method.embed_all(split.pixels))
 
     def _fit(self, train: Embedded, final: bool) -> list[NamedClusters]:
         return [NamedClusters.fit(each, train, self.seed) for each in self._clusterers(final)]

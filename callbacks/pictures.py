@@ -26,10 +26,11 @@ class Pictures(Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.evaluation.latest is not None:
-            self.draw(trainer, self.evaluation.latest, "val")
+            # At the step of its curves, or a run that continues from here would purge it.
+            self.draw(trainer, self.evaluation.latest, "val", max(0, trainer.global_step - 1))
 
-    def draw(self, trainer: Trainer, evaluation: Evaluation, prefix: str) -> None:
-        method, step = self.evaluation.method, trainer.global_step
+    def draw(self, trainer: Trainer, evaluation: Evaluation, prefix: str, step: int) -> None:
+        method = self.evaluation.method
         for writer in _writers(trainer):
             with method.evaluating():
                 own = method.pictures(

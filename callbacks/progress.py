@@ -17,4 +17,6 @@ class Progress(TQDMProgressBar):
     def get_metrics(self, trainer: Trainer, pl_module: LightningModule) -> dict[str, Any]:
         metrics = super().get_metrics(trainer, pl_module)
         metrics.pop("v_num", None)
-        return {name.removeprefix("train/"): value for name, value in metrics.items()}
+        # Read here, and not logged with `prog_bar`, which would wait for the GPU at every step.
+        loss = trainer.callback_metrics.get("train/loss")
+        return metrics if loss is None else {"loss": float(loss), **metrics}

@@ -77,8 +77,8 @@ def _random_stroke(images: Tensor, share: float) -> Tensor:
     centre_x, centre_y, angle, half_length, draw = (
         _uniform(images, *each).view(-1, 1, 1, 1) for each in limits
     )
-    x = torch.linspace(-1, 1, images.shape[3]).to(images) - centre_x
-    y = torch.linspace(-1, 1, images.shape[2]).to(images)[:, None] - centre_y
+    x = torch.linspace(-1, 1, images.shape[3], device=images.device).to(images) - centre_x
+    y = torch.linspace(-1, 1, images.shape[2], device=images.device).to(images)[:, None] - centre_y
     along, across = x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()
     beyond_end = (along.abs() - half_length).clamp_min(0)
     distance = (beyond_end.square() + across.square()).sqrt()

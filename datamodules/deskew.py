@@ -9,7 +9,8 @@ TINY = 1e-6
 
 def deskewed(images: Tensor) -> Tensor:
     """Move the centre of mass to the middle, and shear until x and y are uncorrelated."""
-    y, x = (((torch.arange(side) * 2 + 1) / side - 1).to(images) for side in images.shape[2:])
+    places = (torch.arange(side, device=images.device) for side in images.shape[2:])
+    y, x = (((each * 2 + 1) / len(each) - 1).to(images) for each in places)
     ink = images.sum(1)
     ink = ink / ink.sum((1, 2), keepdim=True).clamp_min(TINY)
     mean_x, mean_y = ink.sum(1) @ x, ink.sum(2) @ y

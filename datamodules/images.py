@@ -12,6 +12,10 @@ from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from datamodules.loader import ResumableLoader
+
+RESIDENT_SHARE = 0.25  # of a GPU's free memory
+
 
 class Batch(NamedTuple):
     """All that a method sees. It holds no labels, so none can reach a loss."""
@@ -24,15 +28,34 @@ class Batch(NamedTuple):
 class Split(Dataset[Batch]):
     images: NDArray[np.uint8]  # (N, C, H, W)
     labels: NDArray[np.int64]  # (N,)
+    resident: Tensor | None = None  # the images again, on the training device
 
     def __len__(self) -> int:
         return len(self.images)
 
     def __getitems__(self, indices: Sequence[int]) -> Batch:
-        return Batch(torch.from_numpy(self.images[indices]), torch.tensor(indices))
+        places = torch.tensor(indices)
+        if self.resident is not None:  # only from pinned memory does a copy not wait
+            places = places.pin_memory() if self.resident.is_cuda else places
+            places = places.to(self.resident.device, non_blocking=True)
+        return Batch(self.images_at(places), places)
+
+    @property
+    def pixels(self) -> NDArray[np.uint8] | Tensor:
+        """The images, from the training device if they are kept there."""
+        return self.images if self.resident is None else self.resident
+
+    def images_at(self, places: Tensor) -> Tensor:
+        if self.resident is None:
+            return torch.from_numpy(self.images[places.cpu().numpy()])
+        return self.resident[places]
+
+    def keep_on(self, device: torch.device) -> None:
+        self.resident = torch.tensor(self.images, device=device)
 
     def take(self, which: slice | NDArray[np.int64]) -> "Split":
-        return Split(self.images[which], self.labels[which])
+        resident = None if self.resident is None else self.resident[which]
+        return Split(self.images[which], self.labels[which], resident)
 
     def shuffled(self) -> "Split":
         """Always the same order: it depends on neither the labels nor the run's seed."""
@@ -95,11 +118,19 @@ class ImageDataModule(LightningDataModule):
     def image_shape(self) -> tuple[int, ...]:
         return self.splits.train.images.shape[1:]
 
+    def setup(self, stage: str) -> None:
+        """Keep the images on the GPU if they fit, so that a step copies none."""
+        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        size = sum(split.images.nbytes for split in self.splits)
+        if device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
+            for split in self.splits:
+                split.keep_on(device)
+
     def train_dataloader(self) -> DataLoader[Batch]:
         train = self.splits.train
         # Batch norm and batch-wide losses need whole batches.
         size = min(self.batch_size, len(train) // (self.trainer.world_size if self.trainer else 1))
-        return DataLoader(train, size, shuffle=True, drop_last=True, collate_fn=_unchanged)
+        return ResumableLoader(train, size, shuffle=True, drop_last=True, collate_fn=_unchanged)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         # With a generator of its own, validating more or less often changes no training draw.

@@ -1,12 +1,12 @@
-"""Writing `last.ckpt`, and checking a checkpoint before it is used."""
+"""Writing a checkpoint whole, and checking one before it is used."""
 
+import io
 import pickle
 from pathlib import Path
 from typing import Any
 
 import torch
-from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins import TorchCheckpointIO
 
 from experiment.run_folder import replacing
 from lightning_modules.method import Method
@@ -14,34 +14,20 @@ from lightning_modules.method import Method
 FORMAT_VERSION = 1
 
 
-class LastCheckpoint(Checkpoint):
-    """Keeps the newest state. It monitors nothing: a choice by accuracy would read labels."""
+class AtomicCheckpoints(TorchCheckpointIO):
+    """Lightning stages in the temporary folder, and from another disk that is a plain copy."""
 
-    def __init__(self, path: Path, method: str) -> None:
-        self.path, self.method = path, method
-
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        for name, tensor in pl_module.state_dict().items():
-            if not tensor.isfinite().all():
-                raise FloatingPointError(f"at step {trainer.global_step} {name} is not finite")
-        self.save(trainer)
-
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not trainer.strategy.broadcast(self.path.exists()):  # no epoch was left to train
-            self.save(trainer)
-
-    def on_save_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
     ) -> None:
-        checkpoint.update(format_version=FORMAT_VERSION, method=self.method)
+        content = io.BytesIO()  # straight to a full disk, `torch.save` hides the cause
+        torch.save(checkpoint, content)
+        with replacing(Path(path)) as staged:
+            staged.write_bytes(content.getbuffer())
 
-    def save(self, trainer: Trainer) -> None:
-        if not trainer.is_global_zero:
-            trainer.save_checkpoint(self.path, weights_only=False)  # only waits for rank 0
-            return
-        # Lightning stages in the temporary folder, and from another disk that is a plain copy.
-        with replacing(self.path) as staged:
-            trainer.save_checkpoint(staged, weights_only=False)
+
+def stamp(checkpoint: dict[str, Any], method: Method) -> None:
+    checkpoint.update(format_version=FORMAT_VERSION, method=method.name)
 
 
 def load_weights(path: Path, method: Method) -> dict[str, Any]:

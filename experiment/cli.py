@@ -4,24 +4,26 @@ import logging
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
+from pytorch_lightning.plugins import CheckpointIO
 from pytorch_lightning.utilities import rank_zero_only
 
 from callbacks.evaluation import ClusterEvaluation
 from callbacks.pictures import Pictures
 from callbacks.progress import Progress
-from callbacks.rank_seeds import RankSeeds
+from callbacks.rank_state import RankState
 from datamodules.images import ImageDataModule
-from experiment.checkpoints import LastCheckpoint, load_weights
+from experiment.checkpoints import AtomicCheckpoints, load_weights
 from experiment.metrics_file import MetricsFile
 from experiment.parser import Parser, configs_first
 from experiment.run import Run
-from experiment.run_folder import RunFolder, choose_folder, replacing
+from experiment.run_folder import RunFolder, claim_folder, replacing
+from experiment.saving import LastCheckpoint
 from lightning_modules.method import Method
 
 # Advice of Lightning's that does not hold here, or that a user cannot act on.
@@ -30,9 +32,14 @@ NEEDLESS_WARNINGS = (
     ".*is smaller than the logging interval",
     ".*recommended to use `self.log.*sync_dist=True",
     ".*LeafSpec",
+    ".*functional.all_gather is deprecated",
+    ".*your dataloader is not resumable",
     "Sparse invariant checks",
     "LightningCLI's args parameter",
 )
+
+CompileMode = Literal["default", "reduce-overhead", "max-autotune"]
+LAST = Path("last")
 
 
 class TrainCLI(LightningCLI):
@@ -66,7 +73,17 @@ class TrainCLI(LightningCLI):
         parser.add_argument(
             "--run_dir", type=Path | None, help="The run's folder; by default a new one in runs/."
         )
-        parser.add_argument("--ckpt_path", type=Path | None, help="A checkpoint to continue from.")
+        parser.add_argument(
+            "--ckpt_path",
+            type=Path | None,
+            help="A checkpoint to continue from. `last` is --run_dir's, if it has one yet.",
+        )
+        parser.add_argument(
+            "--save_minutes", type=float, default=3.0, help="Save this often within an epoch."
+        )
+        parser.add_argument(
+            "--compile", type=CompileMode | None, help="The mode of torch.compile for training."
+        )
         parser.add_argument(
             "--evaluate_only", type=bool, default=False, help="Score --ckpt_path; do not train."
         )
@@ -81,11 +98,18 @@ class TrainCLI(LightningCLI):
         config = self.config_init
         seed = int(self.config.seed_everything)
         config.evaluation.prepare(self.model, self.datamodule.splits, seed)
-        first_step = self._check_checkpoint()
-        Trainer(**self._trainer_settings(RunFolder(Path()), first_step))
+        if not config.save_minutes >= 0:
+            raise ValueError(f"--save_minutes must be 0 or more, not {config.save_minutes}")
+        ckpt_path = self._find_checkpoint()
+        first_step = self._check_checkpoint(ckpt_path)
+        trial = Trainer(**self._trainer_settings(RunFolder(Path()), first_step))
 
-        folder = self._open_folder()
-        trainer = Trainer(**self._trainer_settings(folder, first_step))
+        folder = self._open_folder(ckpt_path)
+        trainer = Trainer(
+            **self._trainer_settings(folder, first_step) | _exact_strategy(trial, config)
+        )
+        if config.compile:
+            self.model.compile_losses(mode=config.compile)
         self.run = Run(
             method=self.model,
             data=self.datamodule,
@@ -93,41 +117,54 @@ class TrainCLI(LightningCLI):
             trainer=trainer,
             folder=folder,
             seed=seed,
-            ckpt_path=config.ckpt_path,
+            ckpt_path=ckpt_path,
             first_step=first_step,
             evaluate_only=config.evaluate_only,
         )
         return trainer
 
-    def _check_checkpoint(self) -> int:
+    def _find_checkpoint(self) -> Path | None:
+        if self.config.ckpt_path != LAST:
+            return self.config.ckpt_path
+        if self.config.run_dir is None:
+            raise ValueError("--ckpt_path last needs --run_dir, whose checkpoint it means")
+        path = RunFolder(self.config.run_dir).checkpoint
+        return path if path.exists() else None
+
+    def _check_checkpoint(self, path: Path | None) -> int:
         """The step that the run starts from."""
-        if self.config.ckpt_path is not None:
-            return load_weights(self.config.ckpt_path, self.model)["global_step"]
+        if path is not None:
+            return load_weights(path, self.model)["global_step"]
         if self.config.evaluate_only and self.model.learns:
             raise ValueError("--evaluate_only needs a checkpoint; give one with --ckpt_path")
         return 0
 
-    def _open_folder(self) -> RunFolder:
+    def _open_folder(self, ckpt_path: Path | None) -> RunFolder:
         if getattr(rank_zero_only, "rank", 0) > 0:  # it writes nothing
             return RunFolder(Path(os.devnull))
-        config = self.config
-        folder = choose_folder(
+        config, saved = self.config, self._saved_config(ckpt_path)
+        if config.ckpt_path == LAST and ckpt_path is None:  # perhaps killed before its first step
+            begun = RunFolder(config.run_dir)
+            if begun.config.exists() and begun.config.read_text("utf-8") == saved:
+                return begun.claim(continuing=True)
+        folder = claim_folder(
             config.run_dir,
-            resumed=None if config.evaluate_only else config.ckpt_path,
+            resumed=None if config.evaluate_only else ckpt_path,
             parent=Path(config.trainer.default_root_dir or "runs"),
             name=Path(str(config.config[0])).stem if config.config else self.model.name,
         )
-        # Run again from anywhere, the saved config does the same work in a new folder.
-        saved = config.clone()
+        with replacing(folder.config) as staged:
+            staged.write_text(saved, encoding="utf-8")
+        return folder
+
+    def _saved_config(self, ckpt_path: Path | None) -> str:
+        """Run again from anywhere, it does the same work in a new folder."""
+        saved = self.config.clone()
         saved.run_dir = None
-        saved.ckpt_path = (
-            config.ckpt_path.resolve() if config.evaluate_only and config.ckpt_path else None
-        )
+        saved.ckpt_path = ckpt_path.resolve() if saved.evaluate_only and ckpt_path else None
         if root := saved.get("data.init_args.root"):
             saved["data.init_args.root"] = str(Path(root).expanduser().resolve())
-        with replacing(folder.config) as staged:
-            staged.write_text(self.parser.dump(saved, skip_unset=False), encoding="utf-8")
-        return folder
+        return self.parser.dump(saved, skip_unset=False)
 
     def _trainer_settings(self, folder: RunFolder, first_step: int) -> dict[str, Any]:
         """The user's trainer flags, with our callbacks and loggers beside any of theirs."""
@@ -140,20 +177,33 @@ class TrainCLI(LightningCLI):
             self.config_init.evaluation,
             _instances(settings["callbacks"], Callback),
         )
-        callbacks = [RankSeeds(), evaluation, Pictures(evaluation), *theirs]
+        rank_state = RankState()
+        callbacks = [rank_state, evaluation, Pictures(evaluation), *theirs]
         if wanted["enable_checkpointing"]:
-            callbacks.append(LastCheckpoint(folder.checkpoint, self.model.name))
+            callbacks.append(
+                LastCheckpoint(folder.checkpoint, self.config.save_minutes, rank_state)
+            )
+        if not _instances(settings["plugins"], CheckpointIO):
+            others = [each for each in _instances(settings["plugins"], object) if each is not None]
+            settings["plugins"] = [*others, AtomicCheckpoints()]
         if wanted["enable_progress_bar"] and not _instances(theirs, ProgressBar):
             callbacks.append(Progress())
         if wanted["logger"]:
+            purge_step = first_step if self.config.ckpt_path else None
             settings["logger"] = [
                 TensorBoardLogger(
-                    folder.path, "", "", default_hp_metric=False, purge_step=first_step or None
+                    folder.path, "", "", default_hp_metric=False, purge_step=purge_step
                 ),
                 MetricsFile(folder.metrics, first_step),
                 *_instances(settings["logger"], Logger),
             ]
         return settings | {"callbacks": callbacks, "default_root_dir": folder.path}
+
+
+def _exact_strategy(trial: Trainer, config: Any) -> dict[str, Any]:
+    """Plain DDP regroups gradients after its first step, so a resumed run would round otherwise."""
+    plain = trial.world_size > 1 and config.trainer.strategy in ("auto", "ddp")
+    return {"strategy": "ddp_find_unused_parameters_true"} if plain else {}
 
 
 def _instances(setting: Any, kind: type) -> list[Any]:

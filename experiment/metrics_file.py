@@ -33,7 +33,8 @@ class MetricsFile(Logger):
         """They are in `config.yaml`."""
 
     def _add_columns(self, names: list[str]) -> None:
-        lines = self.path.read_text("utf-8").splitlines() if self.path.exists() else []
+        text = self.path.read_text("utf-8") if self.path.exists() else ""
+        lines = text.split("\n")[:-1]  # without a row that a full disk cut short
         reader = csv.DictReader(lines)
         rows = [row for row in reader if self.columns or int(row["step"]) < self.first_step]
         self.columns = list(dict.fromkeys([*(reader.fieldnames or []), *names]))

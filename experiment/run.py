@@ -1,5 +1,6 @@
 """One run, from a ready trainer to a finished folder."""
 
+import shlex
 import shutil
 import time
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ from callbacks.evaluation import ClusterEvaluation, Evaluation
 from callbacks.pictures import Pictures
 from datamodules.images import ImageDataModule
 from experiment import results
-from experiment.checkpoints import LastCheckpoint
 from experiment.run_folder import RunFolder, replacing
+from experiment.saving import LastCheckpoint
 from lightning_modules.method import Method
 
 
@@ -30,6 +31,17 @@ class Run:
 
     def execute(self, started: float) -> None:
         """`started` is the command's start, by `time.monotonic`."""
+        try:
+            self._train_and_score(started)
+        finally:
+            self.folder.release()
+
+    def how_to_continue(self) -> str:
+        if not self.folder.checkpoint.exists():
+            return ""
+        return f"To continue, add --ckpt_path {shlex.quote(str(self.folder.checkpoint))}"
+
+    def _train_and_score(self, started: float) -> None:
         trained = self.method.learns and not self.evaluate_only
         if trained:
             self.trainer.fit(
@@ -75,12 +87,12 @@ class Run:
         self.trainer.strategy.connect(self.method)
         for callback in self.trainer.checkpoint_callbacks:
             if isinstance(callback, LastCheckpoint):
-                callback.save(self.trainer)
+                self.trainer.save_checkpoint(callback.path, weights_only=False)
 
     def _log(self, metrics: dict[str, float], test: Evaluation) -> None:
-        pictures = Pictures(self.evaluation)
-        pictures.draw(self.trainer, test, "test")
+        pictures, step = Pictures(self.evaluation), max(self.trainer.global_step, self.first_step)
+        pictures.draw(self.trainer, test, "test", step)
         pictures.project(self.trainer, test)
         for logger in self.trainer.loggers:
-            logger.log_metrics(metrics, max(self.trainer.global_step, self.first_step))
+            logger.log_metrics(metrics, step)
             logger.finalize("success")

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 
-@dataclass(frozen=True)
+
+@dataclass
 class RunFolder:
     path: Path
+    _lock: FileLock | None = None
 
     @property
     def config(self) -> Path:
@@ -38,9 +41,37 @@ class RunFolder:
     def clusterer(self) -> Path:
         return self.path / "clusterer.npz"
 
-    def refuse_if_used(self) -> None:
+    def claim(self, continuing: bool = False) -> "RunFolder":
+        """Take the folder for this process, until `release` or its death."""
+        self._refuse_if_finished()
+        self.path.mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            self._lock.acquire()
+            self._refuse_if_finished()  # a run may have ended since the first look
+            if not continuing:
+                self._refuse_if_begun()
+        except Timeout:
+            raise FileExistsError(
+                f"another run is writing to {self.path}; wait for it, or choose another --run_dir"
+            ) from None
+        except FileExistsError:
+            self.release()
+            raise
+        for file in self.checkpoint, self.config, self.metrics, self.results:
+            for left_by_a_kill in file.parent.glob(f".{file.stem}-[0-9]*{file.suffix}"):
+                left_by_a_kill.unlink()
+        return self
+
+    def release(self) -> None:
+        if self._lock is not None:
+            self._lock.release()
+
+    def _refuse_if_finished(self) -> None:
         if self.results.exists():
             raise FileExistsError(f"{self.path} holds a finished run; choose another --run_dir")
+
+    def _refuse_if_begun(self) -> None:
         if self.checkpoint.exists():
             raise FileExistsError(
                 f"{self.path} holds an unfinished run; continue it with "
@@ -51,20 +82,18 @@ class RunFolder:
                 raise FileExistsError(f"{file} would be overwritten; choose another --run_dir")
 
 
-def choose_folder(run_dir: Path | None, resumed: Path | None, parent: Path, name: str) -> RunFolder:
+def claim_folder(run_dir: Path | None, resumed: Path | None, parent: Path, name: str) -> RunFolder:
     """An unfinished run continues in its own folder; anything else gets an unused one."""
     if resumed is not None:
         own = RunFolder(resumed.resolve().parent.parent)
         unfinished = own.config.exists() and not own.results.exists()
         is_latest = own.checkpoint == resumed.resolve()
         if unfinished and is_latest and (run_dir is None or run_dir.resolve() == own.path):
-            return own
+            return own.claim(continuing=True)
     if run_dir is not None:
         if run_dir.exists() and not run_dir.is_dir():
             raise NotADirectoryError(f"{run_dir} is a file; give a folder as --run_dir")
-        RunFolder(run_dir).refuse_if_used()
-        run_dir.mkdir(parents=True, exist_ok=True)
-        return RunFolder(run_dir)
+        return RunFolder(run_dir).claim()
 
     stem = f"{name}_{datetime.now():%Y%m%d-%H%M%S}"
     attempts = itertools.count(1)
@@ -75,16 +104,20 @@ def choose_folder(run_dir: Path | None, resumed: Path | None, parent: Path, name
             path.mkdir(parents=True)  # fails if a run that started this second was first
         except FileExistsError:
             continue
-        return RunFolder(path)
+        return RunFolder(path).claim()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Write to the path given; `path` then changes in one step, or not at all."""
-    path.parent.mkdir(exist_ok=True)
+    path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_stem(f".{path.stem}-{os.getpid()}")
     try:
         yield staged
+        with staged.open("r+b") as file:
+            os.fsync(file)
         staged.replace(path)
+    except OSError as error:
+        raise OSError(f"{path} could not be written: {error.strerror or error}") from error
     finally:
         staged.unlink(missing_ok=True)

@@ -1,37 +1,32 @@
 """The training command. It imports little until the clock has started."""
 
-import ctypes
-import platform
 import sys
 import time
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+from experiment.process import prepare_process
 
 
 def main(arguments: list[str] | None = None) -> None:
     started = time.monotonic()
-    keep_freed_memory()
+    prepare_process()
     try:
         from experiment.cli import TrainCLI
         from experiment.errors import MISTAKES, describe
+        from experiment.saving import Stopped
 
         try:
-            cli = TrainCLI(sys.argv[1:] if arguments is None else arguments)
+            run = TrainCLI(sys.argv[1:] if arguments is None else arguments).run
         except MISTAKES as mistake:
             sys.exit(f"error: {describe(mistake)}")
         try:
-            cli.run.execute(started)
+            run.execute(started)
         except FloatingPointError as failure:
-            sys.exit(f"\nerror: {failure}.\n{cli.run.advice_after_divergence()}")
+            sys.exit(f"\nerror: {failure}.\n{run.advice_after_divergence()}")
         except OSError as failure:
-            sys.exit(f"\nerror: {failure}")
+            sys.exit(f"\nerror: {failure}\n{run.how_to_continue()}".rstrip())
+        except Stopped as stop:
+            if run.trainer.is_global_zero:
+                print(f"\nStopped by {stop.signal.name}. {run.how_to_continue()}", file=sys.stderr)
+            sys.exit(128 + stop.signal)
     except KeyboardInterrupt:
         sys.exit(130)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning each large tensor to the system, only to fault it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 32 * 2**20)  # the most that glibc accepts
-        libc.mallopt(M_TRIM_THRESHOLD, 512 * 2**20)

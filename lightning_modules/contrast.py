@@ -4,19 +4,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_modules.precision import full_precision
+
 
 def paired_info_nce(features: Tensor, temperature: float) -> Tensor:
     """Symmetric InfoNCE (Chen et al. 2020, eq. 1). Rows i and i + B of (2B, D) are a pair."""
     unit = F.normalize(features.float())
     itself = torch.eye(len(unit), dtype=torch.bool, device=unit.device)
-    logits = (unit @ unit.T / temperature).masked_fill(itself, -torch.inf)
+    with full_precision(unit):
+        logits = (unit @ unit.T / temperature).masked_fill(itself, -torch.inf)
     return F.cross_entropy(logits, torch.arange(len(unit), device=unit.device).roll(len(unit) // 2))
 
 
 def paired_mutual_information(logits: Tensor) -> Tensor:
     """Between the categories of the two views (Ji et al. 2019, eq. 3). Rows pair as above."""
     first, second = logits.float().softmax(1).chunk(2)
-    joint = (first.T @ second + second.T @ first).clamp_min(1e-8) / len(logits)
+    with full_precision(first):
+        joint = (first.T @ second + second.T @ first).clamp_min(1e-8) / len(logits)
     return (joint * (joint / joint.sum(0) / joint.sum(1, keepdim=True)).log()).sum()
 
 

@@ -110,6 +110,13 @@ class InfoGAN(Method):
             torch.cat([F.one_hot(category, self.categories), continuous, noise], 1)
         )
 
+    def draw_codes(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """`generate`'s arguments, for as many fakes as the batch has images."""
+        size, like = len(batch.images), self.critic.category.weight
+        category = torch.randint(self.categories, (size,), device=self.device)
+        continuous = like.new_empty(size, self.continuous).uniform_(-1, 1)
+        return category, continuous, like.new_empty(size, self.noise).normal_()
+
     def embed(self, images: Tensor) -> Tensor:
         return self.critic(images).features
 
@@ -119,9 +126,7 @@ class InfoGAN(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Each term reaches only the players it belongs to, so one optimiser serves them all."""
         real = self.to_unit(batch.images)
-        category = torch.randint(self.categories, (len(real),), device=self.device)
-        continuous = real.new_empty(len(real), self.continuous).uniform_(-1, 1)
-        noise = real.new_empty(len(real), self.noise).normal_()
+        category, continuous, noise = self.draw_codes(batch)
         fake = augment(self.generate(category, continuous, noise).to(real.dtype), self.views)
         if self.view_agreement:
             real = torch.cat([real, self.partners.of(batch, self, self.embed)])
@@ -197,12 +202,13 @@ class InfoGAN(Method):
         return functional_call(self.critic, state, images)
 
     def _agreement(self, verdict: Verdict) -> dict[str, Tensor]:
-        of_features = paired_info_nce(self.projection(verdict.features), TEMPERATURE)
+        projected = self.whole_batch(self.projection(verdict.features), views=2)
+        of_features = paired_info_nce(projected, TEMPERATURE)
         started = self.current_epoch >= (self.kmeans_epoch or 0)
-        of_codes = -paired_mutual_information(verdict.category) * started
+        of_codes = -paired_mutual_information(self.whole_batch(verdict.category, views=2))
         return {
             "feature_agreement": self.weights.feature_agreement * of_features,
-            "code_agreement": self.weights.code_agreement * of_codes,
+            "code_agreement": self.weights.code_agreement * started * of_codes,
         }
 
 

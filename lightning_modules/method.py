@@ -1,7 +1,8 @@
 """The surface that every method offers, so that no callback or command asks which one it holds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,13 +11,20 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from clustering.clusterer import Clusterer
-from datamodules.images import Batch
+from datamodules.images import Batch, Split
+from lightning_modules.divergence import DivergenceWatch
 
 PIXELS_AT_ONCE = 256 * 28 * 28
 
 
 class Method(LightningModule):
     """A method gives `embed`, `losses` and `configure_optimizers`; the rest is optional."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.divergence = DivergenceWatch()
+        self.memory: dict[str, tuple[int, Tensor]] = {}  # see `once_per_epoch`
+        self._compiled_losses: Callable[[Batch], dict[str, Tensor]] | None = None
 
     @property
     def name(self) -> str:
@@ -27,9 +35,17 @@ class Method(LightningModule):
         return any(parameter.requires_grad for parameter in self.parameters())
 
     @property
-    def training_images(self) -> NDArray[np.uint8]:
+    def training_images(self) -> NDArray[np.uint8] | Tensor:
         """All of them, without their labels, for a method that looks beyond its batch."""
-        return self.trainer.datamodule.splits.train.images  # type: ignore[attr-defined]
+        return self._training_split.pixels
+
+    @property
+    def ranks(self) -> int:
+        return 1 if self._trainer is None else self.trainer.world_size
+
+    @property
+    def _training_split(self) -> Split:
+        return self.trainer.datamodule.splits.train  # type: ignore[attr-defined]
 
     def embed(self, images: Tensor) -> Tensor:
         """The features to cluster: (B, C, H, W) in [0, 1] -> (B, D)."""
@@ -52,31 +68,60 @@ class Method(LightningModule):
         return {}
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
-        return self.total(self.losses(batch))
+        if self._compiled_losses is None:
+            return self.total(self.losses(batch))
+        torch.compiler.cudagraph_mark_step_begin()
+        return self.total(self._compiled_losses(batch))
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
         return self.embed(self.to_unit(batch.images)).float()
 
+    def compile_losses(self, **options: Any) -> None:
+        """Views, networks and losses as one `torch.compile`d function. Embedding stays eager."""
+        self._compiled_losses = torch.compile(self.losses, **options)
+
     def total(self, terms: dict[str, Tensor], name: str = "loss") -> Tensor:
-        """Log the terms and their sum, and stop before a step that would spoil the weights."""
-        total = torch.stack([term.float() for term in terms.values()]).sum()
-        if not total.isfinite():
-            bad = [f"{key} is {term.item()}" for key, term in terms.items() if not term.isfinite()]
-            raise FloatingPointError(f"at step {self.global_step} the loss term {', '.join(bad)}")
+        """Log the terms and their sum, and stop if one is not finite."""
+        values = torch.stack([term.float() for term in terms.values()])
+        self.divergence.note(self.global_step, list(terms), values)
+        total = values.sum()
         self.log_dict({f"train/{key}": term.detach() for key, term in terms.items()})
-        self.log(f"train/{name}", total.detach(), prog_bar=True)
+        self.log(f"train/{name}", total.detach())
         return total
+
+    def whole_batch(self, rows: Tensor, views: int = 1) -> Tensor:
+        """The rows of all devices, with their gradients, ordered as one device would hold them.
+
+        `rows` has all first views, then all second views, and so on.
+        """
+        if self.ranks == 1:
+            return rows
+        everyone = self.trainer.strategy.all_gather(rows, sync_grads=rows.requires_grad)
+        return everyone.unflatten(1, (views, -1)).transpose(0, 1).flatten(0, 2)
+
+    def once_per_epoch(self, name: str, compute: Callable[[], Tensor]) -> Tensor:
+        """Checkpoints keep the result, so a run that continues mid-epoch has the same one."""
+        epoch, value = self.memory.get(name, (-1, None))
+        if value is None or epoch != self.current_epoch:
+            value = compute()
+        self.memory[name] = self.current_epoch, value.to(self.device)
+        return self.memory[name][1]
+
+    def training_batch(self, indices: Tensor) -> Tensor:
+        """The training images at these places, in [0, 1]."""
+        return self.to_unit(self._training_split.images_at(indices))
 
     def to_unit(self, images: Tensor) -> Tensor:
         """`uint8` images as numbers in [0, 1] on this method's device."""
         return images.to(self.device).to(self.dtype) / 255
 
-    def batches(self, images: NDArray[np.uint8]) -> Iterator[Tensor]:
+    def batches(self, images: NDArray[np.uint8] | Tensor) -> Iterator[Tensor]:
         size = max(1, PIXELS_AT_ONCE // (images.shape[2] * images.shape[3]))
         for start in range(0, len(images), size):
-            yield self.to_unit(torch.tensor(images[start : start + size]))
+            chunk = images[start : start + size]
+            yield self.to_unit(chunk if isinstance(chunk, Tensor) else torch.tensor(chunk))
 
-    def embed_all(self, images: NDArray[np.uint8]) -> Tensor:
+    def embed_all(self, images: NDArray[np.uint8] | Tensor) -> Tensor:
         with self.evaluating():
             return torch.cat([self.embed(batch).float() for batch in self.batches(images)])
 

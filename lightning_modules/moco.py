@@ -78,8 +78,10 @@ class MoCo(Method):
         return self.query_encoder[0](images)
 
     def keys(self, images: Tensor) -> Tensor:
-        """Batch norm uses running statistics here, so a key says nothing about its batch."""
-        self.key_encoder.eval()
+        """The keys of the whole batch. Batch norm must not tell which query a key belongs with."""
+        if self.ranks > 1:
+            return self._shuffled_keys(images)
+        self.key_encoder.eval()  # running statistics, since one device has none to shuffle with
         keys = F.normalize(self.key_encoder(images))
         self.key_encoder.train(self.training)
         return keys
@@ -87,30 +89,28 @@ class MoCo(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         partners = self.partners.of(batch, self, self.query_encoder[0])
         views = augment(self.to_unit(batch.images), self.views)
-        if self.global_step == 0:  # with the default statistics all keys would be alike
-            update_bn([views], self.query_encoder)
-            self.key_encoder.load_state_dict(self.query_encoder.state_dict())
+        self._start_statistics(views)
         queries = F.normalize(self.query_encoder(views))
         keys = self.keys(augment(partners, self.views))
         logits, targets = self.contrast(queries, keys)
-        self._enqueue(keys)
-        self.log("train/contrastive_accuracy", (logits.argmax(1) == targets).float().mean())
+        self._end_step(keys, (logits.argmax(1) == targets).float().mean())
         return {"info_nce": F.cross_entropy(logits, targets)}
 
     def contrast(self, queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
         """The logits of He et al.'s eq. 1, and the column of each query's positive."""
-        queries, places = queries / self.temperature, torch.arange(len(keys), device=self.device)
+        queries, first = queries / self.temperature, self.global_rank * len(queries)
+        places = torch.arange(first, first + len(queries), device=self.device)
         if self.batch_negatives:
             return queries @ torch.cat([keys, self.queue]).T, places
-        positives = (queries * keys).sum(1, keepdim=True)
+        positives = (queries * keys[places]).sum(1, keepdim=True)
         return torch.cat([positives, queries @ self.queue.T], dim=1), torch.zeros_like(places)
 
     def on_before_zero_grad(self, optimizer: Optimizer) -> None:
         """Once for each optimiser step, the key encoder trails the query encoder (eq. 2)."""
         trailing, leading = self.key_encoder.state_dict(), self.query_encoder.state_dict()
-        for name, tensor in trailing.items():
-            if tensor.is_floating_point():
-                tensor.lerp_(leading[name], 1 - self.momentum)
+        names = [name for name, tensor in trailing.items() if tensor.is_floating_point()]
+        ours, theirs = ([state[name] for name in names] for state in (trailing, leading))
+        torch._foreach_lerp_(ours, theirs, 1 - self.momentum)
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         return self.optimisation.configure(self.query_encoder.parameters(), self.trainer)
@@ -121,7 +121,23 @@ class MoCo(Method):
     def details(self) -> dict[str, object]:
         return {"backbone": self.backbone, "neighbours": self.partners.settings.used}
 
-    def _enqueue(self, keys: Tensor) -> None:
-        """Newest first, so the queue needs no pointer and no relation to the batch size."""
-        everyone = self.trainer.strategy.all_gather(keys).reshape(-1, keys.shape[1])
-        self.queue = torch.cat([everyone.to(self.queue), self.queue])[: len(self.queue)]
+    def _shuffled_keys(self, images: Tensor) -> Tensor:
+        """He et al.'s shuffling batch norm: each device encodes a random share of all images."""
+        everyone = self.whole_batch(images)
+        orders = self.whole_batch(torch.randperm(len(everyone), device=self.device))
+        order = orders[: len(everyone)]  # rank 0's
+        share = everyone[order.chunk(self.ranks)[self.global_rank]]
+        return self.whole_batch(F.normalize(self.key_encoder(share)))[order.argsort()]
+
+    @torch.compiler.disable
+    def _start_statistics(self, views: Tensor) -> None:
+        """With batch norm's default statistics, the first keys would all be alike."""
+        if self.global_step == 0:
+            update_bn([views], self.query_encoder)
+            self.key_encoder.load_state_dict(self.query_encoder.state_dict())
+
+    @torch.compiler.disable
+    def _end_step(self, keys: Tensor, accuracy: Tensor) -> None:
+        """Newest keys first, so the queue needs no pointer and no relation to the batch size."""
+        self.queue = torch.cat([keys.to(self.queue), self.queue])[: len(self.queue)]
+        self.log("train/contrastive_accuracy", accuracy)

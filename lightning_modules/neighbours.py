@@ -11,6 +11,7 @@ from datamodules.images import Batch
 from lightning_modules import checks
 from lightning_modules.method import Method
 from lightning_modules.pixel_graph import link_similar, walk
+from lightning_modules.precision import full_precision
 
 LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
 ROWS_AT_ONCE = 512
@@ -54,30 +55,27 @@ class Partners:
 
     def __init__(self, settings: Neighbours) -> None:
         self.settings = settings
-        self.epoch = -1
-        self.table: Tensor | None = None
         self.graph: Tensor | None = None
 
+    @torch.compiler.disable
     def of(self, batch: Batch, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor:
         """The batch's partners, in [0, 1]. `describe` gives the features to search by."""
-        if self.epoch != method.current_epoch:
-            self.epoch, self.table = method.current_epoch, self._pair(method, describe)
-        if self.table is None:
-            return method.to_unit(batch.images)
-        places = self.table[batch.indices.cpu()].numpy()
-        return method.to_unit(torch.from_numpy(method.training_images[places]))
-
-    def _pair(self, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor | None:
         settings = self.settings
-        if settings.walk:
-            if self.graph is None:
-                self.graph = link_similar(method.batches(method.training_images), settings.links)
-            return walk(self.graph, settings.walk)
-        if settings.pool and method.current_epoch >= settings.after_epochs:
+        if not (settings.walk or (settings.pool and method.current_epoch >= settings.after_epochs)):
+            return method.to_unit(batch.images)
+        table = method.once_per_epoch("partners", lambda: self._pair(method, describe))
+        return method.training_batch(table[batch.indices])
+
+    def _pair(self, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor:
+        settings, batches = self.settings, method.batches(method.training_images)
+        if settings.pool:
             with method.evaluating():
-                features = [describe(each) for each in method.batches(method.training_images)]
-            return nearest(torch.cat(features).float(), settings.pool)
-        return None
+                features = torch.cat([describe(each).float() for each in batches])
+            with full_precision(features):
+                return nearest(features, settings.pool)
+        if self.graph is None:
+            self.graph = link_similar(batches, settings.links).to(method.device)
+        return walk(self.graph, settings.walk or 0)
 
 
 def nearest(features: Tensor, pool: int) -> Tensor:

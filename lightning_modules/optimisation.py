@@ -46,7 +46,8 @@ class Optimisation:
 
     def configure(self, parameters: ParamsT, trainer: Trainer) -> OptimizerLRSchedulerConfig:
         # Lightning will not clip a fused optimiser's gradients under mixed precision.
-        optimiser = self._optimiser(parameters, fused=trainer.precision == "32-true")
+        fused = trainer.precision == "32-true" or not trainer.gradient_clip_val
+        optimiser = self._optimiser(parameters, fused)
         steps = trainer.estimated_stepping_batches if self.schedule == "one_cycle" else math.inf
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, partial(one_cycle, steps=steps))
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
@@ -92,19 +93,25 @@ class TensorFlowRMSprop(Optimizer):
         loss = closure() if closure else None
         with torch.no_grad():
             for group in self.param_groups:
-                for parameter in group["params"]:
-                    if parameter.grad is not None:
-                        self._update(parameter, parameter.grad, group)
+                if parameters := [each for each in group["params"] if each.grad is not None]:
+                    self._update(parameters, group)
         return loss
 
-    def _update(self, parameter: torch.Tensor, grad: torch.Tensor, group: dict[str, Any]) -> None:
-        state = self.state[parameter]
-        if not state:
-            state.update(mean_square=torch.ones_like(grad), velocity=torch.zeros_like(grad))
-        if group["weight_decay"]:
-            grad = grad.add(parameter, alpha=group["weight_decay"])
-        state["mean_square"].mul_(self.DECAY).addcmul_(grad, grad, value=1 - self.DECAY)
-        scale = (state["mean_square"] + group["eps"]).rsqrt_()
-        parameter.sub_(
-            state["velocity"].mul_(group["momentum"]).addcmul_(grad, scale, value=group["lr"])
+    def _update(self, parameters: list[Any], group: dict[str, Any]) -> None:
+        """All tensors at once, since on a GPU each launch costs more than its arithmetic."""
+        states = [self.state[each] for each in parameters]
+        grads: Any = [each.grad for each in parameters]
+        for state, grad in zip(states, grads, strict=True):
+            if not state:
+                state.update(mean_square=torch.ones_like(grad), velocity=torch.zeros_like(grad))
+        squares, velocities = (
+            [each[key] for each in states] for key in ("mean_square", "velocity")
         )
+        if group["weight_decay"]:
+            grads = torch._foreach_add(grads, parameters, alpha=group["weight_decay"])
+        torch._foreach_mul_(squares, self.DECAY)
+        torch._foreach_addcmul_(squares, grads, grads, value=1 - self.DECAY)
+        scales = torch._foreach_rsqrt(torch._foreach_add(squares, group["eps"]))
+        torch._foreach_mul_(velocities, group["momentum"])
+        torch._foreach_addcmul_(velocities, grads, scales, value=group["lr"])
+        torch._foreach_sub_(parameters, velocities)

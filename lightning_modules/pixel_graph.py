@@ -33,9 +33,10 @@ def link_similar(batches: Iterable[Tensor], links: int) -> Tensor:
 def walk(graph: Tensor, steps: int) -> Tensor:
     """Where a random walk from each image ends."""
     images, links = graph.shape
-    places, flat = torch.arange(images), graph.flatten()
+    places, flat = torch.arange(images, device=graph.device), graph.flatten()
     for _ in range(steps):
-        places = flat.index_select(0, torch.randint(links, (images,)).add_(places, alpha=links))
+        choices = torch.randint(links, (images,), device=graph.device)
+        places = flat.index_select(0, choices.add_(places, alpha=links))
     return places
 
 

@@ -93,7 +93,11 @@ def printed_config(capsys, *arguments):
     return yaml.safe_load(capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("path", sorted(CONFIGS.rglob("*.yaml")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted(set(CONFIGS.rglob("*.yaml")) - {CONFIGS / "gpu.yaml"}),
+    ids=lambda path: path.stem,
+)
 def test_every_config_means_the_same_by_name_and_as_windows_saves_it(path, tmp_path, capsys):
     saved = tmp_path / "saved.yaml"
     saved.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n"))

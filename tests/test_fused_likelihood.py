@@ -55,7 +55,11 @@ def value_and_gradients(likelihood, scene, images, dtype):
 
 def assert_fused_is_dense(scene, images):
     assert can_fuse(scene)
-    fused = value_and_gradients(fused_log_likelihood, scene, images, torch.float32)
+    assert_is_dense(fused_log_likelihood, scene, images)
+
+
+def assert_is_dense(likelihood, scene, images):
+    fused = value_and_gradients(likelihood, scene, images, torch.float32)
     dense = value_and_gradients(dense_log_likelihood, scene, images, torch.float64)
     assert float(fused.pop("value")) == pytest.approx(float(dense.pop("value")), rel=1e-5)
     for name, expected in dense.items():

@@ -5,7 +5,7 @@ import torch
 
 from callbacks.evaluation import CollapseWarning
 from lightning_modules.pixels import Pixels
-from tests.helpers import command, results_of, rows_of, train
+from tests.helpers import results_of, train
 
 STOP_EARLY = (
     "{class_path: EarlyStopping, init_args: "
@@ -49,17 +49,6 @@ def test_precision_with_clipping(method, precision, brief, tmp_path):
     stored = {"bf16-mixed": torch.float32, "bf16-true": torch.bfloat16, "64-true": torch.float64}
     assert stored[precision] in {each.dtype for each in weights}
     assert results_of(tmp_path)["steps"] == 4
-
-
-@pytest.mark.parametrize("method", ["scae", "infogan"])
-def test_two_processes_share_one_run(method, brief, tmp_path):
-    flags = "--trainer.devices=2", "--data.val_size=79"
-    process = command(f"--config={method}_mnist", *brief, *flags, cwd=tmp_path)
-    assert process.returncode == 0, process.stderr
-    (folder,) = (tmp_path / "runs").iterdir()
-    assert (results_of(folder)["hardware"]["devices"], results_of(folder)["steps"]) == (2, 10)
-    row = next(row for row in rows_of(folder / "metrics.csv") if row["val/cluster_accuracy"])
-    assert sum(float(row[f"val_sizes/cluster_{each}"]) for each in range(10)) == 79
 
 
 def test_validating_less_often_changes_no_weight(brief, tmp_path):

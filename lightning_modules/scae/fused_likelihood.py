@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
-from torch.nn import functional as F
 
-from lightning_modules.scae import poses
+from lightning_modules.scae.cells import cell_tables, pixels_to_cells
 from lightning_modules.scae.cpu_kernel import likelihoods_and_gradients
 from lightning_modules.scae.scene import Scene, log_normaliser
 
@@ -28,39 +27,22 @@ def can_fuse(scene: Scene) -> bool:
     return bool(in_range & scene.pose.isfinite().all())
 
 
+@torch.compiler.disable
 def fused_log_likelihood(scene: Scene, images: Tensor) -> Tensor:
     """The same value and gradients as `dense_log_likelihood`; `images` get no gradient."""
     batch, channels, height, width = images.shape
-    templates = scene.templates.transpose(1, 2)  # (1 or B, C, M, h, w)
-    masks = scene.masks.unsqueeze(1).expand_as(templates)
     background_weight = scene.background_logit.exp().expand(channels)
     total = _SummedLogLikelihood.apply(
         images,
-        torch.cat([_cell_table(templates), _cell_table(masks)], dim=-1),
+        cell_tables(scene),
         scene.colours.transpose(1, 2),
-        _pixels_to_cells(scene.pose, height, width, templates.shape[-1]),
+        pixels_to_cells(scene, height, width),
         scene.presence,
         torch.stack([scene.background, background_weight], dim=1),
         scene.sigma,
         scene.masks_are_alpha,
     )
     return total / batch - channels * height * width * log_normaliser(scene.sigma)
-
-
-def _cell_table(maps: Tensor) -> Tensor:
-    """Bilinear coefficients of each cell of zero-padded maps: (..., n, n) -> (..., (n+1)^2, 4)."""
-    padded = F.pad(maps, [1, 1, 1, 1])
-    across, down = padded.diff(dim=-1), padded.diff(dim=-2)
-    coefficients = [padded[..., :-1, :-1], across[..., :-1, :], down[..., :-1], down.diff(dim=-1)]
-    return torch.stack(coefficients, dim=-1).flatten(-3, -2)
-
-
-def _pixels_to_cells(pose: Tensor, height: int, width: int, template_size: int) -> Tensor:
-    """The affine map from a pixel's column and row to a place in the cell table, (B, M, 6)."""
-    half = template_size / 2
-    from_pixels = pose.new_tensor([2 / width, 0, 1 / width - 1, 0, 2 / height, 1 / height - 1])
-    to_cells = pose.new_tensor([half, 0, half + 0.5, 0, half, half + 0.5])
-    return poses.compose(to_cells, poses.compose(poses.invert(pose), from_pixels)).permute(1, 2, 0)
 
 
 class _SummedLogLikelihood(torch.autograd.Function):

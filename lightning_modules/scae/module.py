@@ -14,10 +14,11 @@ from lightning_modules.contrast import dense_block, paired_info_nce
 from lightning_modules.method import Method
 from lightning_modules.neighbours import Neighbours, Partners
 from lightning_modules.optimisation import Optimisation
+from lightning_modules.precision import full_precision
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
 from lightning_modules.scae.object_capsules import ObjectDecoder, Objects, part_log_likelihood
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
-from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
+from lightning_modules.scae.scene import Scene, dense_log_likelihood, reconstruct
 from lightning_modules.scae.set_transformer import SetTransformer
 from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettings, PartSettings
 from lightning_modules.scae.sparsity import posterior_sparsity, prior_sparsity
@@ -44,6 +45,7 @@ class SCAE(Method):
         likelihood_images: int | None = None,
         fused: bool = True,
         optimisation: Optimisation = Optimisation(),
+        triton: bool = False,
     ) -> None:
         """The Stacked Capsule Autoencoder. Its features are the objects' prior presences.
 
@@ -55,8 +57,9 @@ class SCAE(Method):
             canvas: Centre each image on a black square of this side.
             presence_noise: Training adds uniform noise up to this size to presence logits.
             view_agreement: Train on two views of each image, and add `agreement` to the loss.
-            likelihood_images: Take both likelihoods on only this many images of a batch.
+            likelihood_images: Take both likelihoods on only this many images on each device.
             fused: On a CPU, take the image likelihood through the Numba kernel.
+            triton: On CUDA, take it through the Triton kernel, which has not run on a GPU yet.
         """
         super().__init__()
         checks.positive(parts=parts, objects=objects, classes=classes)
@@ -70,7 +73,7 @@ class SCAE(Method):
         self.classes, self.presence_noise, self.weights = classes, presence_noise, weights
         self.views, self.view_agreement, self.agreement = views, view_agreement, agreement
         self.partners, self.object_settings = Partners(neighbours), object_capsules
-        self.likelihood_images, self.fused = likelihood_images, fused
+        self.likelihood_images, self.fused, self.triton = likelihood_images, fused, triton
         self.optimisation = optimisation
 
         self.part_encoder = PartEncoder((channels, *self.size), parts, part_capsules)
@@ -105,7 +108,7 @@ class SCAE(Method):
             images = torch.cat([images, self.partners.of(batch, self, self._summarise)])
         images = augment(self._on_canvas(images), self.views)
         parts, objects = self(images)
-        presence = objects.prior_presence
+        presence = self.whole_batch(objects.prior_presence, views=1 + self.view_agreement)
 
         few = self.likelihood_images or len(images)
         terms = self._likelihoods(images[:few], parts.first(few), objects.first(few))
@@ -132,25 +135,35 @@ class SCAE(Method):
 
     def _likelihoods(self, images: Tensor, parts: Parts, objects: Objects) -> dict[str, Tensor]:
         scene = self.part_decoder(parts)
-        of_image = fused_log_likelihood if self.fused and can_fuse(scene) else dense_log_likelihood
         votes = self.object_decoder.vote(objects)
-        of_parts, mass = part_log_likelihood(
-            votes,
-            parts.pose.detach(),
-            parts.presence.detach(),
-            self.object_settings.normalise_votes,
-        )
+        with full_precision(images):
+            of_image = self._image_likelihood(scene, images)
+            of_parts, mass = part_log_likelihood(
+                votes,
+                parts.pose.detach(),
+                parts.presence.detach(),
+                self.object_settings.normalise_votes,
+            )
         return {
-            "image_likelihood": -of_image(scene, images),
+            "image_likelihood": -of_image,
             "part_likelihood": -of_parts,
             "deformation": votes.deformation.square().sum() / (2 * len(images)),
-            **posterior_sparsity(mass),
+            **posterior_sparsity(self.whole_batch(mass)),
         }
+
+    def _image_likelihood(self, scene: Scene, images: Tensor) -> Tensor:
+        if self.triton and images.is_cuda and images.dtype == torch.float32:
+            from lightning_modules.scae.gpu_kernel import triton_log_likelihood
+
+            return triton_log_likelihood(scene, images)
+        if self.fused and can_fuse(scene):
+            return fused_log_likelihood(scene, images)
+        return dense_log_likelihood(scene, images)
 
     def _agreement(self, parts: Parts, presence: Tensor) -> dict[str, Tensor]:
         settings = self.agreement
         projected = self.part_projection(self.part_summary(parts.features.flatten(1)))
-        of_parts = paired_info_nce(projected, settings.parts_temperature)
+        of_parts = paired_info_nce(self.whole_batch(projected, views=2), settings.parts_temperature)
         of_objects = paired_info_nce(presence - presence.mean(0), settings.objects_temperature)
         return {
             "part_agreement": settings.parts_weight * of_parts,

@@ -6,6 +6,8 @@ each is one contiguous block and no product of tiny matrices is needed.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,8 +25,8 @@ def from_raw(raw: Tensor) -> Tensor:
     return torch.stack([scale_x * cos + shear * c, shear * d - scale_x * sin, x, c, d, y])
 
 
-def compose(outer: Tensor, inner: Tensor) -> Tensor:
-    """The pose that applies `inner`, then `outer`."""
+def compose(outer: Tensor | Sequence[Any], inner: Tensor | Sequence[Any]) -> Tensor:
+    """The pose that applies `inner`, then `outer`. One of them may be six plain numbers."""
     a, b, x, c, d, y = outer
     e, f, u, g, h, v = inner
     top = [a * e + b * g, a * f + b * h, a * u + b * v + x]

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 from lightning_modules.scae import poses
 
+SMALLEST_WEIGHT = 1e-30
+
 
 @dataclass
 class Scene:
@@ -42,8 +44,8 @@ def mixture(scene: Scene, height: int, width: int) -> tuple[Tensor, Tensor]:
     templates, masks = placed.split([channels, 1], dim=2)
 
     means = scene.colours[..., None, None] * templates
-    logits = _log(masks) if scene.masks_are_alpha else masks
-    logits = logits + _log(scene.presence)[..., None, None, None]
+    logits = safe_log(masks) if scene.masks_are_alpha else masks
+    logits = logits + safe_log(scene.presence)[..., None, None, None]
     background = scene.background[:, None, None].expand(batch, 1, channels, height, width)
     background_logit = scene.background_logit.expand(batch, 1, 1, height, width)
     log_weights = torch.cat([logits, background_logit], 1).log_softmax(1)
@@ -68,5 +70,5 @@ def log_normaliser(sigma: float) -> float:
     return math.log(sigma * math.sqrt(2 * math.pi))
 
 
-def _log(weights: Tensor) -> Tensor:
-    return weights.clamp_min(1e-30).log()
+def safe_log(weights: Tensor) -> Tensor:
+    return weights.clamp_min(SMALLEST_WEIGHT).log()

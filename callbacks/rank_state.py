@@ -1,0 +1,63 @@
+"""What each rank has beside the weights: random state, a place in the epoch, `Method.memory`."""
+
+import warnings
+from typing import Any, cast
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+
+from datamodules.loader import ResumableLoader
+from lightning_modules.method import Method
+
+
+class RankState(Callback):
+    def __init__(self) -> None:
+        self.ranks: list[dict[str, Any]] = []
+        self.resumed: dict[str, Any] | None = None
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Ranks start from one seed, so that their weights agree. Their views and noise must not.
+        if trainer.world_size > 1:
+            torch.manual_seed(int(torch.randint(2**62, (trainer.world_size,))[trainer.global_rank]))
+        if len(self.ranks) == trainer.world_size:
+            self.resumed = self.ranks[trainer.global_rank]
+            if isinstance(trainer.train_dataloader, ResumableLoader):
+                trainer.train_dataloader.resume_at = self.resumed.get("position")
+        elif self.ranks:
+            warnings.warn(
+                f"The checkpoint is from {len(self.ranks)} devices and this run has "
+                f"{trainer.world_size}, so it will differ from an unbroken run.",
+                stacklevel=1,
+            )
+
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
+    ) -> None:
+        """Checkpoints are taken at this point of a step, so they are restored here too."""
+        if self.resumed is None:
+            return
+        state, self.resumed, device = self.resumed, None, pl_module.device
+        cast(Method, pl_module).memory = state["memory"]
+        torch.set_rng_state(state["cpu"])
+        if device.type != "cpu" and device.type in state:
+            torch.get_device_module(device).set_rng_state(state[device.type], device)
+
+    def gather(self, trainer: Trainer, before_step: bool) -> None:
+        """Every rank calls this before a checkpoint is saved."""
+        method = cast(Method, trainer.lightning_module)
+        device = method.device
+        memory = {name: (epoch, each.cpu()) for name, (epoch, each) in method.memory.items()}
+        state: dict[str, Any] = {"memory": memory, "cpu": torch.get_rng_state()}
+        if before_step and isinstance(trainer.train_dataloader, ResumableLoader):
+            state["position"] = trainer.train_dataloader.position
+        if device.type != "cpu":
+            state[device.type] = torch.get_device_module(device).get_rng_state(device)
+        self.ranks = [state] * trainer.world_size
+        if trainer.world_size > 1:
+            torch.distributed.all_gather_object(self.ranks, state)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"ranks": self.ranks}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.ranks = state_dict["ranks"]

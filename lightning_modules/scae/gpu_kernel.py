@@ -1,0 +1,207 @@
+"""The image likelihood and all its gradients in one Triton kernel.
+
+A program takes a block of one image's pixels in one channel, and passes over the parts twice: to
+sum each pixel's mixture, and to share out its gradient. Sums are kept as logarithms, so no scene is
+out of range. The tables of cells are those that `cpu_kernel` describes.
+"""
+
+import math
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from lightning_modules.scae.cells import cell_tables, pixels_to_cells
+from lightning_modules.scae.scene import SMALLEST_WEIGHT, Scene, log_normaliser, safe_log
+
+PIXELS_AT_ONCE = 256
+TINY = tl.constexpr(SMALLEST_WEIGHT)
+
+
+def triton_log_likelihood(scene: Scene, images: Tensor) -> Tensor:
+    """The same value and gradients as `dense_log_likelihood`; `images` get no gradient."""
+    batch, channels, height, width = images.shape
+    total = _SummedLogLikelihood.apply(
+        images,
+        cell_tables(scene),
+        scene.colours.transpose(1, 2),
+        pixels_to_cells(scene, height, width),
+        safe_log(scene.presence),
+        torch.stack([scene.background, scene.background_logit.expand(channels)], dim=1),
+        scene.sigma,
+        scene.masks_are_alpha,
+    )
+    return total / batch - channels * height * width * log_normaliser(scene.sigma)
+
+
+class _SummedLogLikelihood(torch.autograd.Function):
+    """The kernel finds the gradients with the value, so `backward` only scales them."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        images: Tensor,
+        tables: Tensor,
+        colours: Tensor,
+        to_cell: Tensor,
+        log_presence: Tensor,
+        background: Tensor,
+        sigma: float,
+        alpha: bool,
+    ) -> Tensor:
+        batch, channels, height, width = images.shape
+        blocks, parts = triton.cdiv(height * width, PIXELS_AT_ONCE), colours.shape[2]
+        # Each image adds to a table of its own, which keeps the atomic additions apart.
+        d_tables = images.new_zeros(batch, *tables.shape[1:])
+        of_parts = images.new_empty(batch, channels, blocks, parts, 8)
+        of_blocks = images.new_empty(batch, channels, blocks, 3)
+        inputs = images, tables, colours, to_cell, log_presence, background
+        likelihoods_and_gradients[batch * channels, blocks](
+            *(tensor.contiguous() for tensor in inputs), d_tables, of_parts, of_blocks,
+            1 / sigma**2, len(tables), channels, height, width,
+            parts, math.isqrt(tables.shape[3]), alpha, PIXELS_AT_ONCE,
+        )  # fmt: skip
+        of_parts, of_blocks = of_parts.sum(2), of_blocks.sum((0, 2))
+        ctx.save_for_backward(
+            d_tables.sum(0, keepdim=True) if len(tables) == 1 else d_tables,
+            of_parts[..., 6],
+            of_parts[..., :6].sum(1),
+            of_parts[..., 7].sum(1),
+            of_blocks[:, 1:],
+        )
+        return of_blocks[:, 0].sum()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return None, *(upstream * gradient for gradient in ctx.saved_tensors), None, None
+
+
+@triton.jit
+def _locate(
+    to_cell: tl.tensor, x: tl.tensor, y: tl.tensor, valid: tl.tensor, side: tl.constexpr
+) -> tl.tensor:
+    """Whether the part covers each pixel, the cell's offset in its table, and the place in it."""
+    u = tl.load(to_cell) * x + tl.load(to_cell + 1) * y + tl.load(to_cell + 2)
+    v = tl.load(to_cell + 3) * x + tl.load(to_cell + 4) * y + tl.load(to_cell + 5)
+    inside = valid & (u > 0) & (u < side) & (v > 0) & (v < side)
+    u, v = tl.where(inside, u, 0.0), tl.where(inside, v, 0.0)
+    column, row = tl.floor(u), tl.floor(v)
+    return inside, (row * side + column).to(tl.int32) * 8, u - column, v - row
+
+
+@triton.jit
+def _sample(cell: tl.tensor, inside: tl.tensor, u: tl.tensor, v: tl.tensor) -> tl.tensor:
+    """A map's value, and its slopes along u and v. All are 0 outside the part."""
+    k0, k1 = tl.load(cell, inside, 0.0), tl.load(cell + 1, inside, 0.0)
+    k2, k3 = tl.load(cell + 2, inside, 0.0), tl.load(cell + 3, inside, 0.0)
+    return k0 + k1 * u + (k2 + k3 * u) * v, k1 + k3 * v, k2 + k3 * u
+
+
+@triton.jit
+def _scatter(
+    d_cell: tl.tensor, inside: tl.tensor, u: tl.tensor, v: tl.tensor, gradient: tl.tensor
+) -> None:
+    tl.atomic_add(d_cell, gradient, inside, sem="relaxed")
+    tl.atomic_add(d_cell + 1, gradient * u, inside, sem="relaxed")
+    tl.atomic_add(d_cell + 2, gradient * v, inside, sem="relaxed")
+    tl.atomic_add(d_cell + 3, gradient * u * v, inside, sem="relaxed")
+
+
+@triton.jit
+def _log_weight(mask: tl.tensor, log_presence: tl.tensor, alpha: tl.constexpr) -> tl.tensor:
+    if alpha:
+        mask = tl.log(tl.maximum(mask, TINY))
+    return mask + log_presence
+
+
+@triton.jit
+def _log_add(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    return tl.maximum(a, b) + tl.log(1 + tl.exp(-tl.abs(a - b)))
+
+
+@triton.jit
+def likelihoods_and_gradients(
+    images: tl.tensor,  # (B, C, H, W)
+    tables: tl.tensor,  # (1 or B, C, M, side * side, 8)
+    colours: tl.tensor,  # (B, C, M)
+    to_cell: tl.tensor,  # (B, M, 6)
+    log_presence: tl.tensor,  # (B, M)
+    background: tl.tensor,  # (C, 2): level and logit
+    d_tables: tl.tensor,  # out, zeroed, (B, C, M, side * side, 8)
+    of_parts: tl.tensor,  # out, (B, C, blocks, M, 8): gradients of to_cell, colour and log presence
+    of_blocks: tl.tensor,  # out, (B, C, blocks, 3): the log-likelihood, and the background's gradients
+    precision: tl.tensor,
+    table_count: tl.tensor,
+    channels: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    parts: tl.constexpr,
+    side: tl.constexpr,
+    alpha: tl.constexpr,
+    size: tl.constexpr,
+) -> None:
+    plane, block = tl.program_id(0).to(tl.int64), tl.program_id(1)
+    image, channel = plane // channels, plane % channels
+    pixels = block * size + tl.arange(0, size)
+    valid = pixels < height * width
+    x, y = (pixels % width).to(tl.float32), (pixels // width).to(tl.float32)
+    target = tl.load(images + plane * height * width + pixels, valid, 0.0)
+    table_size = side * side * 8
+    tables += ((image % table_count) * channels + channel) * parts * table_size
+    d_tables += plane * parts * table_size
+    colours += plane * parts
+    to_cell += image * parts * 6
+    log_presence += image * parts
+    program = plane * tl.num_programs(1) + block
+
+    ground_error = target - tl.load(background + 2 * channel)
+    ground_weight = tl.load(background + 2 * channel + 1) + tl.zeros_like(target)
+    ground_joint = ground_weight - 0.5 * precision * ground_error * ground_error
+    joints, weights = ground_joint, ground_weight
+    for part in range(parts):
+        inside, cell, u, v = _locate(to_cell + 6 * part, x, y, valid, side)
+        template, _, _ = _sample(tables + part * table_size + cell, inside, u, v)
+        mask, _, _ = _sample(tables + part * table_size + cell + 4, inside, u, v)
+        weight = _log_weight(mask, tl.load(log_presence + part), alpha)
+        error = target - tl.load(colours + part) * template
+        joints = _log_add(joints, weight - 0.5 * precision * error * error)
+        weights = _log_add(weights, weight)
+
+    posterior = tl.where(valid, tl.exp(ground_joint - joints), 0.0)
+    prior = tl.where(valid, tl.exp(ground_weight - weights), 0.0)
+    tl.store(of_blocks + 3 * program, tl.sum(tl.where(valid, joints - weights, 0.0)))
+    tl.store(of_blocks + 3 * program + 1, tl.sum(posterior * precision * ground_error))
+    tl.store(of_blocks + 3 * program + 2, tl.sum(posterior - prior))
+
+    for part in range(parts):
+        inside, cell, u, v = _locate(to_cell + 6 * part, x, y, valid, side)
+        cell += part * table_size
+        template, template_u, template_v = _sample(tables + cell, inside, u, v)
+        mask, mask_u, mask_v = _sample(tables + cell + 4, inside, u, v)
+        weight = _log_weight(mask, tl.load(log_presence + part), alpha)
+        colour = tl.load(colours + part)
+        error = target - colour * template
+        posterior = tl.where(valid, tl.exp(weight - 0.5 * precision * error * error - joints), 0.0)
+        d_weight = posterior - tl.where(valid, tl.exp(weight - weights), 0.0)
+        d_mean = posterior * precision * error
+        d_template, d_mask = d_mean * colour, d_weight
+        if alpha:
+            d_mask = tl.where(mask > TINY, d_weight / tl.maximum(mask, TINY), 0.0)
+        _scatter(d_tables + cell, inside, u, v, d_template)
+        _scatter(d_tables + cell + 4, inside, u, v, d_mask)
+
+        d_u = d_template * template_u + d_mask * mask_u
+        d_v = d_template * template_v + d_mask * mask_v
+        out = of_parts + (program * parts + part) * 8
+        tl.store(out, tl.sum(d_u * x))
+        tl.store(out + 1, tl.sum(d_u * y))
+        tl.store(out + 2, tl.sum(d_u))
+        tl.store(out + 3, tl.sum(d_v * x))
+        tl.store(out + 4, tl.sum(d_v * y))
+        tl.store(out + 5, tl.sum(d_v))
+        tl.store(out + 6, tl.sum(d_mean * template))
+        tl.store(out + 7, tl.sum(d_weight))

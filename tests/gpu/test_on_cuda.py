@@ -1,0 +1,58 @@
+"""What only a GPU can check. `make gpu-check` runs these."""
+
+import pytest
+import torch
+from pytorch_lightning import Callback
+
+from clustering.gmm import GMM
+from experiment.cli import TrainCLI
+from tests.interruptions import SHORT_RUNS
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+class NoWaiting(Callback):
+    """From the second step of an epoch on; the first may search for neighbours."""
+
+    def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
+        torch.cuda.set_sync_debug_mode("error" if batch_idx > 0 else "default")
+
+    def on_train_batch_end(self, *_):
+        torch.cuda.set_sync_debug_mode("default")
+
+
+def prepared(method, folder, *flags):
+    shared = "--data.embedded=true", "--data.batch_size=64", "--trainer.accelerator=cuda"
+    quiet = "--trainer.devices=1", "--trainer.enable_progress_bar=false"
+    return TrainCLI([*SHORT_RUNS[method], *shared, *quiet, f"--run_dir={folder}", *flags]).run
+
+
+@pytest.mark.parametrize("method", SHORT_RUNS)
+@pytest.mark.parametrize(
+    "flag", ["--trainer.precision=16-mixed", "--trainer.precision=bf16-mixed", "--config=gpu"]
+)
+def test_it_learns(method, flag, tmp_path):
+    run = prepared(method, tmp_path, flag, "--trainer.max_epochs=6")
+    run.execute(started=0)
+    assert run.evaluation.latest.features.is_cuda
+    assert run.evaluation.latest.accuracy > 0.4  # chance is 0.1
+
+
+@pytest.mark.parametrize("method", SHORT_RUNS)
+def test_the_images_stay_on_the_gpu_and_no_step_waits(method, tmp_path):
+    run = prepared(method, tmp_path, "--trainer.max_epochs=2")
+    run.trainer.callbacks.insert(0, NoWaiting())
+    try:
+        run.execute(started=0)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(split.pixels.is_cuda for split in run.data.splits)
+
+
+def test_the_gmm_agrees_with_the_cpus():
+    features = torch.randn(3000, 8) + 3 * torch.randn(5, 8).repeat(600, 1)
+    on_cpu, on_gpu = GMM(5), GMM(5)
+    on_cpu.fit(features, seed=0)
+    on_gpu.fit(features.cuda(), seed=0)
+    assert on_gpu.fitted["means"].is_cuda
+    torch.testing.assert_close(on_gpu.fitted, on_cpu.fitted, atol=1e-3, rtol=0, check_device=False)

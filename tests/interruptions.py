@@ -1,0 +1,57 @@
+"""Ways to break a run at a known step, and what a continued run must share with an unbroken one."""
+
+import os
+import signal
+
+import torch
+from pytorch_lightning import Callback
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tests.helpers import clusters_of, results_of, rows_of
+
+# Neighbours and InfoGAN's restarts begin early, so that short runs have that state too.
+SHORT_RUNS = {
+    "scae": ["--config=scae_mnist", "--model.presence_noise=1"],
+    "moco": [
+        "--config=moco_mnist",
+        "--model.neighbours.after_epochs=1",
+        "--evaluation.final_only=[]",
+    ],
+    "infogan": ["--config=infogan_mnist", "--model.kmeans_epoch=1"],
+    "autoencoder": ["--config=autoencoder_mnist", "--evaluation.headline.clusters=10"],
+}
+
+
+class Signal(Callback):
+    """The last rank sends itself the signal `name`, after the backward pass of this step."""
+
+    def __init__(self, name: str, step: int):
+        self.number, self.step = signal.Signals[name], step
+
+    def on_before_optimizer_step(self, trainer, pl_module, optimizer):
+        if (trainer.global_step, trainer.global_rank) == (self.step, trainer.world_size - 1):
+            os.kill(os.getpid(), self.number)
+
+
+def signal_flag(name, step):
+    return (
+        "--trainer.callbacks+={class_path: tests.interruptions.Signal, "
+        f"init_args: {{name: {name}, step: {step}}}}}"
+    )
+
+
+def assert_same_run(folder, unbroken):
+    ours, theirs = (torch.load(each / "checkpoints/last.ckpt") for each in (folder, unbroken))
+    torch.testing.assert_close(ours["state_dict"], theirs["state_dict"], rtol=0, atol=0)
+    assert clusters_of(folder) == clusters_of(unbroken)
+    assert results_of(folder)["steps"] == results_of(unbroken)["steps"]
+    assert rows_of(folder / "metrics.csv") == rows_of(unbroken / "metrics.csv")
+    assert _events(folder) == _events(unbroken)
+    assert [path.name for path in (folder / "checkpoints").iterdir()] == ["last.ckpt"]
+
+
+def _events(folder):
+    events = EventAccumulator(str(folder), {"images": 0, "scalars": 0}).Reload()
+    tags = events.Tags()
+    curves = {tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in tags["scalars"]}
+    return curves | {tag: [e.step for e in events.Images(tag)] for tag in tags["images"]}

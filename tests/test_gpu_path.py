@@ -1,0 +1,143 @@
+"""As much of the GPU path as a CPU can check. `tests/gpu` has the rest."""
+
+import copy
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+import yaml
+from pytorch_lightning import Trainer
+
+from benchmarks import gpu
+from experiment.cli import TrainCLI
+from lightning_modules import divergence
+from lightning_modules.autoencoder import Autoencoder
+from lightning_modules.scae import SCAE
+from lightning_modules.scae.scene import dense_log_likelihood
+from tests.helpers import REPOSITORY, Digits, digit_batch, fit, train
+from tests.interruptions import SHORT_RUNS
+
+COMPILE_FOR_H100 = """
+import triton
+from triton.backends.compiler import GPUTarget
+from lightning_modules.scae.gpu_kernel import likelihoods_and_gradients as kernel
+types = ["*fp32"] * 9 + ["fp32"] + ["i32"] * 4 + ["constexpr"] * 4
+for alpha in False, True:
+    constants = {"parts": 40, "side": 12, "alpha": alpha, "size": 256}
+    source = triton.compiler.ASTSource(kernel, dict(zip(kernel.arg_names, types)), constants)
+    assert triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]
+"""
+
+
+@pytest.fixture(scope="module", params=SHORT_RUNS)
+def ready(request, brief, tmp_path_factory):
+    """A method as its config builds it, and its data."""
+    flags = [*SHORT_RUNS[request.param], *brief, f"--run_dir={tmp_path_factory.mktemp('run')}"]
+    cli = TrainCLI(flags)
+    return cli.model, cli.datamodule.splits
+
+
+def attached(method, splits):
+    """A copy, with a trainer that is not running."""
+    method, data = copy.deepcopy(method), Digits()
+    data.splits = copy.deepcopy(splits)
+    method.trainer = Trainer(accelerator="cpu", barebones=True)
+    method.trainer.datamodule, method.log = data, lambda *_, **__: None
+    return method
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_gives_nearly_the_same_losses(ready, dtype):
+    terms = []
+    for mixed in False, True:
+        torch.manual_seed(0)
+        method = attached(*ready)
+        with torch.autocast("cpu", dtype, enabled=mixed):
+            terms.append(
+                {name: float(t.detach()) for name, t in method.losses(digit_batch(16)).items()}
+            )
+    assert terms[1] == pytest.approx(terms[0], rel=0.1, abs=0.05)
+
+
+def test_a_step_reads_no_value_on_the_host(ready, monkeypatch):
+    """A meta tensor has no values, so whatever would wait for one fails."""
+    method = attached(*ready).to("meta")
+    split = method.trainer.datamodule.splits.train
+    split.keep_on(method.device)
+    for counter in "current_epoch", "global_step":  # the first step of an epoch may wait
+        monkeypatch.setattr(Trainer, counter, 1)
+    method.memory["partners"] = 1, torch.arange(len(split))
+    loss = method.training_step(split.__getitems__([0, 1, 2, 3]), 0)
+    loss.backward()
+    method.on_before_zero_grad(None)
+    assert loss.is_meta
+    assert all(each.grad.is_meta for each in method.parameters() if each.requires_grad)
+
+
+def test_scaes_likelihoods_stay_in_float32(monkeypatch):
+    seen = []
+
+    def spy(scene, images):
+        seen.append({each.dtype for each in vars(scene).values() if torch.is_tensor(each)})
+        seen.append(torch.is_autocast_enabled("cpu"))
+        return dense_log_likelihood(scene, images)
+
+    monkeypatch.setattr("lightning_modules.scae.module.dense_log_likelihood", spy)
+    with torch.autocast("cpu", torch.bfloat16):
+        terms = SCAE((1, 28, 28), parts=4, objects=5, fused=False).losses(digit_batch(4))
+    assert seen == [{torch.float32}, False]
+    assert {term.dtype for term in terms.values()} == {torch.float32}
+
+
+def test_a_late_check_still_names_the_first_bad_step():
+    watch = divergence.DivergenceWatch()
+    watch.names, watch.steps = ["a", "b"], [7, 8, 9]
+    watch.values = list(torch.tensor([[1, 2], [1, torch.inf], [torch.nan, torch.nan]]))
+    with pytest.raises(FloatingPointError, match=r"at step 8 the loss term b is inf$"):
+        watch.check()
+
+
+def test_resident_images_give_the_same_batches():
+    split = Digits().splits.val
+    stored = split.take(slice(5, 50)).__getitems__([3, 1, 4])
+    split.keep_on(torch.device("cpu"))
+    split.images = 0 * split.images
+    torch.testing.assert_close(split.take(slice(5, 50)).__getitems__([3, 1, 4]), stored)
+
+
+def test_compiled_losses_train_the_same_weights_under_the_same_names():
+    graphs, weights = [], []
+    for compiled in False, True:
+        torch.manual_seed(0)
+        method = Autoencoder((1, 28, 28), channels=(4,), deskew=True)
+        if compiled:
+            method.compile_losses(backend=lambda graph, _: graphs.append(graph) or graph.forward)
+        fit(method, Digits(batch_size=8), max_steps=3)
+        weights.append(method.state_dict())
+    assert len(graphs) == 1
+    torch.testing.assert_close(*weights)
+
+
+def test_the_gpu_config_lies_over_another(capsys):
+    with pytest.raises(SystemExit):
+        train("--config=scae_mnist", "--config=gpu", "--print_config")
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert (config["compile"], config["trainer"]["precision"]) == ("reduce-overhead", "bf16-mixed")
+    assert (config["model"]["init_args"]["parts"], config["trainer"]["max_epochs"]) == (16, 8)
+
+
+def test_the_triton_kernel_compiles_for_an_h100(tmp_path):
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    words = sys.executable, "-c", COMPILE_FOR_H100
+    subprocess.run(words, cwd=REPOSITORY, env=environment, check=True)
+    assert len(list(tmp_path.rglob("*.cubin"))) == 2
+
+
+def test_the_gpu_check_fails_without_a_gpu(monkeypatch, tmp_path):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(SystemExit, match="no GPU"):
+        gpu.main([f"--out={tmp_path / 'results.json'}"])
+    assert not list(tmp_path.iterdir())

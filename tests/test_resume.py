@@ -1,0 +1,100 @@
+"""A run that is stopped and continued ends as an unbroken one does."""
+
+import os
+import resource
+import signal
+
+import pytest
+import torch
+
+from experiment.run_folder import RunFolder
+from tests.helpers import contents_of, results_of, train
+from tests.interruptions import SHORT_RUNS, assert_same_run, signal_flag
+from tests.kill_and_resume import kill_and_resume
+from tests.processes import running, statuses
+
+
+@pytest.fixture
+def short(brief):
+    """Two epochs of five steps."""
+    return [*brief, "--data.train_size=160", "--trainer.log_every_n_steps=1"]
+
+
+@pytest.mark.filterwarnings("ignore:Collapse")
+@pytest.mark.parametrize(
+    ("method", "steps", "flags"),
+    [
+        ("scae", [6], []),
+        ("moco", [7], []),
+        ("infogan", [4, 6], []),
+        ("autoencoder", [3, 9], ["--trainer.max_epochs=-1", "--trainer.max_steps=10"]),
+        ("moco", [0, 3], ["--trainer.accumulate_grad_batches=2", "--trainer.val_check_interval=2"]),
+    ],
+    ids=str,
+)
+def test_a_signal_saves_and_the_run_continues_exactly(
+    method, steps, flags, short, tmp_path, capsys
+):
+    flags, folder = [*SHORT_RUNS[method], *short, *flags], tmp_path / "broken"
+    train(*flags, "--run_dir", tmp_path / "unbroken")
+    where, handler = ["--run_dir", folder], signal.getsignal(signal.SIGINT)
+    for step, name in zip(steps, ["SIGTERM", "SIGINT"], strict=False):
+        with pytest.raises(SystemExit, match=str(128 + signal.Signals[name])):
+            train(*flags, *where, signal_flag(name, step))
+        where = ["--ckpt_path", folder / "checkpoints/last.ckpt"]
+        assert (
+            f"Stopped by {name}. To continue, add --ckpt_path {where[1]}" in capsys.readouterr().err
+        )
+        assert torch.load(where[1])["global_step"] == step + 1
+    train(*flags, *where)
+    assert_same_run(folder, tmp_path / "unbroken")
+    assert signal.getsignal(signal.SIGINT) == handler
+
+
+def test_runs_killed_at_random_moments_continue_exactly(tmp_path):
+    kill_and_resume("autoencoder", 2, tmp_path)
+
+
+def on_a_full_disk(*arguments):
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+    try:
+        train(*arguments)
+    except SystemExit as stop:
+        RunFolder(arguments[-1]).path.with_suffix(".error").write_text(stop.code)
+
+
+def test_a_full_disk_is_named_and_keeps_the_last_checkpoint(short, tmp_path):
+    folder = RunFolder(tmp_path / "run")
+    flags = [*SHORT_RUNS["autoencoder"], *short, "--ckpt_path=last", "--run_dir", folder.path]
+    with pytest.raises(SystemExit):
+        train(*flags, signal_flag("SIGTERM", 1))
+    before = contents_of(folder.checkpoint.parent)
+    with running(flags, function=on_a_full_disk) as processes:
+        statuses(processes)
+    message = (tmp_path / "run.error").read_text()
+    assert f"{folder.checkpoint} could not be written: File too large\nTo continue" in message
+    assert contents_of(folder.checkpoint.parent) == before
+    train(*flags)
+    assert results_of(folder.path)["steps"] == 10
+
+
+@pytest.mark.parametrize("flags", [[], ["--ckpt_path=last"]])
+def test_a_second_run_in_one_folder_is_refused(flags, short, tmp_path):
+    first = RunFolder(tmp_path).claim()
+    before = contents_of(tmp_path)
+    with pytest.raises(SystemExit, match="another run is writing"):
+        train("--config=kmeans_mnist", *short, *flags, "--run_dir", tmp_path)
+    assert contents_of(tmp_path) == before
+    first.release()
+
+
+def test_loading_a_checkpoint_runs_no_code_from_it(short, tmp_path):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    torch.save({"state_dict": MakesAFolder()}, tmp_path / "odd.ckpt")
+    with pytest.raises(SystemExit, match="not a checkpoint of weights"):
+        train("--config=moco_mnist", *short, "--ckpt_path", tmp_path / "odd.ckpt")
+    assert not (tmp_path / "made").exists()
