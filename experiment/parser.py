@@ -12,6 +12,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 from experiment.config_files import find_config, read_config
 
 CONFIG_FLAGS = "--config", "-c"
+NESTED_FLAG = re.compile(r"(--model\.(?:init_args\.)?(?!init_args)\w+)\.(\w+)")
 CLASS_KEYS = "class_path", "init_args"
 UNKNOWN_KEY = re.compile(
     r"unrecognized arguments: -*(?P<flag>[^\s=]+)"
@@ -63,6 +64,11 @@ def configs_first(arguments: Sequence[str]) -> list[str]:
         flag, equals, value = word.partition("=")
         if flag in CONFIG_FLAGS:
             configs.append(f"--config={find_config(value if equals else next(words, ''))}")
+        elif nested := NESTED_FLAG.fullmatch(flag):
+            value = value if equals else next(words, "")
+            # jsonargparse would turn the null of a key this deep into the text "None".
+            emptied = f'{nested[1]}={{"{nested[2]}": null}}'
+            flags.append(emptied if value == "null" else f"{flag}={value}")
         else:
             flags.append(word)
     return configs + flags

@@ -3,12 +3,18 @@ import torch
 
 from render.dataset import load_meshes, render_dataset
 from render.settings import Settings
-from tests.helpers import real_digits, write_mnist
+from tests.helpers import real_digits, skip_figures, write_mnist
 
 
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def quick_figures(request, monkeypatch):
+    if request.path.stem != "test_run_folder":
+        skip_figures(monkeypatch)
 
 
 @pytest.fixture(scope="session")

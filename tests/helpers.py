@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from matplotlib.figure import Figure
 from pytorch_lightning import Trainer
 
 from datamodules.images import Batch, ImageDataModule, Split
@@ -74,6 +75,12 @@ def write_mnist(folder, train, test, packed=False):
 def train(*arguments):
     """`train.py`, in this process."""
     main([str(each) for each in arguments])
+
+
+def skip_figures(patch):
+    """Matplotlib takes a third of a short run. `test_run_folder` draws the real figures."""
+    for name in "confusion_figure", "sizes_figure":
+        patch.setattr(f"callbacks.pictures.{name}", lambda _: Figure(figsize=(0.1, 0.1)))
 
 
 def command(*arguments, cwd=REPOSITORY, **options):

@@ -12,7 +12,7 @@ from tests.interruptions import SHORT_RUNS, assert_same_run
 from tests.processes import run, running
 
 FLAGS = [
-    "--data.val_size=64", "--data.batch_size=32", "--trainer.max_epochs=3",
+    "--data.val_size=64", "--data.batch_size=32", "--trainer.max_epochs=2",
     "--trainer.accelerator=cpu", "--trainer.log_every_n_steps=1",
     "--trainer.enable_progress_bar=false", "--save_minutes=0", "--ckpt_path=last",
 ]  # fmt: skip

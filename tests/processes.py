@@ -5,11 +5,13 @@ import os
 import socket
 from contextlib import contextmanager
 
-from tests.helpers import train
+import pytest
+
+from tests.helpers import skip_figures, train
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
-    ["tests.helpers", "experiment.cli", "lightning_modules.scae", "torch.utils.tensorboard"]
+    ["tests.processes", "tests.interruptions", "experiment.cli", "lightning_modules.scae"]
 )
 PATIENCE = 300  # seconds
 
@@ -61,4 +63,5 @@ def _meeting_place():
 
 def _call(function, arguments, environment):
     os.environ.update({name: str(value) for name, value in environment.items()})
+    skip_figures(pytest.MonkeyPatch())
     function(*arguments)

@@ -135,3 +135,11 @@ def test_any_settings_survive_any_way_of_saving(seed, tmp_path):
     encoding, newline = draw.choice(["utf-8", "utf-8-sig", "utf-16"]), draw.choice(["\n", "\r\n"])
     path.write_text(text, encoding, newline=newline)
     assert yaml.safe_load(read_config(path)) == written
+
+
+@pytest.mark.parametrize(
+    "flag", [["--model.neighbours.pool", "null"], ["--model.init_args.neighbours.pool=null"]]
+)
+def test_a_flag_empties_a_nested_setting_and_keeps_its_siblings(flag, capsys):
+    model = printed_config(capsys, "--config=moco_mnist", *flag)["model"]["init_args"]
+    assert (model["neighbours"]["pool"], model["neighbours"]["after_epochs"]) == (None, 3)

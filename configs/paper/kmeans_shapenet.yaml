@@ -1,10 +1,10 @@
-# The study's K-means on pixels, at half the side: 128x128 would take over 4 GB.
+# The study's K-means on pixels, at 48x48: 64x64 already takes over 4 GB.
 model:
   class_path: lightning_modules.pixels.Pixels
 data:
   class_path: datamodules.shapenet_rotation.ShapeNetRotation
   init_args:
-    size: 64
+    size: 48
 evaluation:
   assignment: majority
   headline:
