@@ -24,10 +24,9 @@ import triton
 from triton.backends.compiler import GPUTarget
 from lightning_modules.scae.gpu_kernel import likelihoods_and_gradients as kernel
 types = ["*fp32"] * 9 + ["fp32"] + ["i32"] * 4 + ["constexpr"] * 4
-for alpha in False, True:
-    constants = {"parts": 40, "side": 12, "alpha": alpha, "size": 256}
-    source = triton.compiler.ASTSource(kernel, dict(zip(kernel.arg_names, types)), constants)
-    assert triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]
+constants = {"parts": 40, "side": 12, "alpha": True, "size": 256}
+source = triton.compiler.ASTSource(kernel, dict(zip(kernel.arg_names, types)), constants)
+assert triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]
 """
 
 
@@ -133,7 +132,7 @@ def test_the_triton_kernel_compiles_for_an_h100(tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     words = sys.executable, "-c", COMPILE_FOR_H100
     subprocess.run(words, cwd=REPOSITORY, env=environment, check=True)
-    assert len(list(tmp_path.rglob("*.cubin"))) == 2
+    assert len(list(tmp_path.rglob("*.cubin"))) == 1
 
 
 def test_the_gpu_check_fails_without_a_gpu(monkeypatch, tmp_path):

@@ -8,6 +8,7 @@ from experiment.cli import TrainCLI
 from tests.helpers import METHOD_CONFIGS, clusters_of, real_digits, results_of, train, write_mnist
 
 pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
+QUICK_TO_LEARN = "autoencoder_mnist", "infogan_mnist", "scae_mnist"
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")  # untrained, some methods tell no images apart
@@ -15,7 +16,8 @@ pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
 def test_it_learns(config, colour, tmp_path):
     cli = TrainCLI([
         f"--config={config}", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
-        f"--data.colour={colour}", "--data.batch_size=64", "--trainer.max_epochs=6",
+        f"--data.colour={colour}", "--data.batch_size=64", "--data.train_size=2240",
+        f"--trainer.max_epochs={4 if config in QUICK_TO_LEARN else 10}", "--trainer.enable_checkpointing=false",
         "--trainer.limit_val_batches=0", "--trainer.logger=false", "--trainer.accelerator=cpu",
     ])  # fmt: skip
     # A method with no weights must beat the largest class; others, their untrained selves.

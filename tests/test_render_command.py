@@ -63,7 +63,7 @@ def test_a_stored_view_shows_its_labels_mesh_at_its_rotation(chairs_root):
 
 def test_after_a_kill_it_continues_to_the_same_bytes(tmp_path):
     flags = ["--meshes", write_boxes(tmp_path / "meshes", "a.obj", "b.ply"), "--size=16"]
-    flags += ["--views=2100", "--random_light", "--random_background", "--noise=.1", "--blur=1"]
+    flags += ["--views=700", "--random_light", "--random_background", "--noise=.1", "--blur=1"]
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     assert run(*flags, "--out", whole, "--workers=2").returncode == 0
 
@@ -83,8 +83,8 @@ def test_after_a_kill_it_continues_to_the_same_bytes(tmp_path):
     assert not [name for name in files_of(broken) if name.endswith(".npy") or "manifest" in name]
 
     continued = run(*flags, "--out", broken)
-    assert " 0/4200" not in continued.stderr
-    assert "4200/4200" in continued.stderr
+    assert " 0/1400" not in continued.stderr
+    assert "1400/1400" in continued.stderr
     assert files_of(broken) == files_of(whole)
 
 

@@ -29,7 +29,7 @@ def briefly(config, root, folder, *flags):
         f"--config={config}", f"--data.root={root}", f"--run_dir={folder}", "--data.val_size=20",
         "--data.train_size=140", "--data.batch_size=8", "--trainer.max_steps=2",
         "--trainer.accelerator=cpu", "--trainer.logger=false", "--trainer.limit_val_batches=0",
-        *flags,
+        "--trainer.enable_checkpointing=false", *flags,
     )  # fmt: skip
 
 
