@@ -19,16 +19,22 @@ class RankState(Callback):
         # Ranks start from one seed, so that their weights agree. Their views and noise must not.
         if trainer.world_size > 1:
             torch.manual_seed(int(torch.randint(2**62, (trainer.world_size,))[trainer.global_rank]))
-        if len(self.ranks) == trainer.world_size:
+        if not self.ranks:
+            return
+        stretch = trainer.num_training_batches / self.ranks[0]["batches"]
+        if len(self.ranks) == trainer.world_size and stretch == 1:
             self.resumed = self.ranks[trainer.global_rank]
             if isinstance(trainer.train_dataloader, ResumableLoader):
                 trainer.train_dataloader.resume_at = self.resumed.get("position")
-        elif self.ranks:
-            warnings.warn(
-                f"The checkpoint is from {len(self.ranks)} devices and this run has "
-                f"{trainer.world_size}, so it will differ from an unbroken run.",
-                stacklevel=1,
-            )
+            return
+        warnings.warn(
+            "The checkpoint is from another number of devices or of steps in an epoch, "
+            "so this run will differ from an unbroken one.",
+            stacklevel=1,
+        )
+        if trainer.max_steps == -1:  # the schedule spans epochs, so keep its place among them
+            for config in trainer.lr_scheduler_configs:
+                config.scheduler.last_epoch = round(config.scheduler.last_epoch * stretch)
 
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
@@ -48,6 +54,7 @@ class RankState(Callback):
         device = method.device
         memory = {name: (epoch, each.cpu()) for name, (epoch, each) in method.memory.items()}
         state: dict[str, Any] = {"memory": memory, "cpu": torch.get_rng_state()}
+        state["batches"] = trainer.num_training_batches
         if before_step and isinstance(trainer.train_dataloader, ResumableLoader):
             state["position"] = trainer.train_dataloader.position
         if device.type != "cpu":

@@ -118,9 +118,13 @@ class ImageDataModule(LightningDataModule):
     def image_shape(self) -> tuple[int, ...]:
         return self.splits.train.images.shape[1:]
 
+    @property
+    def _device(self) -> torch.device:
+        return self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+
     def setup(self, stage: str) -> None:
         """Keep the images on the GPU if they fit, so that a step copies none."""
-        device = self.trainer.strategy.root_device if self.trainer else torch.device("cpu")
+        device = self._device
         size = sum(split.images.nbytes for split in self.splits)
         if device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
             for split in self.splits:
@@ -130,7 +134,10 @@ class ImageDataModule(LightningDataModule):
         train = self.splits.train
         # Batch norm and batch-wide losses need whole batches.
         size = min(self.batch_size, len(train) // (self.trainer.world_size if self.trainer else 1))
-        return ResumableLoader(train, size, shuffle=True, drop_last=True, collate_fn=_unchanged)
+        pinned = self._device.type == "cuda" and train.resident is None
+        return ResumableLoader(
+            train, size, shuffle=True, drop_last=True, collate_fn=_unchanged, pin_memory=pinned
+        )
 
     def val_dataloader(self) -> DataLoader[Batch]:
         # With a generator of its own, validating more or less often changes no training draw.

@@ -19,10 +19,11 @@ from callbacks.progress import Progress
 from callbacks.rank_state import RankState
 from datamodules.images import ImageDataModule
 from experiment.checkpoints import AtomicCheckpoints, load_weights
+from experiment.config_files import changed_settings
 from experiment.metrics_file import MetricsFile
 from experiment.parser import Parser, configs_first
 from experiment.run import Run
-from experiment.run_folder import RunFolder, claim_folder, replacing
+from experiment.run_folder import RunFolder, claim_unused_folder, continued_folder, replacing
 from experiment.saving import LastCheckpoint
 from lightning_modules.method import Method
 
@@ -140,21 +141,37 @@ class TrainCLI(LightningCLI):
         return 0
 
     def _open_folder(self, ckpt_path: Path | None) -> RunFolder:
+        config, saved = self.config, self._saved_config(ckpt_path)
+        # Every rank refuses what it can by reading, or it would wait for a rank 0 that has left.
+        continued = self._continued_folder(ckpt_path, saved)
+        if config.run_dir and self.model.learns and not config.evaluate_only:
+            RunFolder(config.run_dir).refuse_if_finished()
         if getattr(rank_zero_only, "rank", 0) > 0:  # it writes nothing
             return RunFolder(Path(os.devnull))
-        config, saved = self.config, self._saved_config(ckpt_path)
-        if config.ckpt_path == LAST and ckpt_path is None:  # perhaps killed before its first step
-            begun = RunFolder(config.run_dir)
-            if begun.config.exists() and begun.config.read_text("utf-8") == saved:
-                return begun.claim(continuing=True)
-        folder = claim_folder(
-            config.run_dir,
-            resumed=None if config.evaluate_only else ckpt_path,
-            parent=Path(config.trainer.default_root_dir or "runs"),
-            name=Path(str(config.config[0])).stem if config.config else self.model.name,
-        )
+        if continued is not None:
+            folder = continued.claim(continuing=True)
+        else:
+            folder = claim_unused_folder(
+                config.run_dir,
+                parent=Path(config.trainer.default_root_dir or "runs"),
+                name=Path(str(config.config[0])).stem if config.config else self.model.name,
+            )
         with replacing(folder.config) as staged:
             staged.write_text(saved, encoding="utf-8")
+        return folder
+
+    def _continued_folder(self, ckpt_path: Path | None, saved: str) -> RunFolder | None:
+        config = self.config
+        if config.ckpt_path == LAST:  # it may have been killed before its first checkpoint
+            ckpt_path = RunFolder(config.run_dir).checkpoint
+        if ckpt_path is None or config.evaluate_only:
+            return None
+        folder = continued_folder(config.run_dir, ckpt_path)
+        if folder and (changed := changed_settings(folder.config.read_text("utf-8"), saved)):
+            raise ValueError(
+                f"the run in {folder.path} has another {', '.join(changed[:3])}; continue it "
+                f"with --config {folder.config}, or give another --run_dir"
+            )
         return folder
 
     def _saved_config(self, ckpt_path: Path | None) -> str:

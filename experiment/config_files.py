@@ -1,7 +1,9 @@
 """Finding a config by path or by name, and reading it as its author meant it."""
 
 import difflib
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -68,3 +70,23 @@ def _refuse_ambiguity(path: Path, node: yaml.Node, visited: set[yaml.Node]) -> N
             _refuse_ambiguity(path, item, visited)
     elif node.tag.endswith(":int") and node.value[0] == "0" and node.value[1:].isdigit():
         raise ValueError(f"{where}: {node.value} would be octal; drop the leading 0, or quote it")
+
+
+def changed_settings(before: str, now: str) -> list[str]:
+    """The keys that make two saved configs different runs. Data may move, and a trainer change."""
+    old, new = (dict(_flattened(yaml.safe_load(text))) for text in (before, now))
+    return [
+        key.replace(".init_args", "")
+        for key, value in old.items()
+        if key.startswith(("model.", "data.", "seed_everything"))
+        and key != "data.init_args.root"
+        and new.get(key) != value
+    ]
+
+
+def _flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value

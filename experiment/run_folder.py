@@ -43,12 +43,12 @@ class RunFolder:
 
     def claim(self, continuing: bool = False) -> "RunFolder":
         """Take the folder for this process, until `release` or its death."""
-        self._refuse_if_finished()
+        self.refuse_if_finished()
         self.path.mkdir(parents=True, exist_ok=True)
         self._lock = FileLock(self.path / ".lock", blocking=False)
         try:
             self._lock.acquire()
-            self._refuse_if_finished()  # a run may have ended since the first look
+            self.refuse_if_finished()  # a run may have ended since the first look
             if not continuing:
                 self._refuse_if_begun()
         except Timeout:
@@ -67,7 +67,7 @@ class RunFolder:
         if self._lock is not None:
             self._lock.release()
 
-    def _refuse_if_finished(self) -> None:
+    def refuse_if_finished(self) -> None:
         if self.results.exists():
             raise FileExistsError(f"{self.path} holds a finished run; choose another --run_dir")
 
@@ -82,14 +82,16 @@ class RunFolder:
                 raise FileExistsError(f"{file} would be overwritten; choose another --run_dir")
 
 
-def claim_folder(run_dir: Path | None, resumed: Path | None, parent: Path, name: str) -> RunFolder:
-    """An unfinished run continues in its own folder; anything else gets an unused one."""
-    if resumed is not None:
-        own = RunFolder(resumed.resolve().parent.parent)
-        unfinished = own.config.exists() and not own.results.exists()
-        is_latest = own.checkpoint == resumed.resolve()
-        if unfinished and is_latest and (run_dir is None or run_dir.resolve() == own.path):
-            return own.claim(continuing=True)
+def continued_folder(run_dir: Path | None, checkpoint: Path) -> RunFolder | None:
+    """An unfinished run continues in its own folder, unless it is given another."""
+    own = RunFolder(checkpoint.resolve().parent.parent)
+    unfinished = own.config.exists() and not own.results.exists()
+    is_latest = own.checkpoint == checkpoint.resolve()
+    is_meant = run_dir is None or run_dir.resolve() == own.path
+    return own if unfinished and is_latest and is_meant else None
+
+
+def claim_unused_folder(run_dir: Path | None, parent: Path, name: str) -> RunFolder:
     if run_dir is not None:
         if run_dir.exists() and not run_dir.is_dir():
             raise NotADirectoryError(f"{run_dir} is a file; give a folder as --run_dir")

@@ -92,6 +92,7 @@ class InfoGAN(Method):
         self.categories, self.continuous, self.noise = categories, continuous, noise
         self.weights, self.optimisation, self.kmeans_epoch = weights, optimisation, kmeans_epoch
         self.generator_learning_rate = generator_learning_rate
+        self.codes_must_agree = not kmeans_epoch
         self.view_agreement, self.views, self.partners = view_agreement, views, Partners(neighbours)
 
         self.generator = nn.Sequential(
@@ -147,6 +148,10 @@ class InfoGAN(Method):
             both = term + of_generator[name] - of_generator[name].detach()
             terms[name] = getattr(self.weights, name) * both
         return terms | (self._agreement(of_real) if self.view_agreement else {})
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        # Not in `losses`, which would be compiled anew for each epoch that it read.
+        self.codes_must_agree = self.current_epoch >= (self.kmeans_epoch or 0)
 
     def on_train_epoch_start(self) -> None:
         if self.kmeans_epoch is None or self.current_epoch < self.kmeans_epoch:
@@ -204,11 +209,10 @@ class InfoGAN(Method):
     def _agreement(self, verdict: Verdict) -> dict[str, Tensor]:
         projected = self.whole_batch(self.projection(verdict.features), views=2)
         of_features = paired_info_nce(projected, TEMPERATURE)
-        started = self.current_epoch >= (self.kmeans_epoch or 0)
         of_codes = -paired_mutual_information(self.whole_batch(verdict.category, views=2))
         return {
             "feature_agreement": self.weights.feature_agreement * of_features,
-            "code_agreement": self.weights.code_agreement * started * of_codes,
+            "code_agreement": self.weights.code_agreement * self.codes_must_agree * of_codes,
         }
 
 

@@ -1,9 +1,11 @@
 """From meshes to a finished data set."""
 
 import os
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import asdict, dataclass
-from itertools import repeat
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from render.workers import list_jobs, open_studio, render_job, start_workers
 from render.writer import Writer
 
 BUILT_IN = "built-in chairs"
+JOBS_AHEAD = 8  # for each worker; meshes differ tenfold in cost
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,8 @@ def render_dataset(
     if writer.is_finished():
         return False
     jobs = list_jobs(len(meshes.named), settings)
-    pool = start_workers(min(workers or len(os.sched_getaffinity(0)), len(jobs)))
+    workers = min(workers or len(os.sched_getaffinity(0)), len(jobs))
+    pool = start_workers(workers)
     try:
         opened = pool.submit(open_studio, settings)
         surfaces = [
@@ -66,12 +70,10 @@ def render_dataset(
         }
         with writer.writing(len(jobs)) as done:
             left = {number: job for number, job in enumerate(jobs) if not done[number]}
-            results = pool.map(
-                render_job,
-                left.values(),
-                (surfaces[job.label] for job in left.values()),
-                repeat(settings),
+            futures = (
+                pool.submit(render_job, job, surfaces[job.label], settings) for job in left.values()
             )
+            results = _in_order(futures, ahead=JOBS_AHEAD * workers)
             total, to_do = (sum(job.count for job in each) for each in (jobs, left.values()))
             with tqdm(total=total, initial=total - to_do, unit=" views", smoothing=0.02) as bar:
                 for (number, job), arrays in zip(left.items(), results, strict=True):
@@ -81,6 +83,14 @@ def render_dataset(
     finally:
         pool.shutdown(cancel_futures=True)
     return True
+
+
+def _in_order(futures: Iterator[Future[Any]], ahead: int) -> Iterator[Any]:
+    """Only so many jobs are begun, or their views would pile up before a slow disk."""
+    begun = deque(islice(futures, ahead))
+    while begun:
+        begun.extend(islice(futures, 1))
+        yield begun.popleft().result()
 
 
 def _plain(pieces: list[Triangles]) -> list[Triangles]:

@@ -35,8 +35,10 @@ class DatasetFolder:
         path = self.array(split, kind)
         try:
             return np.load(path, mmap_mode="r")
-        except (ValueError, EOFError) as error:
-            raise ValueError(f"{path} is cut short or damaged; copy or render it again") from error
+        except (ValueError, EOFError, FileNotFoundError) as error:
+            raise ValueError(
+                f"{path} is missing or cut short; copy it, or delete the folder and render anew"
+            ) from error
 
 
 def read_manifest(path: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Reads a mesh file, with its materials and textures, as coloured triangles."""
 
 import io
+import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -10,10 +11,12 @@ from typing import Any
 import numpy as np
 import trimesh
 from PIL import Image
+from trimesh.visual.color import to_float, to_rgba
 from trimesh.visual.material import PBRMaterial
 
 from render.sources import MeshFile
 from render.triangles import PLAIN, Material, Triangles
+from render.wavefront import LIBRARY, plain_mtl, plain_obj
 
 LARGEST_FILE = 512 * 2**20
 LARGEST_TEXTURE = 1024  # pixels a side; larger ones are shrunk
@@ -30,7 +33,7 @@ def read_mesh(name: str, file: MeshFile) -> list[Triangles]:
         raise ValueError(f"{label} is larger than {LARGEST_FILE >> 20} MiB; simplify it")
     assets = _Assets(file)
     try:
-        stream, kind = io.BytesIO(_contents(file.path)), file.path.suffix[1:].lower()
+        stream, kind = io.BytesIO(assets.mesh_bytes()), file.path.suffix[1:].lower()
         scene = trimesh.load_scene(stream, kind, assets, process=False)
         pieces = list(_pieces(scene))
     except Exception as error:  # trimesh's parsers raise whatever they stumble on
@@ -39,47 +42,62 @@ def read_mesh(name: str, file: MeshFile) -> list[Triangles]:
         raise ValueError(f"{label} has a vertex that is not a number; export it again")
     if not any(piece.area_normals.any() for piece in pieces):
         raise ValueError(f"{label} has no faces; remove it, or export it again")
+    if not any(piece.material.colour[3] for piece in pieces):
+        raise ValueError(f"{label} is wholly transparent; check `d` in its materials")
     for asset in assets.lacking:
         message = f"{label} names {asset}, which is missing or unreadable; it is drawn without"
         warnings.warn(message, TextureWarning, stacklevel=2)
     return pieces
 
 
-def _contents(path: Path) -> bytes:
-    if path.suffix.lower() not in (".obj", ".mtl", ".off"):
-        return path.read_bytes()
-    # trimesh passes over a line that is indented, or whose keyword ends in a tab.
-    text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\t", " ")
-    return re.sub(r"(?m)^ +", "", text).encode()
+def _text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
 class _Assets(trimesh.resolvers.FilePathResolver):
-    """Finds files anywhere in the mesh's folder, so ShapeNet's `../images/...` too."""
+    """Hands trimesh a mesh's files. Its own resolver drops ShapeNet's `../images/...`."""
 
     def __init__(self, mesh: MeshFile) -> None:
         super().__init__(str(mesh.path))
-        self.files = sorted(path for path in mesh.folder.rglob("*") if path.is_file())
-        self.beside = mesh.path.parent
+        self.mesh, self.files = mesh, sorted(p for p in mesh.folder.rglob("*") if p.is_file())
+        self.libraries: list[str] = []
         self.lacking: dict[str, None] = {}
 
+    def mesh_bytes(self) -> bytes:
+        path = self.mesh.path
+        if path.suffix.lower() == ".obj":
+            text, self.libraries = plain_obj(_text(path))
+            return text.encode()
+        return _text(path).encode() if path.suffix.lower() == ".off" else path.read_bytes()
+
     def get(self, name: str) -> bytes:
+        if name == LIBRARY:
+            return "\n".join(self._library(each) for each in self.libraries).encode()
         try:
-            path = self._find(name.strip().strip('"').replace("\\", "/"))
-            if path.suffix.lower() != ".mtl":
-                with Image.open(path) as image:
-                    image.load()
-            return _contents(path)
+            with Image.open(path := self._find(name)) as image:
+                image.load()
+            return path.read_bytes()
         except (OSError, Image.DecompressionBombError):
             self.lacking[name] = None
             raise
 
+    def _library(self, name: str) -> str:
+        try:
+            return plain_mtl(_text(self._find(name)))
+        except (OSError, IndexError):
+            self.lacking[name] = None
+            return ""
+
     def _find(self, name: str) -> Path:
         """As named, or else by its last part: exporters write their own machine's paths."""
-        exact = (self.beside / name).resolve()
-        last = re.compile(r"(?:^|[/ ])(?=([^/]+)$)")  # a space may end an option, such as `-s 1 1`
+        name = name.strip().strip('"').replace("\\", "/")
+        exact = Path(os.path.normpath(self.mesh.path.parent / name))
+        if exact.is_relative_to(self.mesh.root) and exact.is_file():
+            return exact
+        last = re.compile(r"(?:^|[/\s])(?=([^/]+)$)")  # a space may end an option, like `-s 1 1`
         for ending in last.findall(name.lower()):
             if found := [path for path in self.files if path.name.lower() == ending]:
-                return next((path for path in found if path.resolve() == exact), found[0])
+                return found[0]
         raise FileNotFoundError(name)
 
 
@@ -100,7 +118,9 @@ def _pieces(scene: trimesh.Scene) -> Iterator[Triangles]:
             mapped = visual.uv is not None and len(visual.uv) == len(mesh.vertices)
             material = _material(visual.material, mapped)
             uv = None if material.texture is None else visual.uv[mesh.faces][..., :2]
-            yield Triangles(corners, material, uv=uv)
+            tints = visual.vertex_attributes.get("color")  # glTF has them beside a material
+            tints = None if tints is None else to_rgba(to_float(tints))[mesh.faces] / 255
+            yield Triangles(corners, material, uv, tints)
         else:
             yield Triangles(corners, PLAIN)
 
@@ -119,6 +139,8 @@ def _material(source: Any, mapped: bool) -> Material:
         colour[3], opaque = float(source.kwargs.get("d", [1])[-1]), False
     texture = None
     if image and mapped:
+        if image.mode.startswith("I;16"):  # `convert` would clip it to white
+            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
         image = image.convert("RGB" if opaque else "RGBA").convert("RGBA")
         image.thumbnail((LARGEST_TEXTURE, LARGEST_TEXTURE))
         texture = np.asarray(image)

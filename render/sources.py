@@ -28,7 +28,8 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class MeshFile:
     path: Path
-    folder: Path  # its materials and textures are looked for in here, and nowhere else
+    folder: Path  # a material or texture that is not where the mesh says is looked for in here
+    root: Path = Path()  # nothing outside it is read
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) ->
             for file in files
         ]
         origin, meshes = _recognise(names, path)
-        yield Found(origin, _under(path.parent, choose(meshes, origin, ids, count, seed)))
+        yield Found(origin, _under(path.parent, path, choose(meshes, origin, ids, count, seed)))
         return
     if path.suffix.lower() in FORMATS:
         raise ValueError(f"{path} is a single mesh; give a folder of two or more as --meshes")
@@ -66,10 +67,12 @@ def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) ->
             with zipfile.ZipFile(path) as archive:
                 origin, meshes = _recognise(archive.namelist(), path)
                 meshes = choose(meshes, origin, ids, count, seed)
-                _unpack(archive, {mesh.folder for mesh in meshes.values()}, unpacked)
+                # Outside ShapeNet, meshes may share a folder of textures.
+                own = {mesh.folder for mesh in meshes.values()}
+                _unpack(archive, own if origin in SHAPENET_LAYOUTS else {Path()}, unpacked)
         except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise ValueError(f"{path} cannot be read as a zip ({error}); fetch it again") from error
-        yield Found(origin, _under(Path(unpacked), meshes))
+        yield Found(origin, _under(Path(unpacked), Path(unpacked), meshes))
 
 
 def choose(
@@ -136,5 +139,5 @@ def _unpack(archive: zipfile.ZipFile, folders: set[Path], into: str) -> None:
     archive.extractall(into, members)
 
 
-def _under(root: Path, meshes: dict[str, MeshFile]) -> dict[str, MeshFile]:
-    return {name: MeshFile(root / mesh.path, root / mesh.folder) for name, mesh in meshes.items()}
+def _under(base: Path, root: Path, meshes: dict[str, MeshFile]) -> dict[str, MeshFile]:
+    return {name: MeshFile(base / m.path, base / m.folder, root) for name, m in meshes.items()}

@@ -10,6 +10,7 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,10 @@ class Writer:
                 raise FileExistsError(f"{out} already holds {other.name}; choose another --out")
         if not self.folder.manifest.exists():
             self._refuse_small_disk()
-        return self.folder.manifest.exists()
+            return False
+        for split, kind in product(SPLITS, self.rows):
+            self.folder.map(split, kind)  # raises if it is damaged
+        return True
 
     @contextmanager
     def writing(self, jobs: int) -> Iterator[bytes]:

@@ -1,7 +1,6 @@
 import pytest
 import torch
 
-from render.dataset import load_meshes, render_dataset
 from render.settings import Settings
 from tests.helpers import real_digits, skip_figures, write_mnist
 
@@ -28,6 +27,8 @@ def small_root(tmp_path_factory):
 @pytest.fixture(scope="session")
 def chairs_root(tmp_path_factory):
     """1,200 training and 200 test views of the built-in chairs."""
+    from render.dataset import load_meshes, render_dataset  # the GPU tests need no trimesh
+
     folder = tmp_path_factory.mktemp("chairs")
     render_dataset(load_meshes(), folder, Settings(views=140, size=32), workers=1)
     return folder

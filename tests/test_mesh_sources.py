@@ -3,12 +3,14 @@
 import codecs
 import shutil
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from render.dataset import load_meshes
 from render.reading import TextureWarning
 from render.surfaces import fingerprint
-from tests.meshes import shapenet_id, write, write_boxes, write_shapenet_model
+from tests.meshes import FRONT, SQUARE, shapenet_id, write, write_boxes, write_shapenet_model
 
 
 def fingerprints(meshes):
@@ -119,11 +121,44 @@ def test_a_missing_or_broken_texture_is_named(shapenet, damage):
         lambda text: "# modèle\n".encode("latin-1") + text,
         lambda text: text.replace(b"../images/texture0.png", rb"C:\My Work\Texture0.PNG"),
         lambda text: text.replace(b"map_Kd ../images/", b"map_Kd -s 1 1 1 "),
+        lambda text: text.replace(b"1/1", b"-4/-4") + b"v 9 9 9\nvt 1 1\n",
+        lambda text: text.replace(b"f 1/1 2/2", b"f 1 2/2"),
+        lambda text: text.replace(b"Kd 0.1 0.1 0.1", b"Kd 0.1\nKs 0.5\nd 1.0 # opaque"),
+        lambda text: text.replace(b"back", b"Material #2"),
     ],
-    ids=["windows", "tabs", "latin-1", "foreign path", "options"],
+    ids=[
+        "windows",
+        "tabs",
+        "latin-1",
+        "foreign path",
+        "options",
+        "relative",
+        "a corner unmapped",
+        "short",
+        "hash",
+    ],
 )
 def test_a_mesh_as_exporters_save_it_is_the_clean_mesh(shapenet, resave):
     for path in (shapenet / "03001627" / shapenet_id(1) / "models").iterdir():
         path.write_bytes(resave(path.read_bytes()))
     clean, resaved = fingerprints(load_meshes(shapenet, [shapenet_id(0), shapenet_id(1)])).values()
     assert resaved == clean
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("pack", [lambda folder: folder, zipped], ids=["folder", "zip"])
+def test_several_libraries_and_a_shared_folder_of_deep_textures(tmp_path, pack):
+    folder = write_boxes(tmp_path / "set", "meshes/a.ply")
+    write(folder / "meshes/b.obj", f"mtllib x.mtl\nmtllib y.mtl\n{SQUARE}usemtl y\n{FRONT}")
+    write(folder / "meshes/x.mtl", "newmtl x\nKd 1 0 0")
+    write(folder / "meshes/y.mtl", "newmtl y\nmap_Kd ../grey.png")
+    Image.fromarray(np.full((2, 2), 0x4000, np.uint16)).save(folder / "grey.png")
+    (piece,) = load_meshes(pack(folder)).named["b"]
+    assert piece.material.texture[0, 0].tolist() == [64, 64, 64, 255]
+
+
+def test_an_invisible_mesh_is_refused(tmp_path):
+    write(write_boxes(tmp_path, "a.ply") / "b.obj", f"mtllib b.mtl\n{SQUARE}usemtl b\n{FRONT}")
+    write(tmp_path / "b.mtl", "newmtl b\nd 0")
+    with pytest.raises(ValueError, match="wholly transparent"):
+        load_meshes(tmp_path)

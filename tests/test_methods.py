@@ -17,7 +17,8 @@ def test_it_learns(config, colour, tmp_path):
     cli = TrainCLI([
         f"--config={config}", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
         f"--data.colour={colour}", "--data.batch_size=64", "--data.train_size=2240",
-        f"--trainer.max_epochs={4 if config in QUICK_TO_LEARN else 10}", "--trainer.enable_checkpointing=false",
+        f"--trainer.max_epochs={4 if config in QUICK_TO_LEARN else 10}",
+        "--trainer.enable_checkpointing=false",
         "--trainer.limit_val_batches=0", "--trainer.logger=false", "--trainer.accelerator=cpu",
     ])  # fmt: skip
     # A method with no weights must beat the largest class; others, their untrained selves.

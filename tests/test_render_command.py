@@ -165,3 +165,10 @@ def test_what_cannot_be_done_is_refused_before_anything_is_written(tmp_path, fla
     with pytest.raises(SystemExit, match=message):
         main([f"--out={tmp_path / 'out'}", *flags])
     assert not (tmp_path / "out").exists()
+
+
+def test_a_damaged_data_set_is_not_called_finished(chairs_root, tmp_path):
+    folder = DatasetFolder(shutil.copytree(chairs_root, tmp_path / "copy"))
+    os.truncate(folder.array("train", "images"), 5000)
+    with pytest.raises(SystemExit, match="delete the folder"):
+        main([f"--out={folder.path}", "--views=140", "--size=32"])

@@ -98,3 +98,19 @@ def test_loading_a_checkpoint_runs_no_code_from_it(short, tmp_path):
     with pytest.raises(SystemExit, match="not a checkpoint of weights"):
         train("--config=moco_mnist", *short, "--ckpt_path", tmp_path / "odd.ckpt")
     assert not (tmp_path / "made").exists()
+
+
+def test_other_settings_continue_only_in_another_folder_and_keep_the_schedule(short, tmp_path):
+    folder = RunFolder(tmp_path / "first")
+    flags = [*SHORT_RUNS["autoencoder"], *short, "--trainer.logger=false"]
+    with pytest.raises(SystemExit):
+        train(*flags, "--run_dir", folder.path, signal_flag("SIGTERM", 4))
+    before = contents_of(folder.path)
+    flags += ["--ckpt_path", folder.checkpoint, "--data.batch_size=80"]
+    with pytest.raises(SystemExit, match=r"has another data\.batch_size"):
+        train(*flags)
+    with pytest.warns(UserWarning, match="will differ"), pytest.raises(SystemExit):
+        train(*flags, "--run_dir", tmp_path / "second", signal_flag("SIGTERM", 5))
+    assert contents_of(folder.path) == before
+    (schedule,) = torch.load(tmp_path / "second/checkpoints/last.ckpt")["lr_schedulers"]
+    assert schedule["last_epoch"] == 3  # of the four steps that two epochs now take

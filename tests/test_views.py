@@ -35,7 +35,7 @@ def shoot(studio, pieces, rotations, up="y"):
 
 
 def read(path, folder=None):
-    return read_mesh("test", MeshFile(path, folder or path.parent))
+    return read_mesh("test", MeshFile(path, folder or path.parent, path.parent))
 
 
 def lit(albedo, light=Light()):
@@ -71,12 +71,17 @@ def test_colours_turn_grey_by_their_luma_and_glass_lets_the_ground_through(studi
     assert greys == [lit(0.299**2.2), lit(0.587**2.2), pytest.approx(0.75, abs=0.01)]
 
 
-@pytest.mark.parametrize("name", ["vertex.ply", "face.ply", "vertex.glb", "material.glb"])
+@pytest.mark.parametrize(
+    "name", ["vertex.ply", "face.ply", "vertex.glb", "material.glb", "both.glb"]
+)
 def test_colours_are_read_from_other_formats(studio, tmp_path, name):
     box, colour = trimesh.creation.box(), [51, 51, 51, 255]
     if name.startswith("material"):
         material = trimesh.visual.material.PBRMaterial(baseColorFactor=colour)
         box.visual = trimesh.visual.TextureVisuals(material=material)
+    elif name.startswith("both"):
+        box.visual = trimesh.visual.TextureVisuals(material=trimesh.visual.material.PBRMaterial())
+        box.visual.vertex_attributes["color"] = np.uint8([colour] * 8)
     else:
         setattr(box.visual, f"{name.split('.')[0]}_colors", colour)
     box.export(tmp_path / name)

@@ -133,7 +133,7 @@ def likelihoods_and_gradients(
     background: tl.tensor,  # (C, 2): level and logit
     d_tables: tl.tensor,  # out, zeroed, (B, C, M, side * side, 8)
     of_parts: tl.tensor,  # out, (B, C, blocks, M, 8): gradients of to_cell, colour and log presence
-    of_blocks: tl.tensor,  # out, (B, C, blocks, 3): the log-likelihood, and the background's gradients
+    of_blocks: tl.tensor,  # out, (B, C, blocks, 3): log-likelihood, background's gradients
     precision: tl.tensor,
     table_count: tl.tensor,
     channels: tl.tensor,
