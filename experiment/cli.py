@@ -6,25 +6,18 @@ import warnings
 from pathlib import Path
 from typing import Any, Literal
 
-from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
-from pytorch_lightning.loggers import Logger, TensorBoardLogger
-from pytorch_lightning.plugins import CheckpointIO
 from pytorch_lightning.utilities import rank_zero_only
 
 from callbacks.evaluation import ClusterEvaluation
-from callbacks.pictures import Pictures
-from callbacks.progress import Progress
-from callbacks.rank_state import RankState
 from datamodules.images import ImageDataModule
-from experiment.checkpoints import AtomicCheckpoints, load_weights
+from experiment.checkpoints import load_weights
 from experiment.config_files import changed_settings
-from experiment.metrics_file import MetricsFile
 from experiment.parser import Parser, configs_first
 from experiment.run import Run
 from experiment.run_folder import RunFolder, claim_unused_folder, continued_folder, replacing
-from experiment.saving import LastCheckpoint
+from experiment.trainer import build_trainer, count_ranks
 from lightning_modules.method import Method
 
 # Advice of Lightning's that does not hold here, or that a user cannot act on.
@@ -103,12 +96,10 @@ class TrainCLI(LightningCLI):
             raise ValueError(f"--save_minutes must be 0 or more, not {config.save_minutes}")
         ckpt_path = self._find_checkpoint()
         first_step = self._check_checkpoint(ckpt_path)
-        trial = Trainer(**self._trainer_settings(RunFolder(Path()), first_step))
+        ranks = count_ranks(config)
 
         folder = self._open_folder(ckpt_path)
-        trainer = Trainer(
-            **self._trainer_settings(folder, first_step) | _exact_strategy(trial, config)
-        )
+        trainer = build_trainer(config, folder, first_step, ranks)
         if config.compile:
             self.model.compile_losses(mode=config.compile)
         self.run = Run(
@@ -182,48 +173,3 @@ class TrainCLI(LightningCLI):
         if root := saved.get("data.init_args.root"):
             saved["data.init_args.root"] = str(Path(root).expanduser().resolve())
         return self.parser.dump(saved, skip_unset=False)
-
-    def _trainer_settings(self, folder: RunFolder, first_step: int) -> dict[str, Any]:
-        """The user's trainer flags, with our callbacks and loggers beside any of theirs."""
-        settings = dict(vars(self.config_init.trainer))
-        wanted = {
-            name: settings[name] is not False and not settings["barebones"]
-            for name in ("logger", "enable_checkpointing", "enable_progress_bar")
-        }
-        evaluation, theirs = (
-            self.config_init.evaluation,
-            _instances(settings["callbacks"], Callback),
-        )
-        rank_state = RankState()
-        callbacks = [rank_state, evaluation, Pictures(evaluation), *theirs]
-        if wanted["enable_checkpointing"]:
-            callbacks.append(
-                LastCheckpoint(folder.checkpoint, self.config.save_minutes, rank_state)
-            )
-        if not _instances(settings["plugins"], CheckpointIO):
-            others = [each for each in _instances(settings["plugins"], object) if each is not None]
-            settings["plugins"] = [*others, AtomicCheckpoints()]
-        if wanted["enable_progress_bar"] and not _instances(theirs, ProgressBar):
-            callbacks.append(Progress())
-        if wanted["logger"]:
-            purge_step = first_step if self.config.ckpt_path else None
-            settings["logger"] = [
-                TensorBoardLogger(
-                    folder.path, "", "", default_hp_metric=False, purge_step=purge_step
-                ),
-                MetricsFile(folder.metrics, first_step),
-                *_instances(settings["logger"], Logger),
-            ]
-        return settings | {"callbacks": callbacks, "default_root_dir": folder.path}
-
-
-def _exact_strategy(trial: Trainer, config: Any) -> dict[str, Any]:
-    """Plain DDP regroups gradients after its first step, so a resumed run would round otherwise."""
-    plain = trial.world_size > 1 and config.trainer.strategy in ("auto", "ddp")
-    return {"strategy": "ddp_find_unused_parameters_true"} if plain else {}
-
-
-def _instances(setting: Any, kind: type) -> list[Any]:
-    """What a setting holds of one kind, whether it is a list, a single object or a switch."""
-    listed = setting if isinstance(setting, list) else [setting]
-    return [each for each in listed if isinstance(each, kind)]

@@ -13,7 +13,7 @@ LAUNCHER = "UVL_LAUNCHER_PID"
 def prepare_process() -> None:
     keep_freed_memory()
     _end_with_launcher()
-    # Else DDP advises against a setting that exact resume needs; see `cli._exact_strategy`.
+    # Else DDP advises against a setting that exact resume needs; see `build_trainer`.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
 
 

@@ -24,7 +24,7 @@ def kill_and_resume(method, kills, folder, seed=0):
     root = write_mnist(folder / "data", digits.take(slice(256)), test.take(slice(64)))
     flags, unbroken = [*SHORT_RUNS[method], *FLAGS, f"--data.root={root}"], folder / "unbroken"
     run([*flags, "--run_dir", unbroken])
-    first, last = ((unbroken / name).stat().st_mtime for name in ("config.yaml", "results.json"))
+    seconds = _duration(unbroken)
 
     moments, done, in_a_save = random.Random(seed), 0, 0
     while done < kills:
@@ -32,16 +32,21 @@ def kill_and_resume(method, kills, folder, seed=0):
         with running([*flags, "--run_dir", broken]) as (process,):
             while process.is_alive() and not (broken / "config.yaml").exists():
                 time.sleep(0.001)
-            process.join(moments.uniform(0, last - first))
+            process.join(moments.uniform(0, seconds))
             while done % 2 and process.is_alive() and not _saving(broken):
                 time.sleep(0.0005)
         if (broken / "results.json").exists():  # it finished first, so draw again
+            seconds = _duration(broken)
             continue
         assert process.exitcode == -signal.SIGKILL
         done, in_a_save = done + 1, in_a_save + _saving(broken)
         run([*flags, "--run_dir", broken])
         assert_same_run(broken, unbroken)
     return in_a_save
+
+
+def _duration(folder):
+    return (folder / "results.json").stat().st_mtime - (folder / "config.yaml").stat().st_mtime
 
 
 def _saving(folder):
