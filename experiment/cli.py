@@ -4,7 +4,7 @@ import logging
 import os
 import warnings
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
@@ -17,7 +17,7 @@ from experiment.config_files import changed_settings
 from experiment.parser import Parser, configs_first
 from experiment.run import Run
 from experiment.run_folder import RunFolder, claim_unused_folder, continued_folder, replacing
-from experiment.trainer import build_trainer, count_ranks
+from experiment.trainer import add_training_flags, build_trainer, count_ranks
 from lightning_modules.method import Method
 
 # Advice of Lightning's that does not hold here, or that a user cannot act on.
@@ -32,7 +32,6 @@ NEEDLESS_WARNINGS = (
     "LightningCLI's args parameter",
 )
 
-CompileMode = Literal["default", "reduce-overhead", "max-autotune"]
 LAST = Path("last")
 
 
@@ -72,12 +71,7 @@ class TrainCLI(LightningCLI):
             type=Path | None,
             help="A checkpoint to continue from. `last` is --run_dir's, if it has one yet.",
         )
-        parser.add_argument(
-            "--save_minutes", type=float, default=3.0, help="Save this often within an epoch."
-        )
-        parser.add_argument(
-            "--compile", type=CompileMode | None, help="The mode of torch.compile for training."
-        )
+        add_training_flags(parser)
         parser.add_argument(
             "--evaluate_only", type=bool, default=False, help="Score --ckpt_path; do not train."
         )
@@ -92,8 +86,6 @@ class TrainCLI(LightningCLI):
         config = self.config_init
         seed = int(self.config.seed_everything)
         config.evaluation.prepare(self.model, self.datamodule.splits, seed)
-        if not config.save_minutes >= 0:
-            raise ValueError(f"--save_minutes must be 0 or more, not {config.save_minutes}")
         ckpt_path = self._find_checkpoint()
         first_step = self._check_checkpoint(ckpt_path)
         ranks = count_ranks(config)

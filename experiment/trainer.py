@@ -1,9 +1,9 @@
 """The user's trainer flags, with our callbacks, loggers and plugin beside any of theirs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from jsonargparse import Namespace
+from jsonargparse import ArgumentParser, Namespace
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
@@ -17,6 +17,17 @@ from experiment.metrics_file import MetricsFile
 from experiment.run_folder import RunFolder
 from experiment.saving import LastCheckpoint
 
+CompileMode = Literal["default", "reduce-overhead", "max-autotune"]
+
+
+def add_training_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--save_minutes", type=float, default=3.0, help="Save this often within an epoch."
+    )
+    parser.add_argument(
+        "--compile", type=CompileMode | None, help="The mode of torch.compile for training."
+    )
+
 
 def count_ranks(config: Namespace) -> int:
     """By a trainer that writes nothing, so that bad flags are refused before a folder is made."""
@@ -25,6 +36,8 @@ def count_ranks(config: Namespace) -> int:
 
 def build_trainer(config: Namespace, folder: RunFolder, first_step: int, ranks: int) -> Trainer:
     """`config` is the command's, with its classes instantiated."""
+    if not config.save_minutes >= 0:
+        raise ValueError(f"--save_minutes must be 0 or more, not {config.save_minutes}")
     settings = dict(vars(config.trainer))
     wanted = {
         name: settings[name] is not False and not settings["barebones"]
