@@ -1,0 +1,83 @@
+"""Puts the report together."""
+
+import base64
+import functools
+import hashlib
+from itertools import islice
+from pathlib import Path
+
+import jinja2
+
+from report.charts import line_chart
+from report.cluster_map import cluster_map
+from report.comparison import compare
+from report.galleries import galleries
+from report.sorting import Sorting
+from report.text import counted, readable
+from report.thumbnails import thumbnails
+
+ASSETS = Path(__file__).parent / "assets"
+GALLERY_BYTES = 1_400_000
+MAP_BYTES = 1_600_000
+MOST_CURVES = 24
+MOST_SKIPPED = 200
+FIRST_COLOURS = (
+    "#3f7fdb", "#f08a24", "#2fa866", "#e0494f", "#9467d8",
+    "#1fb5c4", "#e873b8", "#a5b324", "#a5714f", "#8794a6",
+)  # fmt: skip
+
+
+def write_report(sorting: Sorting, path: Path) -> None:
+    if not len(sorting.clusters):
+        raise ValueError("a report needs at least one image")
+    shown, comparison, plane = galleries(sorting), compare(sorting), cluster_map(sorting)
+    tiles = [image for gallery in shown for image in gallery.typical + gallery.doubtful]
+    tiles += comparison.mistakes if comparison else []
+    pictures = thumbnails(sorting.picture, tiles, GALLERY_BYTES)
+    only_on_map = (image for image in plane.dots if image not in pictures)
+    pictures |= thumbnails(sorting.picture, only_on_map, MAP_BYTES)
+    tiled = set(tiles)
+    page = _template().render(
+        sorting=sorting,
+        empty_clusters=[n for n, images in enumerate(sorting.members()) if not len(images)],
+        galleries=shown,
+        comparison=comparison,
+        map=plane,
+        pictures=pictures,
+        # The script takes a picture from its tile where there is one.
+        dots=[
+            {"image": image, "name": readable(sorting.names[image])}
+            | {"confidence": f"{sorting.confidence[image]:.2f}"}
+            | ({} if image in tiled else pictures[image]._asdict())
+            for image in plane.dots
+        ],
+        curves={
+            title: line_chart(points)
+            for title, points in islice(sorting.curves.items(), MOST_CURVES)
+        },
+        count_chart=line_chart(sorting.count_scores.items()),
+        skipped=sorting.skipped[:MOST_SKIPPED],
+    )
+    path.write_text(page, encoding="utf-8", newline="\n")
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"readable": readable, "counted": counted, "colour": _colour}
+    style, script = ((ASSETS / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    # The page's security policy lets only the script with this hash run.
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    assets = {"style": style, "script": script, "script_hash": script_hash}
+    return environment.get_template("page.html", globals=assets)
+
+
+def _colour(cluster: int) -> str:
+    if cluster < len(FIRST_COLOURS):
+        return FIRST_COLOURS[cluster]
+    return f"hsl({cluster * 137.5 % 360:.0f} 62% {(42, 56, 68)[cluster % 3]}%)"  # the golden angle

@@ -1,0 +1,57 @@
+"""Small pictures as data URLs, within a budget of bytes."""
+
+import base64
+import io
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from PIL import Image
+
+LARGEST_SIDE = 112
+SMALLEST_SIDE = 8
+TINY_SIDE = 48  # up to here, pixels are kept exactly and enlarged as squares
+PHOTO_BYTES_PER_PIXEL = 0.4  # a first guess, so that most pictures are encoded only once
+
+
+class Thumbnail(NamedTuple):
+    url: str
+    crisp: bool
+
+
+def thumbnails(
+    picture: Callable[[int], Image.Image], indices: Iterable[int], budget: int
+) -> dict[int, Thumbnail]:
+    """Each of `indices` gets an equal share of `budget` bytes; an image may be listed twice."""
+    listed = list(indices)
+    return {i: _thumbnail(picture(i), budget // len(listed)) for i in sorted(set(listed))}
+
+
+def _thumbnail(image: Image.Image, allowance: int) -> Thumbnail:
+    tiny = max(image.size) <= TINY_SIDE
+    if tiny:
+        exact = _encoded(image, "png")
+        if len(exact) <= allowance:
+            return Thumbnail(_data_url(exact, "png"), crisp=True)
+    side = min(LARGEST_SIDE, max(image.size), int(math.sqrt(allowance / PHOTO_BYTES_PER_PIXEL)))
+    while True:
+        image = _shrunk(image, side)
+        lossy = _encoded(image, "webp", quality=70, method=0)
+        if len(lossy) <= allowance or side <= SMALLEST_SIDE:
+            return Thumbnail(_data_url(lossy, "webp"), crisp=tiny)
+        side = int(0.9 * side * math.sqrt(allowance / len(lossy)))
+
+
+def _shrunk(image: Image.Image, side: int) -> Image.Image:
+    width, height = (max(1, round(each * side / max(image.size))) for each in image.size)
+    return image.resize((width, height), Image.Resampling.HAMMING, reducing_gap=1.5)
+
+
+def _encoded(image: Image.Image, kind: str, **options: int) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, icc_profile=None, **options)  # a profile can outweigh the pixels
+    return buffer.getvalue()
+
+
+def _data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
