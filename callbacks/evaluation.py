@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,14 +11,17 @@ from torch import Tensor
 
 from clustering.assignment import Assignment
 from clustering.clusterer import Clusterer
+from clustering.count import CountChoice, choose_count
 from clustering.probes import supervised_probes
 from clustering.protocol import Embedded, NamedClusters, Scored
 from clustering.scores import agreement
+from clustering.storage import with_count
 from datamodules.images import Batch, Split, Splits
 from lightning_modules.method import Method
 
 COLLAPSED_SHARE = 0.9
 COLLAPSED_SPREAD = 1e-5
+FEWEST_TO_JUDGE = 10
 MOST_SIZE_CURVES = 32
 
 
@@ -43,11 +46,17 @@ class Evaluation:
         return torch.bincount(self.scored[0].clusters, minlength=self.fitted[0].clusterer.clusters)
 
     @property
-    def accuracy(self) -> float:
-        return self.scored[0].scores[f"{self.assignment}_accuracy"]
+    def accuracy(self) -> float | None:
+        """None without labels."""
+        return self.scored[0].scores.get(f"{self.assignment}_accuracy")
+
+    @property
+    def classes(self) -> Tensor | None:
+        """The class that each of the headline's clusters is named after."""
+        return self.fitted[0].names.get(self.assignment)
 
     def metrics(self, prefix: str) -> dict[str, float]:
-        metrics = {f"{prefix}/cluster_accuracy": self.accuracy}
+        metrics = {} if self.accuracy is None else {f"{prefix}/cluster_accuracy": self.accuracy}
         for named, scored in zip(self.fitted, self.scored, strict=True):
             group = f"{prefix}_{named.clusterer.name}"
             metrics |= {f"{group}/{name}": float(score) for name, score in scored.scores.items()}
@@ -83,36 +92,56 @@ class ClusterEvaluation(Callback):
         self.others, self.final_only = others or [], final_only or []
         self.epoch_fit_size, self.supervised_probes = epoch_fit_size, supervised_probes
         self.latest: Evaluation | None = None
+        self.choice: CountChoice | None = None  # made at the end, for `--clusters auto`
         self._last_clusters: dict[str, Tensor] = {}
         self._batches: list[tuple[Tensor, Tensor]] = []
 
-    def prepare(self, method: Method, splits: Splits, seed: int) -> None:
+    def prepare(
+        self,
+        method: Method,
+        splits: Splits,
+        seed: int,
+        clusters: int | Literal["auto"] | None = None,
+    ) -> None:
         """Take the run's method and data, and refuse now what would fail after training."""
         self.method, self.splits, self.seed = method, splits, seed
+        self.chooses_count = clusters == "auto"
+        if clusters is not None and self.headline is None:
+            raise ValueError(
+                "--clusters needs an evaluation.headline; a method's own clusters have a setting "
+                "of the model, such as --model.categories"
+            )
+        if isinstance(clusters, int):
+            self._set_count(clusters)
         clusterers = self._clusterers(final=True)
         if self.headline is None and method.own_clusterer() is None:
             raise ValueError(f"{method.name} has no clusters of its own; set evaluation.headline")
         names = [clusterer.name for clusterer in clusterers]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"evaluation lists {repeated[0]} twice; keep one")
+        if self.supervised_probes and any((split.labels < 0).all() for split in splits):
+            raise ValueError("evaluation.supervised_probes needs labels in every split")
         width = method.embed_all(splits.train.images[:2]).shape[1]
         for clusterer in clusterers:
             clusterer.check(len(splits.train), width)
         most = max(clusterer.clusters for clusterer in self._clusterers(final=False))
         if method.learns and most > (self.epoch_fit_size or most):
             raise ValueError(f"{most} clusters are more than evaluation.epoch_fit_size; raise it")
+        self.validation_clusterer = clusterers[0].name
 
     def final(self) -> tuple[Evaluation, Evaluation]:
         """Fit on all training images; score the validation and the test images."""
-        train = self._embed(self.splits.train)
+        of_train, of_val, of_test = self._embed_splits()
+        train = _embedded(self.splits.train, of_train)
+        if self.chooses_count and self.headline is not None:
+            self.choice = choose_count(self.headline, train.features, self.seed)
+            self._set_count(self.choice.clusters)
         fitted = self._fit(train, final=True)
-        val, test = (
-            self._score(fitted, split, self.method.embed_all(split.pixels))
-            for split in (self.splits.val, self.splits.test)
-        )
+        val = self._score(fitted, self.splits.val, of_val)
+        test = self._score(fitted, self.splits.test, of_test)
         if self.supervised_probes:
-            held_out = [_embedded(each.split, each.features) for each in (val, test)]
-            val.supervised, test.supervised = supervised_probes(train, held_out)
+            held_out = [_embedded(each.split, each.features).labelled() for each in (val, test)]
+            val.supervised, test.supervised = supervised_probes(train.labelled(), held_out)
         _warn_on_collapse(test)
         return val, test
 
@@ -172,8 +201,23 @@ class ClusterEvaluation(Callback):
         listed = [self.headline, self.method.own_clusterer(), *self.others]
         return [each for each in listed + (self.final_only if final else []) if each is not None]
 
+    def _set_count(self, clusters: int) -> None:
+        assert self.headline is not None
+        headline = self.headline = with_count(self.headline, clusters)
+        self.others, self.final_only = (
+            [each for each in listed if each.name != headline.name]
+            for listed in (self.others, self.final_only)
+        )
+
     def _embed(self, split: Split) -> Embedded:
         return _embedded(split, self.method.embed_all(split.pixels))
+
+    def _embed_splits(self) -> list[Tensor]:
+        train, val, test = self.splits
+        if not test.is_all:
+            return [self.method.embed_all(split.pixels) for split in self.splits]
+        features = self.method.embed_all(test.pixels)
+        return [features[len(val) :][: len(train)], features[: len(val)], features]
 
     def _fit(self, train: Embedded, final: bool) -> list[NamedClusters]:
         return [NamedClusters.fit(each, train, self.seed) for each in self._clusterers(final)]
@@ -193,6 +237,8 @@ def _embedded(split: Split, features: Tensor) -> Embedded:
 def _warn_on_collapse(evaluation: Evaluation) -> None:
     features, scores = evaluation.features, evaluation.scored[0].scores
     count = evaluation.fitted[0].clusterer.clusters
+    if len(features) < FEWEST_TO_JUDGE:
+        return
     if features.std(0).max() <= COLLAPSED_SPREAD * features[0].abs().max():
         symptom = "all images have the same features"
     elif scores["largest_cluster"] > COLLAPSED_SHARE:

@@ -38,9 +38,9 @@ class Pictures(Callback):
                 )
             for name, grid in (own | {"cluster_samples": cluster_samples(evaluation)}).items():
                 writer.add_image(f"{prefix}/{name}", tile(grid), step)
-            writer.add_figure(
-                f"{prefix}/confusion", confusion_figure(evaluation), step, close=False
-            )
+            if evaluation.accuracy is not None:
+                figure = confusion_figure(evaluation)
+                writer.add_figure(f"{prefix}/confusion", figure, step, close=False)
             writer.add_figure(
                 f"{prefix}/cluster_sizes", sizes_figure(evaluation.sizes), step, close=False
             )
@@ -70,9 +70,9 @@ def tile(grid: Tensor) -> Tensor:
 
 def cluster_samples(evaluation: Evaluation) -> Tensor:
     """A row for each of the largest clusters, by class: its first members, good or bad."""
-    clusters, names = evaluation.scored[0].clusters, evaluation.fitted[0].names
+    clusters, classes = evaluation.scored[0].clusters, evaluation.classes
     largest = evaluation.sizes.argsort(descending=True)
-    shown = sorted(largest[:MOST_ROWS].tolist(), key=lambda c: names[evaluation.assignment][c])
+    shown = sorted(largest[:MOST_ROWS].tolist(), key=lambda c: c if classes is None else classes[c])
     grid = torch.zeros(len(shown), COLUMNS, *evaluation.split.images.shape[1:])
     for row, cluster in zip(grid, shown, strict=True):
         members = (clusters == cluster).nonzero()[:COLUMNS, 0].numpy()
@@ -83,6 +83,7 @@ def cluster_samples(evaluation: Evaluation) -> Tensor:
 def confusion_figure(evaluation: Evaluation) -> Figure:
     labels = torch.from_numpy(evaluation.split.labels)
     named = evaluation.fitted[0].names[evaluation.assignment][evaluation.scored[0].clusters]
+    labels, named = labels[labels >= 0], named[labels >= 0]
     classes = int(max(labels.max(), named.max())) + 1
     columns = [*map(str, range(classes)), *(["none"] if UNNAMED in named else [])]
     table = contingency(labels, named.where(named != UNNAMED, classes), classes, len(columns))

@@ -1,13 +1,19 @@
 """What every clusterer shares: the preparation of features, and a state made of plain tensors."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 ROWS_AT_ONCE = 8192
+
+
+class Verdict(NamedTuple):
+    clusters: Tensor
+    confidence: Tensor  # in [0, 1]; it ranks images, and is no calibrated probability
+    typicality: Tensor  # the affinity to the image's own cluster
 
 
 class Clusterer(ABC):
@@ -43,9 +49,14 @@ class Clusterer(ABC):
 
     def fit(self, features: Tensor, seed: int) -> None:
         self.check(*features.shape)
+        prepared = self.fit_preparation(features)
+        self.fitted |= self._fit(prepared, seed)
+
+    def fit_preparation(self, features: Tensor) -> Tensor:
+        """The features, scaled and projected as the settings say."""
         if self.pca is not None:
             self.fitted = _principal_axes(self._scale(features), self.pca)
-        self.fitted |= self._fit(self._prepare(features), seed)
+        return self._prepare(features)
 
     def affinities(self, features: Tensor) -> Tensor:
         """How well each image suits each cluster, (N, clusters). Higher is better."""
@@ -53,6 +64,14 @@ class Clusterer(ABC):
 
     def predict(self, features: Tensor) -> Tensor:
         return self.affinities(features).argmax(1)
+
+    def judge(self, features: Tensor) -> Verdict:
+        affinities = self.affinities(features)
+        best, clusters = affinities.max(1)
+        return Verdict(clusters, self._confidence(affinities).float(), best.float())
+
+    def _confidence(self, affinities: Tensor) -> Tensor:
+        return affinities.softmax(1).amax(1)
 
     @abstractmethod
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:

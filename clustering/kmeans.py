@@ -33,6 +33,11 @@ class KMeans(Clusterer):
             raise ValueError("restarts and iterations must be at least 1")
         self.restarts, self.iterations = restarts, iterations
 
+    def _confidence(self, affinities: Tensor) -> Tensor:
+        """1 at a centre, and 0 halfway between the two nearest."""
+        nearest, second = affinities.topk(2).values.neg().clamp_min(1e-30).T
+        return 1 - nearest / second
+
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
         model = cluster.KMeans(
             self.clusters, n_init=self.restarts, max_iter=self.iterations, random_state=seed

@@ -12,7 +12,11 @@ from clustering.scores import label_free_scores, labelled_scores
 @dataclass
 class Embedded:
     features: Tensor  # (N, D), on the training device
-    labels: Tensor  # (N,)
+    labels: Tensor  # (N,), -1 for an image that has none
+
+    def labelled(self) -> "Embedded":
+        known = self.labels >= 0
+        return self if known.all() else Embedded(self.features[known], self.labels[known])
 
 
 @dataclass
@@ -23,7 +27,7 @@ class Scored:
 
 @dataclass
 class NamedClusters:
-    """A fitted clusterer, and each cluster's class under both assignments."""
+    """A fitted clusterer, and each cluster's class under both assignments if there are labels."""
 
     clusterer: Clusterer
     names: dict[str, Tensor]
@@ -31,12 +35,17 @@ class NamedClusters:
     @classmethod
     def fit(cls, clusterer: Clusterer, train: Embedded, seed: int) -> "NamedClusters":
         clusterer.fit(train.features, seed)
-        clusters = clusterer.predict(train.features).cpu()
-        table = contingency(clusters, train.labels, clusterer.clusters, int(train.labels.max()) + 1)
+        known = train.labelled()
+        if not len(known.labels):
+            return cls(clusterer, {})
+        clusters = clusterer.predict(known.features).cpu()
+        table = contingency(clusters, known.labels, clusterer.clusters, int(known.labels.max()) + 1)
         return cls(clusterer, {"matched": matched(table), "majority": majority(table)})
 
     def score(self, held_out: Embedded) -> Scored:
         clusters = self.clusterer.predict(held_out.features).cpu()
-        scores = labelled_scores(clusters, held_out.labels, self.names)
+        known, scores = held_out.labels >= 0, {}
+        if self.names and known.any():
+            scores = labelled_scores(clusters[known], held_out.labels[known], self.names)
         scores |= label_free_scores(held_out.features.cpu(), clusters, self.clusterer.clusters)
         return Scored(clusters, scores)

@@ -25,6 +25,11 @@ def settings(clusterer: Clusterer) -> dict[str, Any]:
     }
 
 
+def with_count(clusterer: Clusterer, clusters: int) -> Clusterer:
+    """An unfitted copy with another number of clusters."""
+    return type(clusterer)(**settings(clusterer) | {"clusters": clusters})
+
+
 def save_clusters(named: NamedClusters, path: Path) -> None:
     clusterer = named.clusterer
     header = {

@@ -1,20 +1,26 @@
 """What every data set shares: three splits of `uint8` images, sliced a batch at a time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from datamodules.files.listing import Skipped
 from datamodules.loader import ResumableLoader
+from datamodules.preparation import Content, Preparation
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory
+TYPICAL_SAMPLE = 100
 
 
 class Batch(NamedTuple):
@@ -27,8 +33,10 @@ class Batch(NamedTuple):
 @dataclass
 class Split(Dataset[Batch]):
     images: NDArray[np.uint8]  # (N, C, H, W)
-    labels: NDArray[np.int64]  # (N,)
+    labels: NDArray[np.int64]  # (N,), -1 for an image that has none
     resident: Tensor | None = None  # the images again, on the training device
+    names: NDArray[np.object_] | None = None  # of the images' files
+    is_all: bool = False  # it is the validation images, then the training images, then any others
 
     def __len__(self) -> int:
         return len(self.images)
@@ -55,11 +63,25 @@ class Split(Dataset[Batch]):
 
     def take(self, which: slice | NDArray[np.int64]) -> "Split":
         resident = None if self.resident is None else self.resident[which]
-        return Split(self.images[which], self.labels[which], resident)
+        names = None if self.names is None else self.names[which]
+        return Split(self.images[which], self.labels[which], resident, names)
 
     def shuffled(self) -> "Split":
         """Always the same order: it depends on neither the labels nor the run's seed."""
         return self.take(np.random.RandomState(0).permutation(len(self)))
+
+
+@dataclass
+class _Repeated(Dataset[Batch]):
+    split: Split
+    times: int
+
+    def __len__(self) -> int:
+        return self.times * len(self.split)
+
+    def __getitems__(self, indices: Sequence[int]) -> Batch:
+        count = len(self.split)
+        return self.split.__getitems__([index % count for index in indices])
 
 
 class Splits(NamedTuple):
@@ -74,6 +96,11 @@ class ImageDataModule(LightningDataModule):
     name: str
     # Shuffling copies every image, so a memory-mapped set comes in a random order already.
     stored_shuffled = False
+    class_names: Sequence[str] = ()  # by default a class is called by its number
+    skipped: Sequence[Skipped] = ()
+    shortest_epoch = 0  # a smaller set is gone through several times in an epoch
+    suggested_epochs: int | None = None  # for a config that sets no length
+    fingerprint: str | None = None  # of images that can change while a run is stopped
 
     def __init__(
         self,
@@ -101,6 +128,26 @@ class ImageDataModule(LightningDataModule):
     def details(self) -> dict[str, object]:
         """What results must say beside the data set's name."""
         return {}
+
+    def refuse_output(self, path: Path, flag: str) -> None:
+        """Raise if writing to `path`, which `flag` sets, would touch the user's images."""
+
+    def test_picture(self, index: int, side: int) -> Image.Image:
+        """A test image as the report shows it, at no less than `side` pixels if it has them."""
+        planes = self.splits.test.images[index]
+        return Image.fromarray(planes.transpose(1, 2, 0) if len(planes) == 3 else planes[0])
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"fingerprint": self.fingerprint} if self.fingerprint else {}
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        """How prediction makes an image file look like the training images."""
+        return Preparation.like(self.splits.train.images[:TYPICAL_SAMPLE])
+
+    @property
+    def content(self) -> Content:
+        return self.preparation.content
 
     @cached_property
     def splits(self) -> Splits:
@@ -135,8 +182,9 @@ class ImageDataModule(LightningDataModule):
         # Batch norm and batch-wide losses need whole batches.
         size = min(self.batch_size, len(train) // (self.trainer.world_size if self.trainer else 1))
         pinned = self._device.type == "cuda" and train.resident is None
+        epoch = _Repeated(train, math.ceil(self.shortest_epoch / len(train)) or 1)
         return ResumableLoader(
-            train, size, shuffle=True, drop_last=True, collate_fn=_unchanged, pin_memory=pinned
+            epoch, size, shuffle=True, drop_last=True, collate_fn=_unchanged, pin_memory=pinned
         )
 
     def val_dataloader(self) -> DataLoader[Batch]:

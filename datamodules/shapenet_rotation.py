@@ -2,6 +2,7 @@
 
 import shlex
 import tempfile
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional as F
 
-from datamodules.images import ImageDataModule, Split
+from datamodules.images import TYPICAL_SAMPLE, ImageDataModule, Split
+from datamodules.preparation import Content, Preparation
 from render.folder import DatasetFolder, read_manifest
 from render.settings import LIMITS
 
@@ -48,6 +50,14 @@ class ShapeNetRotation(ImageDataModule):
         super().__init__(batch_size, val_size, train_size)
         origin = self.manifest["origin"]
         self.name = "shapenet-rotation" if self.manifest["shapenet"] else f"rendered {origin}"
+
+    @cached_property
+    def preparation(self) -> Preparation:
+        return Preparation(self.image_shape, invert=self.invert)
+
+    @property
+    def content(self) -> Content:
+        return Preparation.like(self.splits.train.images[:TYPICAL_SAMPLE]).content
 
     def details(self) -> dict[str, object]:
         return {key: self.manifest[key] for key in ("origin", "meshes", "settings")}

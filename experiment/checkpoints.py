@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from pytorch_lightning.plugins import TorchCheckpointIO
 
+from datamodules.images import ImageDataModule
 from experiment.run_folder import replacing
 from lightning_modules.method import Method
 
@@ -58,3 +59,11 @@ def load_weights(path: Path, method: Method) -> dict[str, Any]:
             )
     method.load_state_dict(checkpoint["state_dict"])
     return checkpoint
+
+
+def refuse_other_images(path: Path, checkpoint: dict[str, Any], data: ImageDataModule) -> None:
+    """A checkpoint holds places among the images, so training cannot continue on others."""
+    if checkpoint.get(type(data).__qualname__, data.state_dict()) != data.state_dict():
+        raise ValueError(
+            f"the images have changed since {path} was saved; restore them, or start a new run"
+        )

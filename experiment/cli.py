@@ -4,16 +4,17 @@ import logging
 import os
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities import rank_zero_only
 
 from callbacks.evaluation import ClusterEvaluation
+from datamodules.files.labels import FOLDERS
 from datamodules.images import ImageDataModule
-from experiment.checkpoints import load_weights
-from experiment.config_files import changed_settings
+from experiment.checkpoints import load_weights, refuse_other_images
+from experiment.config_files import PLACES, changed_settings
 from experiment.parser import Parser, configs_first
 from experiment.run import Run
 from experiment.run_folder import RunFolder, claim_unused_folder, continued_folder, replacing
@@ -75,22 +76,30 @@ class TrainCLI(LightningCLI):
         parser.add_argument(
             "--evaluate_only", type=bool, default=False, help="Score --ckpt_path; do not train."
         )
+        parser.add_argument(
+            "--clusters",
+            type=int | Literal["auto"] | None,
+            help="The number of clusters, in place of the config's; `auto` chooses it.",
+        )
         # An argument of its own, since a second config would replace `trainer.callbacks`.
         parser.add_lightning_class_args(ClusterEvaluation, "evaluation")
-        parser.link_arguments(
-            "data.image_shape", "model.init_args.image_shape", apply_on="instantiate"
-        )
+        for key in "image_shape", "content":  # the second only for a method that takes it
+            parser.link_arguments(f"data.{key}", f"model.init_args.{key}", apply_on="instantiate")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         """Check everything, and only then touch the disk."""
         config = self.config_init
         seed = int(self.config.seed_everything)
-        config.evaluation.prepare(self.model, self.datamodule.splits, seed)
+        config.evaluation.prepare(self.model, self.datamodule.splits, seed, config.clusters)
+        runs = Path(config.trainer.default_root_dir or "runs")
+        self.datamodule.refuse_output(config.run_dir or runs, "--run_dir")
+        if config.trainer.max_epochs is None and config.trainer.max_steps == -1:
+            config.trainer.max_epochs = self.datamodule.suggested_epochs
         ckpt_path = self._find_checkpoint()
         first_step = self._check_checkpoint(ckpt_path)
         ranks = count_ranks(config)
 
-        folder = self._open_folder(ckpt_path)
+        folder = self._open_folder(ckpt_path, runs)
         trainer = build_trainer(config, folder, first_step, ranks)
         if config.compile:
             self.model.compile_losses(mode=config.compile)
@@ -117,13 +126,16 @@ class TrainCLI(LightningCLI):
 
     def _check_checkpoint(self, path: Path | None) -> int:
         """The step that the run starts from."""
-        if path is not None:
-            return load_weights(path, self.model)["global_step"]
-        if self.config.evaluate_only and self.model.learns:
-            raise ValueError("--evaluate_only needs a checkpoint; give one with --ckpt_path")
-        return 0
+        if path is None:
+            if self.config.evaluate_only and self.model.learns:
+                raise ValueError("--evaluate_only needs a checkpoint; give one with --ckpt_path")
+            return 0
+        checkpoint = load_weights(path, self.model)
+        if not self.config.evaluate_only:
+            refuse_other_images(path, checkpoint, self.datamodule)
+        return checkpoint["global_step"]
 
-    def _open_folder(self, ckpt_path: Path | None) -> RunFolder:
+    def _open_folder(self, ckpt_path: Path | None, runs: Path) -> RunFolder:
         config, saved = self.config, self._saved_config(ckpt_path)
         # Every rank refuses what it can by reading, or it would wait for a rank 0 that has left.
         continued = self._continued_folder(ckpt_path, saved)
@@ -136,7 +148,7 @@ class TrainCLI(LightningCLI):
         else:
             folder = claim_unused_folder(
                 config.run_dir,
-                parent=Path(config.trainer.default_root_dir or "runs"),
+                parent=runs,
                 name=Path(str(config.config[0])).stem if config.config else self.model.name,
             )
         with replacing(folder.config) as staged:
@@ -162,6 +174,7 @@ class TrainCLI(LightningCLI):
         saved = self.config.clone()
         saved.run_dir = None
         saved.ckpt_path = ckpt_path.resolve() if saved.evaluate_only and ckpt_path else None
-        if root := saved.get("data.init_args.root"):
-            saved["data.init_args.root"] = str(Path(root).expanduser().resolve())
+        for key in PLACES:
+            if (path := saved.get(key)) and (key, path) != ("data.init_args.labels", FOLDERS):
+                saved[key] = str(Path(path).expanduser().resolve())
         return self.parser.dump(saved, skip_unset=False)

@@ -10,6 +10,7 @@ import yaml
 SHIPPED = Path(__file__).parent.parent / "configs"
 LARGEST_CONFIG = 2**20
 SECTIONS = "model", "data", "evaluation", "trainer"
+PLACES = "data.init_args.root", "data.init_args.labels", "data.init_args.cache"
 
 
 def find_config(given: str) -> Path:
@@ -79,7 +80,7 @@ def changed_settings(before: str, now: str) -> list[str]:
         key.replace(".init_args", "")
         for key, value in old.items()
         if key.startswith(("model.", "data.", "seed_everything"))
-        and key != "data.init_args.root"
+        and key not in PLACES
         and new.get(key) != value
     ]
 

@@ -11,6 +11,17 @@ from pytorch_lightning.utilities import rank_zero_only
 from experiment.run_folder import replacing
 
 
+def read_curves(path: Path) -> dict[str, list[tuple[int, float]]]:
+    """Each column's steps and values. A run with no logger has none."""
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for row in csv.DictReader(path.read_text("utf-8").splitlines() if path.exists() else []):
+        step = int(row.pop("step"))
+        for name, value in row.items():
+            if value:
+                curves.setdefault(name, []).append((step, float(value)))
+    return curves
+
+
 class MetricsFile(Logger):
     name = "metrics"
     version = ""

@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
-from callbacks.evaluation import Evaluation
+from callbacks.evaluation import ClusterEvaluation, Evaluation
 from clustering.storage import save_clusters, settings
 from experiment.run_folder import RunFolder, replacing
+from experiment.tables import as_text, write_table
 
 FORMAT_VERSION = 1
 PACKAGES = (
@@ -26,14 +27,29 @@ PACKAGES = (
     "numba",
     "numpy",
 )
+LABELLED_COLUMNS = {
+    "matched": "matched_accuracy",
+    "majority": "majority_accuracy",
+    "NMI": "nmi",
+    "ARI": "ari",
+}
+LABEL_FREE_COLUMNS = {
+    "silhouette": "silhouette",
+    "largest": "largest_cluster",
+    "smallest": "smallest_cluster",
+}
+NO_ACCURACY = "There is no accuracy without labels; --data.labels takes `folders` or a CSV."
 
 
-def scores(val: Evaluation, test: Evaluation) -> dict[str, Any]:
+def scores(evaluation: ClusterEvaluation, val: Evaluation, test: Evaluation) -> dict[str, Any]:
+    choice = evaluation.choice
     return {
         "accuracy": test.accuracy,
         "clusters": test.fitted[0].clusterer.clusters,
         "assignment": test.assignment,
         "clusterer": test.fitted[0].clusterer.name,
+        "cluster_choice": choice and {"reason": choice.reason, "scores": choice.scores},
+        "validation_clusterer": evaluation.validation_clusterer,
         "val_accuracy": val.accuracy,
         "evaluations": {
             named.clusterer.name: settings(named.clusterer)
@@ -65,39 +81,77 @@ def environment(device: torch.device, devices: int) -> dict[str, Any]:
 
 def write(folder: RunFolder, results: dict[str, Any], test: Evaluation) -> None:
     save_clusters(test.fitted[0], folder.clusterer)
-    rows = (
-        f"{index},{cluster}\n" for index, cluster in enumerate(test.scored[0].clusters.tolist())
-    )
-    folder.test_clusters.write_text("index,cluster\n" + "".join(rows))
+    _write_test_clusters(folder.test_clusters, test)
     with replacing(folder.results) as staged:
         staged.write_text(json.dumps({"format_version": FORMAT_VERSION} | results, indent=2) + "\n")
 
 
-def summary(folder: RunFolder, results: dict[str, Any]) -> str:
-    columns = {
-        "matched": "matched_accuracy",
-        "majority": "majority_accuracy",
-        "NMI": "nmi",
-        "ARI": "ari",
-    }
+def _write_test_clusters(path: Path, test: Evaluation) -> None:
+    clusters, names = test.scored[0].clusters.tolist(), test.split.names
+    if names is None:
+        write_table(path, ["index", "cluster"], enumerate(clusters))
+        return
+    by_name = enumerate(sorted(zip(names, clusters, strict=True)))
+    rows = ((index, cluster, as_text(name)) for index, (name, cluster) in by_name)
+    write_table(path, ["index", "cluster", "path"], rows)
+
+
+def read(folder: RunFolder) -> dict[str, Any]:
+    if not folder.results.is_file():
+        if folder.config.exists():
+            raise FileNotFoundError(
+                f"the run in {folder.path} is not finished; wait for it, or continue it with "
+                "--ckpt_path last"
+            )
+        inner = next(folder.path.glob(f"*/{folder.results.name}"), None)
+        hint = f"try {inner.parent}" if inner else "give the folder that training wrote"
+        raise FileNotFoundError(f"{folder.path} holds no run; {hint}")
+    try:
+        results = json.loads(folder.results.read_bytes())
+        version = results["format_version"]
+    except (ValueError, LookupError, TypeError) as error:
+        raise ValueError(f"{folder.results} is damaged, or not from this project") from error
+    if version > FORMAT_VERSION:
+        raise ValueError(f"{folder.path} was written by a newer release; upgrade to read it")
+    return results
+
+
+def describe_method(results: dict[str, Any]) -> str:
     details = ", ".join(
         f"{name} {('on' if value else 'off') if isinstance(value, bool) else value}"
         for name, value in results["method_details"].items()
     )
+    return results["method"] + (f" ({details})" if details else "")
+
+
+def describe_accuracy(results: dict[str, Any]) -> str:
+    return "{accuracy:.4f} ({assignment}, {clusters} clusters)".format(**results)
+
+
+def describe_test(results: dict[str, Any]) -> str:
+    which = results["dataset_details"].get("test_images")
+    return f"{results['n_test']:,} " + (f"images ({which})" if which else "test images")
+
+
+def summary(folder: RunFolder, results: dict[str, Any]) -> str:
+    labelled = results["accuracy"] is not None
+    columns = LABELLED_COLUMNS if labelled else LABEL_FREE_COLUMNS
     lines = [
-        f"\n{results['method']}{f' ({details})' if details else ''} on {results['dataset']}, "
-        f"{results['n_test']:,} test images, {results['wall_seconds']:.0f} s\n",
-        f"  {'clusterer':<12}{'clusters':>9}" + "".join(f"{title:>10}" for title in columns),
+        f"\n{describe_method(results)} on {results['dataset']}, {describe_test(results)}, "
+        f"{results['wall_seconds']:.0f} s\n",
+        f"  {'clusterer':<12}{'clusters':>9}" + "".join(f"{title:>11}" for title in columns),
     ]
     for name, scored in results["evaluations"].items():
-        cells = "".join(f"{scored[key]:>10.4f}" for key in columns.values())
+        cells = "".join(f"{scored[key]:>11.4f}" for key in columns.values())
         lines.append(f"  {name:<12}{scored['clusters']:>9}{cells}")
     for name, score in results["supervised"].items():
         if name != "val":
             lines.append(f"  {name} {score:.4f} (trained on labels)")
+    if choice := results.get("cluster_choice"):
+        lines.append(f"\n{choice['reason']}")
     lines += [
-        "\nAccuracy {accuracy:.4f} ({assignment}, {clusters} clusters)".format(**results),
-        f"Results are in {folder.path}. For curves and pictures:",
+        f"\nAccuracy {describe_accuracy(results)}" if labelled else f"\n{NO_ACCURACY}",
+        f"Results are in {folder.path}; open {folder.report.name} there. For curves and pictures:",
         f"  tensorboard --logdir {shlex.quote(str(folder.path))}",
     ]
     return "\n".join(lines)

@@ -3,7 +3,7 @@
 import shlex
 import shutil
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pytorch_lightning import Trainer
@@ -12,6 +12,7 @@ from callbacks.evaluation import ClusterEvaluation, Evaluation
 from callbacks.pictures import Pictures
 from datamodules.images import ImageDataModule
 from experiment import results
+from experiment.reports import report_run
 from experiment.run_folder import RunFolder, replacing
 from experiment.saving import LastCheckpoint
 from lightning_modules.method import Method
@@ -61,15 +62,17 @@ class Run:
             "method_details": self.method.details(),
             "dataset": self.data.name,
             "dataset_details": self.data.details(),
+            "preparation": asdict(self.data.preparation),
             "seed": self.seed,
             "n_train": len(self.data.splits.train),
             "n_val": len(val.split),
             "n_test": len(test.split),
             "steps": self.trainer.global_step if trained else self.first_step,
-            **results.scores(val, test),
+            **results.scores(self.evaluation, val, test),
             **results.environment(device, self.trainer.world_size),
-            "wall_seconds": round(time.monotonic() - started, 1),
         }
+        report_run(self.folder, record, self.data, test)
+        record["wall_seconds"] = round(time.monotonic() - started, 1)
         results.write(self.folder, record, test)
         print(results.summary(self.folder, record))
 

@@ -41,6 +41,10 @@ class RunFolder:
     def clusterer(self) -> Path:
         return self.path / "clusterer.npz"
 
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
     def claim(self, continuing: bool = False) -> "RunFolder":
         """Take the folder for this process, until `release` or its death."""
         self.refuse_if_finished()
@@ -77,7 +81,7 @@ class RunFolder:
                 f"{self.path} holds an unfinished run; continue it with "
                 f"--ckpt_path {self.checkpoint}, or choose another --run_dir"
             )
-        for file in self.config, self.metrics, self.test_clusters, self.clusterer:
+        for file in self.config, self.metrics, self.test_clusters, self.clusterer, self.report:
             if file.exists():
                 raise FileExistsError(f"{file} would be overwritten; choose another --run_dir")
 

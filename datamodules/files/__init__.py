@@ -1,0 +1,1 @@
+"""A user's image files. Nothing here imports PyTorch, so worker processes start at once."""

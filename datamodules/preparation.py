@@ -1,0 +1,124 @@
+"""How a picture of any size becomes a run's pixels. Training and prediction share it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+Content = Literal["drawings", "photographs"]
+
+DRAWING_SIDE = 1024  # a drawing is searched for its ink at up to this size
+PLAIN_DEVIATION = 10  # grey levels by which most of a plain ground strays at most
+INK_LEVEL = 0.25  # of the strongest ink; fainter marks do not widen the crop
+STRAY_SHARE = 0.01  # of the ink may lie beyond each side of the crop's box, as dust does
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """
+    Args:
+        shape: Channels, height and width.
+        content: A drawing becomes light ink on black; a photograph is cut to fit.
+        fill: Crop a drawing to its ink, which then spans this share of the side.
+        framed: A drawing of just this size is cropped already, as MNIST's digits are.
+        invert: Take the negative of a photograph.
+    """
+
+    shape: tuple[int, ...]
+    content: Content = "photographs"
+    fill: float | None = None
+    framed: bool = False
+    invert: bool = False
+
+    @classmethod
+    def of(cls, stored: dict[str, Any]) -> "Preparation":
+        """From its fields, as JSON gives them back."""
+        return cls(**stored | {"shape": tuple(stored["shape"])})
+
+    @classmethod
+    def like(cls, images: NDArray[np.uint8]) -> "Preparation":
+        """What makes other pictures look like this sample of a data set, (N, C, H, W)."""
+        if np.median([_border(image) for image in images]) > PLAIN_DEVIATION:
+            return cls(images.shape[1:])
+        boxes = np.array([ink_box(image.max(0).astype(np.float32)) for image in images])
+        spans = (boxes[:, 2:] - boxes[:, :2]) / images.shape[:1:-1]
+        fill = round(float(np.median(spans.max(1))), 2)
+        return cls(images.shape[1:], "drawings", fill, framed=True)
+
+    @property
+    def working_side(self) -> int:
+        """A larger picture may be decoded at this size."""
+        return max(2 * max(self.shape[1:]), DRAWING_SIDE if self.content == "drawings" else 0)
+
+    def pixels(self, picture: Image.Image) -> NDArray[np.uint8]:
+        """(C, H, W) from a picture of mode L or RGB."""
+        channels, size = self.shape[0], (self.shape[2], self.shape[1])
+        drawing = self.content == "drawings"
+        if drawing and not (self.framed and picture.size == size):
+            return self._drawing(picture)
+        fitted = ImageOps.fit(picture, size, Image.Resampling.BILINEAR)
+        pixels = _planes(fitted.convert("L" if channels == 1 else "RGB"))
+        invert = np.median(_border(pixels)) > 127 if drawing else self.invert
+        return 255 - pixels if invert else pixels
+
+    def _drawing(self, picture: Image.Image) -> NDArray[np.uint8]:
+        channels, height, width = self.shape
+        ink = ink_of(picture if channels == 1 else picture.convert("RGB"))
+        strongest = ink.max(0)
+        box = ink_box(strongest) if self.fill else (0, 0, *picture.size)
+        scale = max((box[2] - box[0]) / width, (box[3] - box[1]) / height) / (self.fill or 1)
+        centre = np.array([box[0] + box[2], box[1] + box[3]] * 2) / 2
+        window = centre + np.array([-width, -height, width, height]) * scale / 2
+        planes = [strongest] if channels == 1 else list(ink)
+        resized = np.stack([_resample(plane, window, (width, height)) for plane in planes])
+        # Stretched after resizing, which leaves a fine line faint.
+        return np.rint(resized.clip(0) * (255 / (resized.max() or 1))).astype(np.uint8)
+
+
+def ink_of(picture: Image.Image) -> NDArray[np.float32]:
+    """How far each pixel is from the colour of the border, less that border's noise: (C, H, W)."""
+    pixels = _planes(picture).astype(np.float32)
+    ink = np.abs(pixels - np.median(_border(pixels), axis=1)[:, None, None])
+    return (ink - 3 * min(np.median(_border(ink)), PLAIN_DEVIATION)).clip(0)
+
+
+def ink_box(ink: NDArray[np.float32]) -> tuple[float, float, float, float]:
+    """Left, top, right and bottom of the ink in (H, W), between pixels."""
+    marks = np.where(ink > INK_LEVEL * ink.max(), ink, 0)
+    if not marks.any():
+        return 0, 0, ink.shape[1], ink.shape[0]
+    edges = []
+    for axis in 0, 1:
+        passed = np.concatenate([[0], marks.sum(axis, dtype=np.float64).cumsum()])
+        shares = np.array([STRAY_SHARE, 1 - STRAY_SHARE]) * passed[-1]
+        edges.append(np.interp(shares, passed, np.arange(len(passed))))
+    (left, right), (top, bottom) = edges
+    return left, top, right, bottom
+
+
+def has_plain_ground(picture: Image.Image) -> bool:
+    border = _border(_planes(picture)).astype(np.float32)
+    deviations = np.abs(border - np.median(border, axis=1, keepdims=True)).max(0)
+    return bool(np.quantile(deviations, 0.6) <= PLAIN_DEVIATION)
+
+
+def has_colour(picture: Image.Image) -> bool:
+    return bool(np.ptp(_planes(picture), axis=0).mean() > 2)  # JPEG tints a grey by less
+
+
+def _planes(picture: Image.Image) -> NDArray[np.uint8]:
+    return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
+
+
+def _border(planes: NDArray) -> NDArray:
+    return np.concatenate([planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]], axis=1)
+
+
+def _resample(plane: NDArray, window: NDArray, size: tuple[int, int]) -> NDArray[np.float32]:
+    """The window may lie between pixels, and reach beyond the plane, where there is no ink."""
+    whole = np.concatenate([np.floor(window[:2]) - 1, np.ceil(window[2:]) + 1])
+    cut = Image.fromarray(plane.astype(np.float32)).crop(tuple(whole.astype(int).tolist()))
+    inside = tuple((window - np.tile(whole[:2], 2)).tolist())
+    return np.asarray(cut.resize(size, Image.Resampling.BICUBIC, inside))

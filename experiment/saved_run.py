@@ -1,0 +1,108 @@
+"""A finished run, read back to sort other images."""
+
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import torch
+import yaml
+from numpy.typing import NDArray
+
+from clustering.clusterer import Clusterer
+from clustering.storage import load_clusters
+from datamodules.files.listing import Listing, Skipped, list_images
+from datamodules.files.reading import none_readable, read_images
+from datamodules.preparation import Preparation
+from experiment import results
+from experiment.checkpoints import load_weights
+from experiment.config_files import read_config
+from experiment.parser import Parser
+from experiment.run_folder import RunFolder
+from lightning_modules.method import Method
+
+IMAGES_AT_ONCE, PIXELS_AT_ONCE = 1024, 2**22
+
+
+@dataclass
+class Prediction:
+    """Row i of each array belongs to `paths[i]`."""
+
+    paths: list[str]  # relative to the folder, and sorted
+    clusters: NDArray[np.int64]
+    confidence: NDArray[np.float32]  # in [0, 1]
+    typicality: NDArray[np.float32]  # how well the image suits its cluster; higher is better
+    embeddings: NDArray[np.float32]  # (N, D), mapped from a temporary file
+    skipped: list[Skipped]
+
+
+@dataclass
+class SavedRun:
+    folder: RunFolder
+    results: dict[str, Any]
+    preparation: Preparation
+    method: Method
+    clusterer: Clusterer
+
+    def predict(self, images: str | Path, scratch: Path | None = None) -> Prediction:
+        """Sort a folder. It is streamed, and the embeddings wait on disk, in `scratch`."""
+        root = Path(images).expanduser()
+        listing = list_images(root)
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            return self._stream(root, listing, file)
+
+    def _stream(self, root: Path, listing: Listing, file: BinaryIO) -> Prediction:
+        verdicts, skipped = [], list(listing.skipped)
+        for images in self._batches(root, listing.names, skipped):
+            features = self.method.embed_all(images)
+            verdicts.append([each.cpu().numpy() for each in self.clusterer.judge(features)])
+            file.write(features.cpu().numpy().tobytes())
+        if not verdicts:
+            raise none_readable(root, skipped)
+        file.flush()
+        unread = {name for name, _ in skipped}
+        paths = [name for name in listing.names if name not in unread]
+        clusters, confidence, typicality = map(np.concatenate, zip(*verdicts, strict=True))
+        embeddings = np.memmap(file, np.float32, "r").reshape(len(paths), -1)
+        return Prediction(paths, clusters, confidence, typicality, embeddings, sorted(skipped))
+
+    def _batches(
+        self, root: Path, names: Sequence[str], skipped: list[Skipped]
+    ) -> Iterator[NDArray[np.uint8]]:
+        """Files that cannot be read are added to `skipped`."""
+        _, height, width = self.preparation.shape
+        reads = read_images(root, names, self.preparation)
+        size = max(1, min(IMAGES_AT_ONCE, PIXELS_AT_ONCE // (height * width)))
+        while block := list(islice(reads, size)):
+            skipped += (each for each in block if isinstance(each, Skipped))
+            if images := [each for each in block if not isinstance(each, Skipped)]:
+                yield np.stack(images)
+
+
+def load_run(run_dir: str | Path, device: str | torch.device = "cpu") -> SavedRun:
+    """It needs the run's folder alone, and not the images that it was trained on."""
+    folder = RunFolder(Path(run_dir).expanduser())
+    record = results.read(folder)
+    preparation = Preparation.of(record["preparation"])
+    method = _build_method(folder.config, preparation)
+    if method.state_dict():
+        load_weights(folder.checkpoint, method)
+    try:
+        clusterer = load_clusters(folder.clusterer).clusterer
+    except (zipfile.BadZipFile, EOFError, KeyError) as error:
+        raise ValueError(f"{folder.clusterer} is truncated or damaged") from error
+    clusterer.fitted = {name: each.to(device) for name, each in clusterer.fitted.items()}
+    return SavedRun(folder, record, preparation, method.to(device), clusterer)
+
+
+def _build_method(config: Path, preparation: Preparation) -> Method:
+    model = yaml.safe_load(read_config(config))["model"]
+    model["init_args"] = model.get("init_args", {}) | {"image_shape": list(preparation.shape)}
+    parser = Parser()
+    parser.add_subclass_arguments(Method, "model")
+    with torch.random.fork_rng([]):  # the caller's random state is not ours to move
+        return parser.instantiate(parser.parse_object({"model": model})).model

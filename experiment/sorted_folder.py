@@ -1,0 +1,91 @@
+"""What `predict.py` writes. It replaces nothing, and a failure leaves nothing half done."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+
+from datamodules.files.labels import read_labels
+from datamodules.files.listing import list_images, refuse_inside
+from datamodules.files.reading import warn_of
+from experiment.reports import report_prediction
+from experiment.saved_run import Prediction, load_run
+from experiment.tables import as_text, write_table
+
+CLUSTERS, EMBEDDINGS, SKIPPED = "clusters.csv", "embeddings.npy", "skipped.csv"
+REPORT, FILES = "report.html", "clusters"
+
+Placing = Literal["link", "copy"]
+
+
+def sort_folder(
+    run_dir: Path,
+    images: Path,
+    out: Path,
+    files: Placing | None = None,
+    labels: str | None = None,
+    device: str | None = None,
+) -> str:
+    """Returns a summary for the screen."""
+    _refuse_bad_out(out, images)
+    if device == "cuda" and not torch.cuda.is_available():
+        raise ValueError("PyTorch sees no GPU; leave --device out")
+    run = load_run(run_dir, device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    names = list_images(images).names
+    numbers, class_names = read_labels(labels, images, names)
+
+    out.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as folder:
+        staged = Path(folder)
+        prediction = run.predict(images, scratch=staged)
+        warn_of(prediction.skipped)
+        label_of = dict(zip(names, numbers, strict=True))
+        numbers = np.array([label_of.get(name, -1) for name in prediction.paths])
+        facts = report_prediction(staged / REPORT, run, images, prediction, numbers, class_names)
+        _write_data(staged, prediction)
+        if files:
+            _place_files(staged / FILES, images, prediction, files, run.clusterer.clusters)
+        _refuse_bad_out(out, images)  # another prediction may have ended meanwhile
+        for each in sorted(staged.iterdir(), key=lambda path: path.name == CLUSTERS):
+            each.rename(out / each.name)
+    sizes = np.bincount(prediction.clusters, minlength=run.clusterer.clusters)
+    facts["Clusters"] = f"{len(sizes)}, of {sizes.min():,} to {sizes.max():,} images"
+    lines = [f"{name + ':':<10}{fact}" for name, fact in facts.items()]
+    return "\n".join([*lines, f"Results are in {out / CLUSTERS}; open {REPORT} beside it."])
+
+
+def _refuse_bad_out(out: Path, images: Path) -> None:
+    refuse_inside(images, out, "--out")
+    if out.exists() and not out.is_dir():
+        raise NotADirectoryError(f"{out} is a file; give a folder as --out")
+    for name in CLUSTERS, EMBEDDINGS, SKIPPED, REPORT, FILES:
+        if (out / name).exists():
+            raise FileExistsError(f"{out / name} exists already; choose another --out")
+
+
+def _write_data(folder: Path, prediction: Prediction) -> None:
+    confidence = (round(each, 4) for each in prediction.confidence.tolist())
+    rows = zip(
+        map(as_text, prediction.paths), prediction.clusters.tolist(), confidence, strict=True
+    )
+    write_table(folder / CLUSTERS, ["path", "cluster", "confidence"], rows)
+    skipped = ((as_text(name), reason) for name, reason in prediction.skipped)
+    write_table(folder / SKIPPED, ["path", "reason"], skipped)
+    np.save(folder / EMBEDDINGS, prediction.embeddings)
+
+
+def _place_files(
+    folder: Path, images: Path, prediction: Prediction, placing: Placing, count: int
+) -> None:
+    """Each keeps its path below its cluster's folder, so equal names do not collide."""
+    root, digits = images.resolve(), len(str(count - 1))
+    for name, cluster in zip(prediction.paths, prediction.clusters.tolist(), strict=True):
+        target = folder / f"{cluster:0{digits}}" / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if placing == "link":
+            target.symlink_to(root / name)
+        else:
+            shutil.copy2(root / name, target)

@@ -1,0 +1,26 @@
+"""CSV files whose file names stay text in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+LIKE_A_FORMULA = re.compile(r"""[\s"']*[=+\-@\uff1d\uff0b\uff0d\uff20]|\s""")
+OTHER_SEPARATORS = re.compile(r"[;\t\r]")
+
+
+def as_text(name: str) -> str:
+    """The same relative path, in a form that no spreadsheet takes for a formula."""
+    return f"./{name}" if LIKE_A_FORMULA.match(name) else name
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """A name that is not UTF-8 keeps its bytes."""
+    with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
+        plain = csv.writer(file, lineterminator="\n")
+        quoting = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        plain.writerow(header)
+        for row in rows:
+            # In some languages a spreadsheet splits at semicolons too.
+            splits = any(OTHER_SEPARATORS.search(str(cell)) for cell in row)
+            (quoting if splits else plain).writerow(row)
