@@ -1,0 +1,107 @@
+"""The study's pictures."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+from matplotlib.figure import Figure
+from sklearn.decomposition import PCA
+from sklearn.preprocessing import StandardScaler
+
+from studies.sevens_nines import article
+from studies.sevens_nines.clusters import Clusters
+from studies.sevens_nines.digits import Pair
+from studies.sevens_nines.richardson import Course
+from studies.sevens_nines.scoring import Result
+
+EIGENDIGITS = 8
+CENTROIDS_IN_A_ROW = 10
+BLUE, ORANGE = "#3f7fdb", "#f08a24"
+SMALLEST_RESIDUAL = 1e-6  # rounding noise lies far below, and would flatten every other curve
+
+
+def pca_figures(pair: Pair) -> tuple[Figure, Figure]:
+    """The scatter and the eigendigits."""
+    standardised = StandardScaler().fit_transform(pair.train.pixels)  # constant pixels become 0
+    pca = PCA(EIGENDIGITS, random_state=0).fit(standardised)
+    places, shares = pca.transform(standardised), pca.explained_variance_ratio_
+
+    scatter = Figure(figsize=(6.5, 5.5), layout="constrained")
+    axes = scatter.subplots()
+    for digit, sign, colour in zip(pair.digits, (-1, 1), (BLUE, ORANGE), strict=True):
+        x, y = places[pair.train.signs == sign, :2].T
+        axes.scatter(x, y, s=12, color=colour, alpha=0.6, linewidths=0, label=str(digit))
+    axes.set_title("The training images, by PCA of their standardised pixels")
+    axes.set_xlabel(f"component 1 ({shares[0]:.1%} of the variance)")
+    axes.set_ylabel(f"component 2 ({shares[1]:.1%})")
+    axes.legend(title="digit", markerscale=2)
+
+    eigendigits = Figure(figsize=(8, 4.8), layout="constrained")
+    eigendigits.suptitle("Eigendigits and their shares of the variance (red: +, blue: \u2212)")
+    for i, axes in enumerate(eigendigits.subplots(2, EIGENDIGITS // 2).flat):
+        component = pca.components_[i].reshape(pair.image_shape)
+        limit = np.abs(component).max()
+        axes.imshow(component, cmap="RdBu_r", vmin=-limit, vmax=limit)
+        axes.set_title(f"{i + 1}: {shares[i]:.1%}")
+        axes.set_axis_off()
+    return scatter, eigendigits
+
+
+def centroids_figure(pair: Pair, clusterings: Sequence[Clusters]) -> Figure:
+    rows = [math.ceil(len(each.centroids) / CENTROIDS_IN_A_ROW) for each in clusterings]
+    figure = Figure(figsize=(7, 0.7 * sum(rows) + 0.4 * len(rows) + 0.4), layout="constrained")
+    figure.suptitle("K-means centroids, each marked with its cluster's commonest digit")
+    panels = figure.subplots(len(rows), height_ratios=rows)
+    height, width = pair.image_shape
+    names = {-1: str(pair.digits[0]), 0: "empty", 1: str(pair.digits[1])}
+    for axes, clusters, row_count in zip(panels, clusterings, rows, strict=True):
+        sheet = np.zeros((row_count, height, CENTROIDS_IN_A_ROW, width))
+        for place, index in enumerate(np.argsort(clusters.signs, kind="stable")):
+            y, x = divmod(place, CENTROIDS_IN_A_ROW)
+            sheet[y, :, x] = clusters.centroids[index].reshape(height, width)
+            sign = clusters.signs[index]
+            colour = BLUE if sign < 0 else ORANGE
+            axes.text(x + 0.02, y + 0.05, names[sign], color=colour, weight="bold", va="top")
+        title = f"{len(clusters.signs)} clusters: test accuracy {clusters.result.test_accuracy:.4f}"
+        axes.set_title(title, loc="left", fontsize=10)
+        extent = 0, CENTROIDS_IN_A_ROW, row_count, 0
+        axes.imshow(sheet.reshape(row_count * height, -1), "gray_r", vmax=255, extent=extent)
+        axes.set_axis_off()
+    return figure
+
+
+def convergence_figure(courses: Sequence[Course]) -> Figure:
+    figure = Figure(figsize=(10, 4.5), layout="constrained")
+    figure.suptitle("Richardson iteration with the Gaussian kernel")
+    left, right = figure.subplots(1, 2, sharex=True)
+    for course, style in zip(courses, cycle(("-", "--"))):  # accuracies can coincide
+        steps = np.arange(1, len(course.residuals) + 1)
+        label = f"$\\sigma^2$ = {course.sigma_squared:,.0f}, step {course.step_size:.2g}"
+        left.loglog(steps, course.residuals, style, label=label)
+        right.semilogx(steps, course.test_accuracies, style)
+    left.set(xlabel="steps", ylabel="relative residual", ylim=(SMALLEST_RESIDUAL, 2))
+    right.set(xlabel="steps", ylabel="test accuracy")
+    for axes in left, right:
+        axes.minorticks_off()
+        axes.axvline(max(article.RICHARDSON_STEPS), color="grey", linestyle=":")
+    left.plot([], color="grey", linestyle=":", label="where the article stops")
+    figure.legend(loc="outside lower center", ncols=4, frameon=False)
+    return figure
+
+
+def ranking_figure(pair: Pair, results: Sequence[Result], reported: Mapping[str, float]) -> Figure:
+    ranked = sorted(results, key=lambda result: result.test_accuracy)
+    figure = Figure(figsize=(8, 6.5), layout="constrained")
+    axes = figure.subplots()
+    for supervised, colour in (True, BLUE), (False, ORANGE):
+        ours = [(r.test_accuracy, y) for y, r in enumerate(ranked) if r.supervised == supervised]
+        label = "supervised" if supervised else "unsupervised (labels only name the clusters)"
+        axes.plot(*zip(*ours, strict=True), "o", color=colour, markersize=8, label=label)
+    if theirs := [(reported[r.method], y) for y, r in enumerate(ranked) if r.method in reported]:
+        axes.plot(*zip(*theirs, strict=True), "k|", markersize=12, label="the article")
+    axes.set_yticks(range(len(ranked)), [f"{r.method}   {r.test_accuracy:.4f}" for r in ranked])
+    axes.set(xlabel="test accuracy", title=f"Digit {pair.digits[0]} against {pair.digits[1]}")
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
+    return figure
