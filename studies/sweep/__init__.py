@@ -1,0 +1,1 @@
+"""Many runs of `train.py`, and their results side by side."""

@@ -1,0 +1,57 @@
+"""Every setting of a run, whether it is planned or finished, so that the two can be compared."""
+
+import functools
+from typing import Any
+
+import yaml
+
+from experiment.cli import TrainCLI
+from experiment.config_files import PLACES, _flattened, read_config
+from experiment.errors import MISTAKES, describe
+from experiment.run_folder import RunFolder
+from studies.sweep.trials import short_key
+
+Config = dict[str, Any]  # by flag, such as `model.views.rotation`
+
+# Where a run is and what it runs on. The seed is not a cell's.
+CIRCUMSTANCES = {
+    *map(short_key, PLACES),
+    *("run_dir", "ckpt_path", "seed_everything", "save_minutes", "data.download"),
+    *("trainer.accelerator", "trainer.devices", "trainer.default_root_dir"),
+    *("trainer.enable_progress_bar", "trainer.log_every_n_steps"),
+}
+
+
+class _ParsingOnly(TrainCLI):
+    def _set_seed(self) -> None:
+        """The runs would inherit it through the environment."""
+
+    def instantiate_classes(self) -> None:
+        """It would load the data, and claim a folder."""
+
+
+@functools.cache
+def planned_config(arguments: tuple[str, ...]) -> Config:
+    """A misspelt flag ends here, and not once in every run."""
+    try:
+        command = _ParsingOnly(list(arguments))
+    except MISTAKES as mistake:
+        raise ValueError(describe(mistake)) from mistake
+    return _by_flag(command.parser.dump(command.config, skip_unset=False))
+
+
+def saved_config(folder: RunFolder) -> Config:
+    return _by_flag(read_config(folder.config))
+
+
+def departures(saved: Config, planned: Config) -> Config:
+    """The settings in which a run is not what was planned, with the run's values."""
+    return {
+        key: value
+        for key, value in saved.items()
+        if key not in CIRCUMSTANCES and planned.get(key) != value
+    }
+
+
+def _by_flag(text: str) -> Config:
+    return {short_key(key): value for key, value in _flattened(yaml.safe_load(text))}

@@ -1,0 +1,1 @@
+"""The tables of Zuo, Man and Luo, "Unsupervised Visual Learning: An Empirical Study"."""
