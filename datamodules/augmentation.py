@@ -27,6 +27,13 @@ class Augmentation:
         stroke_threshold: Range of the grey level at which a blurred image is cut again;
             low levels thicken light strokes and high levels thin them.
         shift_pixels: Largest further shift by whole pixels, which blurs nothing.
+        clutter_on_ink: The share of those strokes that cross the ink, as a bar or a serif does.
+        stroke_share: The share of views that `stroke_threshold` applies to.
+        mirror: Mirror half of the views, left to right.
+        reflect_edges: Fill what lies beyond the image with its reflection, and not with black.
+        lighting: Largest logarithm of the factors on brightness and on contrast.
+        tint: Largest logarithm of the factor on each colour channel.
+        grey: The share of views that lose their colour.
     """
 
     rotation: float = 0.0
@@ -39,6 +46,13 @@ class Augmentation:
     clutter: float = 0.0
     stroke_threshold: tuple[float, float] | None = None
     shift_pixels: int = 0
+    clutter_on_ink: float = 0.0
+    stroke_share: float = 1.0
+    mirror: bool = False
+    reflect_edges: bool = False
+    lighting: float = 0.0
+    tint: float = 0.0
+    grey: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -46,8 +60,8 @@ class Augmentation:
                 raise ValueError(f"model.views.{name} must be [low, high], not {list(value)}")
             if isinstance(value, int | float) and not 0 <= value < math.inf:
                 raise ValueError(f"model.views.{name} must be 0 or more, not {value}")
-        if self.clutter > 1:
-            raise ValueError(f"model.views.clutter must be 1 or less, not {self.clutter}")
+            if name in ("clutter", "clutter_on_ink", "stroke_share", "grey") and value > 1:
+                raise ValueError(f"model.views.{name} must be 1 or less, not {value}")
         if self.elastic_grid < 2:
             raise ValueError(f"model.views.elastic_grid must be 2 or more, not {self.elastic_grid}")
 
@@ -55,13 +69,22 @@ class Augmentation:
 def augment(images: Tensor, settings: Augmentation) -> Tensor:
     """One random view of each of `images`, (B, C, H, W) in [0, 1]."""
     if settings.clutter:
-        images = images.maximum(_random_stroke(images, settings.clutter))
+        images = images.maximum(_random_stroke(images, settings.clutter, settings.clutter_on_ink))
     affine = settings.rotation, settings.shear, settings.shift
     if any([*affine, *settings.log_scale_x, *settings.log_scale_y, settings.elastic]):
-        images = F.grid_sample(images, _sampling_grid(images, settings), align_corners=False)
+        grid = _sampling_grid(images, settings)
+        beyond = "reflection" if settings.reflect_edges else "zeros"
+        images = F.grid_sample(images, grid, padding_mode=beyond, align_corners=False)
+    if settings.mirror:
+        images = _for_share(0.5, images.flip(3), images)
     if settings.stroke_threshold is not None:
         threshold = _uniform(images, *settings.stroke_threshold).view(-1, 1, 1, 1)
-        images = torch.sigmoid(12 * ((images + _mean_3x3(images)) / 2 - threshold))
+        redrawn = torch.sigmoid(12 * ((images + _mean_3x3(images)) / 2 - threshold))
+        images = _for_share(settings.stroke_share, redrawn, images)
+    if settings.lighting or settings.tint:
+        images = _relight(images, settings.lighting, settings.tint)
+    if settings.grey:
+        images = _for_share(settings.grey, images.mean(1, keepdim=True), images)
     if settings.shift_pixels:
         images = _shift_by_pixels(images, settings.shift_pixels)
     return images
@@ -71,14 +94,35 @@ def _uniform(images: Tensor, low: float, high: float) -> Tensor:
     return low + (high - low) * torch.rand(len(images), device=images.device, dtype=images.dtype)
 
 
-def _random_stroke(images: Tensor, share: float) -> Tensor:
-    """A line a few pixels thick near the middle, or nothing, (B, 1, H, W)."""
+def _for_share(share: float, changed: Tensor, images: Tensor) -> Tensor:
+    if share == 1:
+        return changed.expand_as(images)
+    return changed.where(_uniform(images, 0, 1).view(-1, 1, 1, 1) < share, images)
+
+
+def _relight(images: Tensor, lighting: float, tint: float) -> Tensor:
+    brightness, contrast, *tints = (
+        _uniform(images, -limit, limit).exp().view(-1, 1, 1, 1)
+        for limit in (lighting, lighting, *[tint] * images.shape[1])
+    )
+    mean = images.mean((1, 2, 3), keepdim=True)
+    return ((mean + contrast * (images - mean)) * (brightness * torch.cat(tints, 1))).clamp(0, 1)
+
+
+def _random_stroke(images: Tensor, share: float, on_ink: float) -> Tensor:
+    """A line a few pixels thick, near the middle or on the ink, or nothing, (B, 1, H, W)."""
     limits = (-0.5, 0.5), (-0.5, 0.5), (0, math.pi), (0.15, 0.4), (0, 1)
     centre_x, centre_y, angle, half_length, draw = (
         _uniform(images, *each).view(-1, 1, 1, 1) for each in limits
     )
-    x = torch.linspace(-1, 1, images.shape[3], device=images.device).to(images) - centre_x
-    y = torch.linspace(-1, 1, images.shape[2], device=images.device).to(images)[:, None] - centre_y
+    y, x = (torch.linspace(-1, 1, n, device=images.device).to(images) for n in images.shape[2:])
+    if on_ink:
+        ink = images.amax(1).flatten(1)
+        spot = (ink * torch.rand_like(ink)).argmax(1).view(-1, 1, 1, 1)
+        moved = draw < share * on_ink
+        centre_x = x[spot % len(x)].where(moved, centre_x)
+        centre_y = y[spot // len(x)].where(moved, centre_y)
+    x, y = x - centre_x, y[:, None] - centre_y
     along, across = x * angle.cos() + y * angle.sin(), y * angle.cos() - x * angle.sin()
     beyond_end = (along.abs() - half_length).clamp_min(0)
     distance = (beyond_end.square() + across.square()).sqrt()

@@ -37,7 +37,7 @@ class ImageFolder(ImageDataModule):
         content: Content | Literal["auto"] = "auto",
         size: int = 32,
         colour: bool | Literal["auto"] = "auto",
-        crop: bool = True,
+        crop: bool | Literal["auto"] = "auto",
         cache: str | None = None,
         batch_size: int = 128,
         val_size: int | None = None,
@@ -53,7 +53,7 @@ class ImageFolder(ImageDataModule):
                 `auto` looks at the borders of a sample.
             size: Images are resized to this many pixels a side.
             colour: Keep colour; `auto` keeps that of photographs.
-            crop: Crop each drawing to its ink.
+            crop: Crop each drawing to its ink; `auto` does not if all are framed alike.
             cache: Where decoded images are kept; by default in your cache folder.
             batch_size: Images in a training step, on each device.
             val_size: Images set aside for validation; by default a tenth, and at most 1,000.

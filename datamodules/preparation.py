@@ -24,6 +24,7 @@ class Preparation:
         fill: Crop a drawing to its ink, which then spans this share of the side.
         framed: A drawing of just this size is cropped already, as MNIST's digits are.
         invert: Take the negative of a photograph.
+        whole: A drawing of this width and height is not cropped.
     """
 
     shape: tuple[int, ...]
@@ -31,11 +32,12 @@ class Preparation:
     fill: float | None = None
     framed: bool = False
     invert: bool = False
+    whole: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Preparation":
         """From its fields, as JSON gives them back."""
-        return cls(**stored | {"shape": tuple(stored["shape"])})
+        return cls(**stored | {key: tuple(stored[key]) for key in ("shape", "whole")})
 
     @classmethod
     def like(cls, images: NDArray[np.uint8]) -> "Preparation":
@@ -67,8 +69,9 @@ class Preparation:
         channels, height, width = self.shape
         ink = ink_of(picture if channels == 1 else picture.convert("RGB"))
         strongest = ink.max(0)
-        box = ink_box(strongest) if self.fill else (0, 0, *picture.size)
-        scale = max((box[2] - box[0]) / width, (box[3] - box[1]) / height) / (self.fill or 1)
+        fill = None if picture.size == self.whole else self.fill
+        box = ink_box(strongest) if fill else (0, 0, *picture.size)
+        scale = max((box[2] - box[0]) / width, (box[3] - box[1]) / height) / (fill or 1)
         centre = np.array([box[0] + box[2], box[1] + box[3]] * 2) / 2
         window = centre + np.array([-width, -height, width, height]) * scale / 2
         planes = [strongest] if channels == 1 else list(ink)

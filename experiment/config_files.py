@@ -75,7 +75,7 @@ def _refuse_ambiguity(path: Path, node: yaml.Node, visited: set[yaml.Node]) -> N
 
 def changed_settings(before: str, now: str) -> list[str]:
     """The keys that make two saved configs different runs. Data may move, and a trainer change."""
-    old, new = (dict(_flattened(yaml.safe_load(text))) for text in (before, now))
+    old, new = (dict(flattened(yaml.safe_load(text))) for text in (before, now))
     return [
         key.replace(".init_args", "")
         for key, value in old.items()
@@ -85,9 +85,9 @@ def changed_settings(before: str, now: str) -> list[str]:
     ]
 
 
-def _flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in config.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value

@@ -57,8 +57,9 @@ class Run:
         self.method.to(device)  # the trainer leaves it on the CPU
         val, test = self.evaluation.final()
         self._log(test.metrics("test") | ({} if trained else val.metrics("val")), test)
+        has_network = bool(self.method.state_dict())
         record = {
-            "method": self.method.name if self.method.learns else test.fitted[0].clusterer.kind,
+            "method": self.method.name if has_network else test.fitted[0].clusterer.kind,
             "method_details": self.method.details(),
             "dataset": self.data.name,
             "dataset_details": self.data.details(),

@@ -21,6 +21,7 @@ BackboneName = Literal[
     "resnet152",
 ]
 SMALLEST_SIDE = {"two_layer": 6, "alexnet": 63}
+POOLED_SIDE = 9
 
 
 def build_backbone(
@@ -49,6 +50,23 @@ def small_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]
         layers.extend([nn.BatchNorm2d(out), nn.ReLU(inplace=True)])
         depth, height, width = out, (height + 1) // 2, (width + 1) // 2
     layers.extend([nn.Flatten(), dense_block(depth * height * width, features)])
+    return layers.to(memory_format=torch.channels_last)
+
+
+def pooled_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]) -> nn.Sequential:
+    """3x3 convolutions, the mean over all places, and a dense layer.
+
+    The convolutions have stride 2 until the map is small, and from then on no padding.
+    """
+    depth, *sides = image_shape
+    layers = nn.Sequential()
+    for out in channels:
+        stride = 2 if max(sides) > POOLED_SIDE else 1
+        padding = int(stride == 2 or min(sides) < 4)
+        layers.append(nn.Conv2d(depth, out, 3, stride, padding, bias=False))
+        layers.extend([nn.BatchNorm2d(out), nn.ReLU(inplace=True)])
+        depth, sides = out, [(side + 2 * padding - 3) // stride + 1 for side in sides]
+    layers.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), dense_block(depth, features)])
     return layers.to(memory_format=torch.channels_last)
 
 

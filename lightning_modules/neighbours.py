@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from datamodules.images import Batch
 from lightning_modules import checks
 from lightning_modules.method import Method
-from lightning_modules.pixel_graph import link_similar, walk
+from lightning_modules.pixel_graph import Comparison, form_sheets, link_similar, walk
 from lightning_modules.precision import full_precision
 
 LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
@@ -26,13 +26,18 @@ class Neighbours:
             A smaller pool gives more distant neighbours.
         after_epochs: Epochs to train before a pool is searched, until the features are worth it.
         walk: Or walk this many random steps between images whose pixels are nearly the same.
+            With a pool too, walks are taken only if the images form thin sheets.
         links: A step leads to one of this many nearest images.
+        shared: And only if the two have this many of their nearest in common.
+        compare: What makes images near, for a walk.
     """
 
     pool: int | None = None
     after_epochs: int = 1
     walk: int | None = None
     links: int = 12
+    shared: int = 0
+    compare: Comparison = "pixels"
 
     def __post_init__(self) -> None:
         checks.not_negative("neighbours", after_epochs=self.after_epochs)
@@ -42,8 +47,8 @@ class Neighbours:
                 raise ValueError(
                     f"model.neighbours.{name} must lie between {low} and {high}, not {value}"
                 )
-        if self.pool and self.walk:
-            raise ValueError("model.neighbours has both a pool and a walk; set one to null")
+        if not 0 <= self.shared < self.links:
+            raise ValueError(f"model.neighbours.shared must lie between 0 and {self.links - 1}")
 
     @property
     def used(self) -> bool:
@@ -56,25 +61,30 @@ class Partners:
     def __init__(self, settings: Neighbours) -> None:
         self.settings = settings
         self.graph: Tensor | None = None
+        # With a pool too, the training images decide.
+        self.walks = None if settings.walk and settings.pool else bool(settings.walk)
 
     @torch.compiler.disable
     def of(self, batch: Batch, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor:
         """The batch's partners, in [0, 1]. `describe` gives the features to search by."""
         settings = self.settings
-        if not (settings.walk or (settings.pool and method.current_epoch >= settings.after_epochs)):
+        if self.walks is None:
+            self.walks = form_sheets(method.batches(method.training_images))
+        if not (self.walks or (settings.pool and method.current_epoch >= settings.after_epochs)):
             return method.to_unit(batch.images)
         table = method.once_per_epoch("partners", lambda: self._pair(method, describe))
         return method.training_batch(table[batch.indices])
 
     def _pair(self, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor:
         settings, batches = self.settings, method.batches(method.training_images)
-        if settings.pool:
+        if settings.pool and not self.walks:
             with method.evaluating():
                 features = torch.cat([describe(each).float() for each in batches])
             with full_precision(features):
                 return nearest(features, settings.pool)
         if self.graph is None:
-            self.graph = link_similar(batches, settings.links).to(method.device)
+            graph = link_similar(batches, settings.links, settings.compare, settings.shared)
+            self.graph = graph.to(method.device)
         return walk(self.graph, settings.walk or 0)
 
 

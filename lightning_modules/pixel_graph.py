@@ -1,33 +1,46 @@
-"""A graph of images whose pixels are nearly the same, and random walks on it.
+"""A graph of images that look nearly the same, and random walks on it.
 
 Two views of one object can differ more than views of two objects. But where views are dense, small
 steps lead from any view of an object to any other, and hardly ever to another object.
 """
 
 from collections.abc import Iterable
+from typing import Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
 from torch import Tensor
 from torch.nn import functional as F
 
-LARGEST_SIDE, COMPONENTS = 32, 64
+from lightning_modules.outlines import lie_at_any_angle, outlines, ring_spectra
+
+Comparison = Literal["pixels", "outlines"]
+
+LARGEST_SIDE, PIXEL_COMPONENTS, OUTLINE_COMPONENTS = 32, 64, 192
+AXES_SAMPLE, DIMENSION_SAMPLE, DIMENSION_NEIGHBOURS = 10_000, 1000, 12
+SHEET_DIMENSION = 3.2  # orbits of chairs have under 3, typefaces 4, and handwriting over 9
 
 
-def link_similar(batches: Iterable[Tensor], links: int) -> Tensor:
-    """Each image's nearest others, (N, links); itself where the other does not link back.
+def link_similar(
+    batches: Iterable[Tensor], links: int, compare: Comparison = "pixels", shared: int = 0
+) -> Tensor:
+    """Each image's nearest others, (N, links), with itself in place of each doubtful one.
 
-    Links that go one way are the likeliest to join two objects. Without them, a walk also ends at
-    every image equally often.
+    The links likeliest to join two objects go one way, or have fewer than `shared` neighbours in
+    common (Jarvis and Patrick 1973). With links both ways, a walk ends at every image equally often.
     """
-    pixels = torch.cat([_thumbnails(batch) for batch in batches]).numpy()
-    points = PCA(min(COMPONENTS, *pixels.shape), svd_solver="covariance_eigh").fit_transform(pixels)
+    points = _pixel_points(batches) if compare == "pixels" else _outline_points(batches)
     search = NearestNeighbors(n_neighbors=min(links, len(points) - 1), algorithm="brute")
     others = torch.from_numpy(search.fit(points).kneighbors(return_distance=False))
-    own = torch.arange(len(others))[:, None]
-    mutual = torch.stack([(others[column] == own).any(1) for column in others.T], dim=1)
-    return others.where(mutual, own)
+    own, trusted = torch.arange(len(others))[:, None], []
+    for column in others.T:
+        theirs = others[column]
+        in_common = sum((theirs == ours[:, None]).any(1) for ours in others.T) if shared else 0
+        trusted.append((theirs == own).any(1) & (in_common >= shared))
+    return others.where(torch.stack(trusted, dim=1), own)
 
 
 def walk(graph: Tensor, steps: int) -> Tensor:
@@ -38,6 +51,38 @@ def walk(graph: Tensor, steps: int) -> Tensor:
         choices = torch.randint(links, (images,), device=graph.device)
         places = flat.index_select(0, choices.add_(places, alpha=links))
     return places
+
+
+def form_sheets(batches: Iterable[Tensor]) -> bool:
+    """Whether the images vary in only a few ways, as views of turning objects do.
+
+    This is Levina and Bickel's (2004) estimate of the intrinsic dimension.
+    """
+    points = np.unique(_pixel_points(batches).round(3), axis=0)  # copies would seem to be a sheet
+    if len(points) <= DIMENSION_NEIGHBOURS:
+        return False
+    search = NearestNeighbors(n_neighbors=DIMENSION_NEIGHBOURS + 1, algorithm="brute").fit(points)
+    distances = search.kneighbors(points[:: max(1, len(points) // DIMENSION_SAMPLE)])[0]
+    logs = np.log(distances[:, 1:].clip(1e-6))
+    return bool(np.median((logs[:, -1:] - logs[:, :-1]).mean(1)) > 1 / SHEET_DIMENSION)
+
+
+def _pixel_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
+    pixels = torch.cat([_thumbnails(batch) for batch in batches]).numpy()
+    components = min(PIXEL_COMPONENTS, *pixels.shape)
+    return PCA(components, svd_solver="covariance_eigh").fit_transform(pixels)
+
+
+def _outline_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
+    """Half whitened, or the coarse shape, which many objects share, would drown the details."""
+    edges = torch.cat([outlines(batch).cpu() for batch in batches])
+    if lie_at_any_angle(edges):  # spectra are blind to a turn, but also to much else
+        edges = torch.cat([ring_spectra(chunk) for chunk in edges.split(256)])
+    rows = F.normalize(edges.flatten(1)).numpy()
+    sample = rows[:AXES_SAMPLE]
+    axes = PCA(min(OUTLINE_COMPONENTS, *sample.shape), svd_solver="covariance_eigh").fit(sample)
+    points = axes.transform(rows) / (axes.explained_variance_ + 1e-12) ** 0.25
+    return F.normalize(torch.from_numpy(points)).numpy()
 
 
 def _thumbnails(images: Tensor) -> Tensor:

@@ -16,6 +16,11 @@ def quick_figures(request, monkeypatch):
         skip_figures(monkeypatch)
 
 
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
 @pytest.fixture(scope="session")
 def small_root(tmp_path_factory):
     """400 training and 100 test digits, in MNIST's files."""

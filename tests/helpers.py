@@ -106,7 +106,8 @@ def clusters_of(folder):
 
 
 def rows_of(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
 
 
 def contents_of(folder):

@@ -30,8 +30,8 @@ def test_the_readmes_commands(words, brief, chairs_root, tmp_path):
 
 def test_the_added_method_learns(tmp_path):
     page = REPOSITORY / "docs/adding-a-method.md"
-    for package in "callbacks", "clustering", "datamodules", "experiment", "lightning_modules":
-        shutil.copytree(REPOSITORY / package, tmp_path / package)
+    for package in REPOSITORY.glob("*/__init__.py"):
+        shutil.copytree(package.parent, tmp_path / package.parent.name)
     shutil.copy(REPOSITORY / "train.py", tmp_path)
     for name, text in re.findall(
         r"Save this as `(.+?)`:\s+```\w+\n(.*?)```", page.read_text(), re.S

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from experiment.cli import TrainCLI
-from experiment.config_files import PLACES, _flattened, read_config
+from experiment.config_files import PLACES, flattened, read_config
 from experiment.errors import MISTAKES, describe
 from experiment.run_folder import RunFolder
 from studies.sweep.trials import short_key
@@ -54,4 +54,4 @@ def departures(saved: Config, planned: Config) -> Config:
 
 
 def _by_flag(text: str) -> Config:
-    return {short_key(key): value for key, value in _flattened(yaml.safe_load(text))}
+    return {short_key(key): value for key, value in flattened(yaml.safe_load(text))}

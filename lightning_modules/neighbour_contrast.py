@@ -1,0 +1,84 @@
+"""Our own method: an image must agree with a neighbour, and differ from the rest of the batch.
+
+The loss is SimCLR's (Chen et al. 2020). Pairing neighbours follows SCAN (Van Gansbeke et al. 2020)
+and NNCLR (Dwibedi et al. 2021). docs/neighbour-contrast.md shows what each piece adds.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from datamodules.augmentation import Augmentation, augment
+from datamodules.images import Batch
+from datamodules.preparation import Content
+from lightning_modules import checks
+from lightning_modules.backbones import pooled_cnn
+from lightning_modules.contrast import dense_block, paired_info_nce
+from lightning_modules.method import Method
+from lightning_modules.neighbours import Neighbours, Partners
+from lightning_modules.optimisation import Optimisation
+
+
+class NeighbourContrast(Method):
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        content: Content = "drawings",
+        channels: tuple[int, ...] = (24, 48, 64, 96),
+        hidden: int = 128,
+        features: int = 32,
+        temperature: float = 1.0,
+        views: Augmentation = Augmentation(),
+        photograph_views: Augmentation | None = None,
+        neighbours: Neighbours = Neighbours(),
+        optimisation: Optimisation = Optimisation(),
+    ) -> None:
+        """Contrast between neighbours. It clusters the very features that the loss compares.
+
+        Args:
+            image_shape: Channels, height and width; the data set gives them.
+            content: Whether the images are drawings or photographs; the data set says.
+            channels: Channels of each convolution.
+            hidden: The width of the two dense layers that follow.
+            features: The size of the output.
+            temperature: InfoNCE's temperature. A high one gives few, tight clusters.
+            photograph_views: If set, photographs take these in place of `views`.
+        """
+        super().__init__()
+        checks.positive(
+            channels=channels, hidden=hidden, features=features, temperature=temperature
+        )
+        self.content = content if photograph_views else None
+        self.views = photograph_views if photograph_views and content == "photographs" else views
+        self.temperature, self.optimisation = temperature, optimisation
+        self.partners = Partners(neighbours)
+        self.encoder = nn.Sequential(
+            pooled_cnn(image_shape, hidden, channels),
+            dense_block(hidden, hidden),
+            nn.Linear(hidden, features),
+        )
+
+    @property
+    def name(self) -> str:
+        return "neighbour-contrast"
+
+    def embed(self, images: Tensor) -> Tensor:
+        return F.normalize(self.encoder(images))
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        pairs = torch.cat([self.to_unit(batch.images), self.partners.of(batch, self, self.embed)])
+        features = self.whole_batch(self.encoder(augment(pairs, self.views)), views=2)
+        return {"info_nce": paired_info_nce(features, self.temperature)}
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        return self.optimisation.configure(self.parameters(), self.trainer)
+
+    def pictures(self, images: Tensor) -> dict[str, Tensor]:
+        return {"views": torch.stack([images, *(augment(images, self.views) for _ in range(2))])}
+
+    def details(self) -> dict[str, object]:
+        views = {"views": self.content} if self.content else {}
+        return views | {"neighbours": self.partners.settings.used}

@@ -1,0 +1,25 @@
+"""Folders of image files for the tests."""
+
+import numpy as np
+from PIL import Image
+
+from tests.helpers import real_digits
+
+
+def digit_picture(index):
+    return Image.fromarray(real_digits()[1].images[index, 0])
+
+
+def write_digits(folder, count, by_class=False, change=lambda picture: picture, suffix=".png"):
+    """The first test digits; the files sort in their order, within a class if `by_class`."""
+    for index in range(count):
+        place = folder / str(real_digits()[1].labels[index]) if by_class else folder
+        place.mkdir(parents=True, exist_ok=True)
+        change(digit_picture(index)).save(place / f"{index:04}{suffix}")
+    return folder
+
+
+def photograph(seed, size=(48, 40)):
+    """Smooth colours that reach the border."""
+    coarse = np.random.default_rng(seed).integers(256, size=(5, 5, 3), dtype=np.uint8)
+    return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)

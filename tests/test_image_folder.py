@@ -1,0 +1,175 @@
+"""A folder as a data set: its cache, its labels, and training on it."""
+
+import csv
+import random
+
+import numpy as np
+import pytest
+from PIL import ImageOps
+
+from datamodules.files import reading
+from datamodules.files.labels import read_labels
+from datamodules.image_folder import ImageFolder
+from tests.folders import digit_picture, photograph, write_digits
+from tests.helpers import METHOD_CONFIGS, contents_of, results_of, rows_of, train
+from tests.test_bad_input import refusal
+
+QUICK = "--trainer.accelerator=cpu", "--data.shortest_epoch=0", "--data.batch_size=32"
+
+
+def images_of(root):
+    decoded = ImageFolder(str(root)).decoded
+    return dict(zip(decoded.names, np.array(decoded.images), strict=True))
+
+
+def test_only_new_and_changed_files_are_decoded_again(tmp_path, monkeypatch):
+    root, opened = write_digits(tmp_path, 12), []
+    before, open_picture = images_of(root), reading.open_picture
+    monkeypatch.setattr(
+        reading,
+        "open_picture",
+        lambda path, side: opened.append(path.name) or open_picture(path, side),
+    )
+    assert images_of(root).keys() == before.keys()
+    assert opened == []
+
+    digit_picture(5).save(root / "0000.png")
+    digit_picture(6).save(root / "new.png")
+    (root / "0001.png").unlink()
+    after = images_of(root)
+    assert sorted(opened) == ["0000.png", "new.png"]
+    assert "0001.png" not in after
+    for now, earlier in ("0000", "0005"), ("new", "0006"), ("0002", "0002"):
+        assert np.array_equal(after[f"{now}.png"], before[f"{earlier}.png"])
+
+
+def test_workers_read_what_one_process_reads(tmp_path, monkeypatch):
+    alone = images_of(write_digits(tmp_path / "alone", 70))
+    monkeypatch.setattr(reading, "_workers", lambda *_: 2)
+    together = images_of(write_digits(tmp_path / "together", 70))
+    assert all(np.array_equal(together[name], image) for name, image in alone.items())
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_labels_survive_any_way_of_saving(seed, tmp_path):
+    draw = random.Random(seed)
+    names = ["a.png", "sub/b c.png", 'd,;"e".jpg', "é猫.png", "=f.png", "unlabelled.png"]
+    labels = {name: draw.choice(["cat", "10", "9", "thé, noir"]) for name in names[:-1]}
+    spell = draw.choice(
+        [str, "./{}".format, lambda name: name.replace("/", "\\"), tmp_path.joinpath]
+    )
+    rows = [[draw.choice(["path", "Path "]), "label", "note"]]
+    rows += [[spell(name), label, "x"] for name, label in labels.items()] + [[]]
+    order, encoding = draw.sample(range(3), 3), draw.choice(["utf-8", "utf-8-sig"])
+    with (tmp_path / "labels.csv").open("w", encoding=encoding, newline="") as file:
+        writer = csv.writer(
+            file, delimiter=draw.choice(",;\t"), lineterminator=draw.choice(["\n", "\r\n"])
+        )
+        writer.writerows([row[place] for place in order if row] for row in rows)
+    numbers, classes = read_labels(str(tmp_path / "labels.csv"), tmp_path, names)
+    assert [classes[number] for number in numbers[:-1]] == list(labels.values())
+    assert numbers[-1] == -1
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"a.png,cat\n", "must begin with the line path,label"),
+        (b"path,label\na.png,cat\na.png,dog\n", "line 3: a.png is already cat"),
+        (b"path,label\na.png,cat,dog\n", "line 2 has too many cells"),
+        (b"path,label\nother.png,cat\n", "labels no image"),
+        (b"path,label\na.png,caf\xe9\n", "not UTF-8"),
+    ],
+)
+def test_ambiguous_labels_are_refused_by_cause(content, message, tmp_path):
+    (tmp_path / "labels.csv").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        read_labels(str(tmp_path / "labels.csv"), tmp_path, ["a.png"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "give the folder of your images"),
+        (["--data.root=absent"], "absent does not exist"),
+        (["--data.root=empty"], "holds no PNG"),
+        (["--data.root=mine", "--run_dir=mine/run"], "lies in the image folder"),
+        (["--data.root=mine", "--data.labels=folders"], "needs a folder for each class"),
+        (["--data.root=mine", "--clusters=50"], "50 clusters are more than the 18 images"),
+        (["--data.root=mine", "--clusters=some"], "clusters must be a whole number or"),
+    ],
+)
+def test_a_mistake_is_named(flags, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "empty").mkdir()
+    write_digits(tmp_path / "mine", 20)
+    before = set(tmp_path.rglob("*"))
+    assert message in refusal("--config=image_folder", *flags)
+    assert set(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("config", METHOD_CONFIGS)
+@pytest.mark.filterwarnings("ignore:Collapse")
+def test_every_method_trains_without_labels(config, tmp_path):
+    root = write_digits(tmp_path / "mine", 150)
+    data = "--data=datamodules.image_folder.ImageFolder", f"--data.root={root}"
+    train(
+        f"--config={config}", *data, *QUICK, "--trainer.max_epochs=1", "--run_dir", tmp_path / "r"
+    )
+    results = results_of(tmp_path / "r")
+    assert (results["accuracy"], results["n_test"]) == (None, 150)
+    logged = rows_of(tmp_path / "r/metrics.csv")[0]
+    assert f"val_{results['clusterer']}/silhouette" in logged
+    assert not [name for name in logged if name.startswith("val") and "accuracy" in name]
+
+
+def test_the_recipe_sorts_dark_drawings_and_finds_their_number(tmp_path, capsys):
+    root = write_digits(tmp_path / "all", 600, by_class=True, change=ImageOps.invert)
+    (tmp_path / "mine").mkdir()
+    for digit in "014":
+        (root / digit).rename(tmp_path / "mine" / digit)
+    root = tmp_path / "mine"
+    (root / "0/broken.png").write_text("no image")
+    before = contents_of(root)
+    train(
+        "--config=image_folder", "--data.root", root, "--data.labels=folders", "--clusters=auto",
+        *QUICK, "--trainer.max_epochs=24", "--trainer.check_val_every_n_epoch=24",
+        "--run_dir", tmp_path / "run",
+    )  # fmt: skip
+    results, printed = results_of(tmp_path / "run"), capsys.readouterr()
+    assert (results["clusters"], results["method_details"]["views"]) == (3, "drawings")
+    assert results["accuracy"] > 0.95
+    assert results["cluster_choice"]["reason"] in printed.out
+    assert "0/broken.png" in printed.err
+    assert list(results["dataset_details"]["skipped"]) == ["0/broken.png"]
+    assert contents_of(root) == before
+
+
+def test_photographs_get_their_own_views_and_any_number_of_clusters(tmp_path):
+    (tmp_path / "mine").mkdir()
+    for index in range(96):
+        scene, draw = photograph(index % 4, (80, 64)), random.Random(index)
+        left, top = draw.randrange(16), draw.randrange(16)
+        scene.crop((left, top, left + 64, top + 48)).save(tmp_path / f"mine/{index:02}.jpg")
+    flags = "--clusters=4", "--trainer.max_epochs=10", "--trainer.check_val_every_n_epoch=10"
+    train(
+        "--config=image_folder",
+        "--data.root",
+        tmp_path / "mine",
+        *QUICK,
+        *flags,
+        "--run_dir",
+        tmp_path / "run",
+    )
+    assert results_of(tmp_path / "run")["method_details"]["views"] == "photographs"
+    clusters = [row["cluster"] for row in rows_of(tmp_path / "run/test_clusters.csv")]
+    assert clusters == clusters[:4] * 24
+    assert len(set(clusters)) == 4
+
+
+def test_training_is_as_long_as_the_folder_deserves(tmp_path):
+    def images_seen(count):
+        data = ImageFolder(str(write_digits(tmp_path / str(count), count)))
+        return data.suggested_epochs * len(data.train_dataloader().dataset)
+
+    assert 1.5 < images_seen(400) / images_seen(100) < 2.5
