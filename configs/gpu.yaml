@@ -1,6 +1,7 @@
-# Lay this over any config: --config scae_mnist --config gpu. It has not run on a GPU yet.
-compile: reduce-overhead  # torch.compile, with CUDA graphs
+# Lay this over any config: --config scae_mnist --config gpu.
+cuda_graph: true
+tf32: true
+save_each_epoch: false  # an epoch takes under a second; --save_minutes still holds
 trainer:
   accelerator: cuda
-  precision: bf16-mixed
   benchmark: true

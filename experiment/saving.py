@@ -31,8 +31,11 @@ class Stopped(BaseException):
 class LastCheckpoint(Checkpoint):
     """Keeps the newest state. It monitors nothing: a choice by accuracy would read labels."""
 
-    def __init__(self, path: Path, minutes: float, rank_state: RankState) -> None:
+    def __init__(
+        self, path: Path, minutes: float, rank_state: RankState, each_epoch: bool = True
+    ) -> None:
         self.path, self.minutes, self.rank_state = path, minutes, rank_state
+        self.each_epoch = each_epoch
         self.saved_at, self.signal = time.monotonic(), 0
         self.before_step = False
 
@@ -48,7 +51,8 @@ class LastCheckpoint(Checkpoint):
         # The step that loggers write. Lightning counts one too many when it continues a run.
         trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step
         if batch_idx % trainer.accumulate_grad_batches == 0:  # no gradient is half summed
-            due = batch_idx == 0 or time.monotonic() - self.saved_at >= 60 * self.minutes
+            late = time.monotonic() - self.saved_at >= 60 * self.minutes
+            due = late or (self.each_epoch and batch_idx == 0)
             self._save_and_stop_as_needed(trainer, due, before_step=True)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

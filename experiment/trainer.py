@@ -12,7 +12,9 @@ from pytorch_lightning.plugins import CheckpointIO
 from callbacks.pictures import Pictures
 from callbacks.progress import Progress
 from callbacks.rank_state import RankState
+from callbacks.tf32 import TF32
 from experiment.checkpoints import AtomicCheckpoints
+from experiment.cuda_graph import use_cuda_graph
 from experiment.metrics_file import MetricsFile
 from experiment.run_folder import RunFolder
 from experiment.saving import LastCheckpoint
@@ -25,7 +27,16 @@ def add_training_flags(parser: ArgumentParser) -> None:
         "--save_minutes", type=float, default=3.0, help="Save this often within an epoch."
     )
     parser.add_argument(
+        "--save_each_epoch", type=bool, default=True, help="Also save between epochs."
+    )
+    parser.add_argument(
         "--compile", type=CompileMode | None, help="The mode of torch.compile for training."
+    )
+    parser.add_argument(
+        "--cuda_graph", type=bool, default=False, help="Replay each step as one CUDA graph."
+    )
+    parser.add_argument(
+        "--tf32", type=bool, default=False, help="Train with TF32 matrix products on a GPU."
     )
 
 
@@ -45,10 +56,13 @@ def build_trainer(config: Namespace, folder: RunFolder, first_step: int, ranks: 
     }
     rank_state, theirs = RankState(), _instances(settings["callbacks"], Callback)
     callbacks = [rank_state, config.evaluation, Pictures(config.evaluation), *theirs]
+    if config.tf32:
+        callbacks.append(TF32())
     if wanted["enable_checkpointing"]:
-        callbacks.append(LastCheckpoint(folder.checkpoint, config.save_minutes, rank_state))
+        minutes, each_epoch = config.save_minutes, config.save_each_epoch
+        callbacks.append(LastCheckpoint(folder.checkpoint, minutes, rank_state, each_epoch))
     if wanted["enable_progress_bar"] and not _instances(theirs, ProgressBar):
-        callbacks.append(Progress())
+        callbacks.append(Progress(refresh_rate=200 if config.cuda_graph else 20))
     if wanted["logger"]:
         purge_step = first_step if config.ckpt_path else None
         settings["logger"] = [
@@ -63,7 +77,10 @@ def build_trainer(config: Namespace, folder: RunFolder, first_step: int, ranks: 
         # Plain DDP regroups gradients after its first step, so a resumed run would round otherwise.
         settings["strategy"] = "ddp_find_unused_parameters_true"
     settings.update(callbacks=callbacks, plugins=plugins, default_root_dir=folder.path)
-    return Trainer(**settings)
+    trainer = Trainer(**settings)
+    if config.cuda_graph:
+        use_cuda_graph(trainer, config.compile)
+    return trainer
 
 
 def _instances(setting: Any, kind: type) -> list[Any]:

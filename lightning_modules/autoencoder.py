@@ -19,6 +19,8 @@ from lightning_modules.optimisation import Optimisation
 
 
 class Autoencoder(Method):
+    same_each_epoch = True
+
     def __init__(
         self,
         image_shape: Sequence[int],

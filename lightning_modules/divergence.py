@@ -26,8 +26,10 @@ class DivergenceWatch:
         steps, values, self.steps, self.values = self.steps, self.values, [], []
         if not steps:
             return
-        for step, row in zip(steps, torch.stack(values).cpu(), strict=True):
-            if not row.sum().isfinite():
-                terms = zip(self.names, row, strict=True)
-                bad = [f"{name} is {term.item()}" for name, term in terms if not term.isfinite()]
-                raise FloatingPointError(f"at step {step} the loss term {', '.join(bad)}")
+        rows = torch.stack(values).cpu()
+        finite = rows.sum(1).isfinite().tolist()
+        if not all(finite):
+            first = finite.index(False)
+            terms = zip(self.names, rows[first], strict=True)
+            bad = [f"{name} is {term.item()}" for name, term in terms if not term.isfinite()]
+            raise FloatingPointError(f"at step {steps[first]} the loss term {', '.join(bad)}")

@@ -93,6 +93,7 @@ class InfoGAN(Method):
         self.weights, self.optimisation, self.kmeans_epoch = weights, optimisation, kmeans_epoch
         self.generator_learning_rate = generator_learning_rate
         self.codes_must_agree = not kmeans_epoch
+        self.same_each_epoch = self.codes_must_agree and not neighbours.used
         self.view_agreement, self.views, self.partners = view_agreement, views, Partners(neighbours)
 
         self.generator = nn.Sequential(

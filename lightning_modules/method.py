@@ -20,10 +20,15 @@ PIXELS_AT_ONCE = 256 * 28 * 28
 class Method(LightningModule):
     """A method gives `embed`, `losses` and `configure_optimizers`; the rest is optional."""
 
+    # Whether a step's code runs alike in all epochs. If not, each needs its own CUDA graph.
+    same_each_epoch = False
+
     def __init__(self) -> None:
         super().__init__()
         self.divergence = DivergenceWatch()
         self.memory: dict[str, tuple[int, Tensor]] = {}  # see `once_per_epoch`
+        self.curves: dict[str, Tensor] = {}  # the latest step's
+        self._latest_terms: tuple[list[str], Tensor] = [], torch.empty(0)
         self._compiled_losses: Callable[[Batch], dict[str, Tensor]] | None = None
 
     @property
@@ -68,6 +73,7 @@ class Method(LightningModule):
         return {}
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
+        self.curves = {}
         if self._compiled_losses is None:
             return self.total(self.losses(batch))
         torch.compiler.cudagraph_mark_step_begin()
@@ -83,11 +89,26 @@ class Method(LightningModule):
     def total(self, terms: dict[str, Tensor], name: str = "loss") -> Tensor:
         """Log the terms and their sum, and stop if one is not finite."""
         values = torch.stack([term.float() for term in terms.values()])
-        self.divergence.note(self.global_step, list(terms), values)
         total = values.sum()
-        self.log_dict({f"train/{key}": term.detach() for key, term in terms.items()})
-        self.log(f"train/{name}", total.detach())
+        self._latest_terms = list(terms), values.detach()
+        for key, term in (terms | {name: total}).items():
+            self.plot(key, term)
+        if not (values.is_cuda and torch.cuda.is_current_stream_capturing()):
+            self.watch_losses(self.global_step)
+            self.log_curves()
         return total
+
+    @torch.compiler.disable
+    def plot(self, name: str, value: Tensor) -> None:
+        """Add a curve from within `losses`. Unlike `log`, this works in a CUDA graph."""
+        self.curves[f"train/{name}"] = value.detach()
+
+    def watch_losses(self, step: int) -> None:
+        names, values = self._latest_terms
+        self.divergence.note(step, names, values.clone())  # a graph's next replay overwrites them
+
+    def log_curves(self) -> None:
+        self.log_dict(self.curves)
 
     def whole_batch(self, rows: Tensor, views: int = 1) -> Tensor:
         """The rows of all devices, with their gradients, ordered as one device would hold them.

@@ -60,7 +60,7 @@ class MoCo(Method):
             raise ValueError("model.queue_length 0 leaves no negatives; set model.batch_negatives")
         self.backbone, self.momentum, self.temperature = backbone, momentum, temperature
         self.batch_negatives, self.views, self.optimisation = batch_negatives, views, optimisation
-        self.partners = Partners(neighbours)
+        self.partners, self.same_each_epoch = Partners(neighbours), not neighbours.used
 
         self.query_encoder = nn.Sequential(
             build_backbone(backbone, image_shape, features, channels)
@@ -105,6 +105,11 @@ class MoCo(Method):
         positives = (queries * keys[places]).sum(1, keepdim=True)
         return torch.cat([positives, queries @ self.queue.T], dim=1), torch.zeros_like(places)
 
+    def on_after_backward(self) -> None:
+        """Newest keys first, so the queue needs no pointer and no relation to the batch size."""
+        # In place, for a CUDA graph; and only now, since the backward pass reads the old queue.
+        self.queue.copy_(torch.cat([self._new_keys.to(self.queue), self.queue])[: len(self.queue)])
+
     def on_before_zero_grad(self, optimizer: Optimizer) -> None:
         """Once for each optimiser step, the key encoder trails the query encoder (eq. 2)."""
         trailing, leading = self.key_encoder.state_dict(), self.query_encoder.state_dict()
@@ -138,6 +143,5 @@ class MoCo(Method):
 
     @torch.compiler.disable
     def _end_step(self, keys: Tensor, accuracy: Tensor) -> None:
-        """Newest keys first, so the queue needs no pointer and no relation to the batch size."""
-        self.queue = torch.cat([keys.to(self.queue), self.queue])[: len(self.queue)]
-        self.log("train/contrastive_accuracy", accuracy)
+        self._new_keys = keys
+        self.plot("contrastive_accuracy", accuracy)

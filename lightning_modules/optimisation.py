@@ -60,7 +60,8 @@ class Optimisation:
             return TensorFlowRMSprop(parameters, momentum=self.momentum, eps=self.epsilon, **shared)
         adam = torch.optim.AdamW if self.algorithm == "adamw" else torch.optim.Adam
         betas = self.momentum, 0.999
-        return adam(parameters, betas=betas, eps=self.epsilon, fused=fused, **shared)
+        # False would also turn off the next best form, which takes all tensors at once.
+        return adam(parameters, betas=betas, eps=self.epsilon, fused=fused or None, **shared)
 
 
 def one_cycle(step: int, steps: float) -> float:
@@ -113,5 +114,9 @@ class TensorFlowRMSprop(Optimizer):
         torch._foreach_addcmul_(squares, grads, grads, value=1 - self.DECAY)
         scales = torch._foreach_rsqrt(torch._foreach_add(squares, group["eps"]))
         torch._foreach_mul_(velocities, group["momentum"])
-        torch._foreach_addcmul_(velocities, grads, scales, value=group["lr"])
+        if isinstance(group["lr"], torch.Tensor):  # in a CUDA graph, which cannot read it back
+            torch._foreach_mul_(scales, group["lr"])
+            torch._foreach_addcmul_(velocities, grads, scales)
+        else:
+            torch._foreach_addcmul_(velocities, grads, scales, value=group["lr"])
         torch._foreach_sub_(parameters, velocities)

@@ -23,8 +23,8 @@ COMPILE_FOR_H100 = """
 import triton
 from triton.backends.compiler import GPUTarget
 from lightning_modules.scae.gpu_kernel import likelihoods_and_gradients as kernel
-types = ["*fp32"] * 9 + ["fp32"] + ["i32"] * 4 + ["constexpr"] * 4
-constants = {"parts": 40, "side": 12, "alpha": True, "size": 256}
+types = ["*fp32"] * 9 + ["fp32"] + ["i32"] * 5 + ["constexpr"] * 4
+constants = {"parts": 40, "side": 12, "alpha": True, "size": 64}
 source = triton.compiler.ASTSource(kernel, dict(zip(kernel.arg_names, types)), constants)
 assert triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]
 """
@@ -71,6 +71,7 @@ def test_a_step_reads_no_value_on_the_host(ready, monkeypatch):
     loss = method.training_step(split.__getitems__([0, 1, 2, 3]), 0)
     loss.backward()
     method.on_before_zero_grad(None)
+    method.on_after_backward()
     assert loss.is_meta
     assert all(each.grad.is_meta for each in method.parameters() if each.requires_grad)
 
@@ -123,8 +124,26 @@ def test_the_gpu_config_lies_over_another(capsys):
     with pytest.raises(SystemExit):
         train("--config=scae_mnist", "--config=gpu", "--print_config")
     config = yaml.safe_load(capsys.readouterr().out)
-    assert (config["compile"], config["trainer"]["precision"]) == ("reduce-overhead", "bf16-mixed")
+    assert (config["cuda_graph"], config["trainer"]["accelerator"]) == (True, "cuda")
     assert (config["model"]["init_args"]["parts"], config["trainer"]["max_epochs"]) == (16, 8)
+
+
+def test_the_gpu_config_trains_without_a_graph_where_none_can_be(brief, tmp_path):
+    """Its other lines still hold: TF32 within steps alone, and no save between epochs."""
+    flags = "--config=paper/autoencoder_mnist", "--config=gpu", "--trainer.benchmark=false"
+    with pytest.warns(UserWarning, match="without --cuda_graph: it needs a CUDA GPU"):
+        run = TrainCLI([*flags, *brief, "--data.train_size=160", f"--run_dir={tmp_path}"]).run
+    in_steps, between = set(), set()
+
+    def state():
+        return torch.backends.cuda.matmul.allow_tf32, run.folder.checkpoint.exists()
+
+    run.method.on_after_backward = lambda: in_steps.add(state())
+    run.method.on_train_epoch_end = lambda: between.add(state())
+    run.trainer.limit_val_batches = 0
+    run.trainer.fit(run.method, datamodule=run.data)
+    run.folder.release()
+    assert (in_steps, between, state()) == ({(True, False)}, {(False, False)}, (False, True))
 
 
 def test_the_triton_kernel_compiles_for_an_h100(tmp_path):

@@ -21,3 +21,4 @@ data:
     batch_size: 128
 trainer:
   max_epochs: 50
+  check_val_every_n_epoch: 5

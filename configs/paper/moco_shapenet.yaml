@@ -36,3 +36,4 @@ evaluation:
       normalise: true
 trainer:
   max_epochs: 100
+  check_val_every_n_epoch: 10

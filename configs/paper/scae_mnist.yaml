@@ -24,3 +24,5 @@ evaluation:
       clusters: 10
 trainer:
   max_steps: 300000
+  check_val_every_n_epoch: 50
+  log_every_n_steps: 500

@@ -17,7 +17,9 @@ from torch.autograd.function import once_differentiable
 from lightning_modules.scae.cells import cell_tables, pixels_to_cells
 from lightning_modules.scae.scene import SMALLEST_WEIGHT, Scene, log_normaliser, safe_log
 
-PIXELS_AT_ONCE = 256
+PIXELS_AT_ONCE, WARPS = 64, 1
+# Images that share templates add their gradients to this many tables, so that few additions meet.
+GRADIENT_TABLES = 16
 TINY = tl.constexpr(SMALLEST_WEIGHT)
 
 
@@ -52,18 +54,8 @@ class _SummedLogLikelihood(torch.autograd.Function):
         sigma: float,
         alpha: bool,
     ) -> Tensor:
-        batch, channels, height, width = images.shape
-        blocks, parts = triton.cdiv(height * width, PIXELS_AT_ONCE), colours.shape[2]
-        # Each image adds to a table of its own, which keeps the atomic additions apart.
-        d_tables = images.new_zeros(batch, *tables.shape[1:])
-        of_parts = images.new_empty(batch, channels, blocks, parts, 8)
-        of_blocks = images.new_empty(batch, channels, blocks, 3)
         inputs = images, tables, colours, to_cell, log_presence, background
-        likelihoods_and_gradients[batch * channels, blocks](
-            *(tensor.contiguous() for tensor in inputs), d_tables, of_parts, of_blocks,
-            1 / sigma**2, len(tables), channels, height, width,
-            parts, math.isqrt(tables.shape[3]), alpha, PIXELS_AT_ONCE,
-        )  # fmt: skip
+        d_tables, of_parts, of_blocks = _launch([each.detach() for each in inputs], sigma, alpha)
         of_parts, of_blocks = of_parts.sum(2), of_blocks.sum((0, 2))
         ctx.save_for_backward(
             d_tables.sum(0, keepdim=True) if len(tables) == 1 else d_tables,
@@ -78,6 +70,33 @@ class _SummedLogLikelihood(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         return None, *(upstream * gradient for gradient in ctx.saved_tensors), None, None
+
+
+@torch.library.custom_op("uvl::scae_likelihood", mutates_args=())
+def _launch(inputs: list[Tensor], sigma: float, alpha: bool) -> list[Tensor]:
+    """An operator, so that `torch.compile` calls the kernel as it is, and fuses what is around."""
+    images, tables, colours, *_ = inputs
+    (batch, channels, height, width), outputs = images.shape, _outputs(inputs, sigma, alpha)
+    with torch.cuda.device_of(images):
+        likelihoods_and_gradients[batch * channels, outputs[1].shape[2]](
+            *(each.contiguous() for each in inputs), *outputs,
+            1 / sigma**2, len(tables), len(outputs[0]), channels, height, width,
+            colours.shape[2], math.isqrt(tables.shape[3]), alpha, PIXELS_AT_ONCE, num_warps=WARPS,
+        )  # fmt: skip
+    return outputs
+
+
+@_launch.register_fake
+def _outputs(inputs: list[Tensor], sigma: float, alpha: bool) -> list[Tensor]:
+    images, tables, colours, *_ = inputs
+    batch, channels, height, width = images.shape
+    blocks = (height * width + PIXELS_AT_ONCE - 1) // PIXELS_AT_ONCE
+    copies = min(batch, GRADIENT_TABLES) if tables.shape[0] == 1 else batch
+    return [
+        images.new_zeros(copies, *tables.shape[1:]),
+        images.new_empty(batch, channels, blocks, colours.shape[2], 8),
+        images.new_empty(batch, channels, blocks, 3),
+    ]
 
 
 @triton.jit
@@ -96,8 +115,10 @@ def _locate(
 @triton.jit
 def _sample(cell: tl.tensor, inside: tl.tensor, u: tl.tensor, v: tl.tensor) -> tl.tensor:
     """A map's value, and its slopes along u and v. All are 0 outside the part."""
-    k0, k1 = tl.load(cell, inside, 0.0), tl.load(cell + 1, inside, 0.0)
-    k2, k3 = tl.load(cell + 2, inside, 0.0), tl.load(cell + 3, inside, 0.0)
+    four = tl.load(cell[:, None] + tl.arange(0, 4)[None, :], inside[:, None], 0.0)  # one read
+    even, odd = tl.split(tl.reshape(four, (four.shape[0], 2, 2)))
+    k0, k2 = tl.split(even)
+    k1, k3 = tl.split(odd)
     return k0 + k1 * u + (k2 + k3 * u) * v, k1 + k3 * v, k2 + k3 * u
 
 
@@ -105,10 +126,10 @@ def _sample(cell: tl.tensor, inside: tl.tensor, u: tl.tensor, v: tl.tensor) -> t
 def _scatter(
     d_cell: tl.tensor, inside: tl.tensor, u: tl.tensor, v: tl.tensor, gradient: tl.tensor
 ) -> None:
-    tl.atomic_add(d_cell, gradient, inside, sem="relaxed")
-    tl.atomic_add(d_cell + 1, gradient * u, inside, sem="relaxed")
-    tl.atomic_add(d_cell + 2, gradient * v, inside, sem="relaxed")
-    tl.atomic_add(d_cell + 3, gradient * u * v, inside, sem="relaxed")
+    """Four neighbouring numbers, which an H100 adds in one instruction."""
+    even, odd = tl.join(gradient, gradient * v), tl.join(gradient * u, gradient * u * v)
+    four = tl.reshape(tl.join(even, odd), (gradient.shape[0], 4))
+    tl.atomic_add(d_cell[:, None] + tl.arange(0, 4)[None, :], four, inside[:, None], sem="relaxed")
 
 
 @triton.jit
@@ -119,8 +140,10 @@ def _log_weight(mask: tl.tensor, log_presence: tl.tensor, alpha: tl.constexpr) -
 
 
 @triton.jit
-def _log_add(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.maximum(a, b) + tl.log(1 + tl.exp(-tl.abs(a - b)))
+def _add_exp(largest: tl.tensor, total: tl.tensor, term: tl.tensor) -> tl.tensor:
+    """Add exp(term) to a sum that is kept as total * exp(largest)."""
+    ratio = tl.exp(-tl.abs(term - largest))
+    return tl.maximum(largest, term), tl.where(term > largest, total * ratio + 1, total + ratio)
 
 
 @triton.jit
@@ -131,11 +154,12 @@ def likelihoods_and_gradients(
     to_cell: tl.tensor,  # (B, M, 6)
     log_presence: tl.tensor,  # (B, M)
     background: tl.tensor,  # (C, 2): level and logit
-    d_tables: tl.tensor,  # out, zeroed, (B, C, M, side * side, 8)
+    d_tables: tl.tensor,  # out, zeroed, (copies, C, M, side * side, 8)
     of_parts: tl.tensor,  # out, (B, C, blocks, M, 8): gradients of to_cell, colour and log presence
     of_blocks: tl.tensor,  # out, (B, C, blocks, 3): log-likelihood, background's gradients
     precision: tl.tensor,
     table_count: tl.tensor,
+    copies: tl.tensor,
     channels: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
@@ -152,7 +176,7 @@ def likelihoods_and_gradients(
     target = tl.load(images + plane * height * width + pixels, valid, 0.0)
     table_size = side * side * 8
     tables += ((image % table_count) * channels + channel) * parts * table_size
-    d_tables += plane * parts * table_size
+    d_tables += ((image % copies) * channels + channel) * parts * table_size
     colours += plane * parts
     to_cell += image * parts * 6
     log_presence += image * parts
@@ -162,14 +186,16 @@ def likelihoods_and_gradients(
     ground_weight = tl.load(background + 2 * channel + 1) + tl.zeros_like(target)
     ground_joint = ground_weight - 0.5 * precision * ground_error * ground_error
     joints, weights = ground_joint, ground_weight
+    joint_sum, weight_sum = tl.full((size,), 1, tl.float32), tl.full((size,), 1, tl.float32)
     for part in range(parts):
         inside, cell, u, v = _locate(to_cell + 6 * part, x, y, valid, side)
         template, _, _ = _sample(tables + part * table_size + cell, inside, u, v)
         mask, _, _ = _sample(tables + part * table_size + cell + 4, inside, u, v)
         weight = _log_weight(mask, tl.load(log_presence + part), alpha)
         error = target - tl.load(colours + part) * template
-        joints = _log_add(joints, weight - 0.5 * precision * error * error)
-        weights = _log_add(weights, weight)
+        joints, joint_sum = _add_exp(joints, joint_sum, weight - 0.5 * precision * error * error)
+        weights, weight_sum = _add_exp(weights, weight_sum, weight)
+    joints, weights = joints + tl.log(joint_sum), weights + tl.log(weight_sum)
 
     posterior = tl.where(valid, tl.exp(ground_joint - joints), 0.0)
     prior = tl.where(valid, tl.exp(ground_weight - weights), 0.0)

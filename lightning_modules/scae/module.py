@@ -1,6 +1,7 @@
 """Pixels to parts, parts to objects, and the loss. Equation numbers are the study's."""
 
 from collections.abc import Sequence
+from importlib.util import find_spec
 
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
@@ -59,7 +60,7 @@ class SCAE(Method):
             view_agreement: Train on two views of each image, and add `agreement` to the loss.
             likelihood_images: Take both likelihoods on only this many images on each device.
             fused: On a CPU, take the image likelihood through the Numba kernel.
-            triton: On CUDA, take it through the Triton kernel, which has not run on a GPU yet.
+            triton: On CUDA, take it through the Triton kernel, if Triton is installed.
         """
         super().__init__()
         checks.positive(parts=parts, objects=objects, classes=classes)
@@ -73,8 +74,9 @@ class SCAE(Method):
         self.classes, self.presence_noise, self.weights = classes, presence_noise, weights
         self.views, self.view_agreement, self.agreement = views, view_agreement, agreement
         self.partners, self.object_settings = Partners(neighbours), object_capsules
-        self.likelihood_images, self.fused, self.triton = likelihood_images, fused, triton
-        self.optimisation = optimisation
+        self.likelihood_images, self.fused = likelihood_images, fused
+        self.triton = triton and find_spec("triton") is not None
+        self.optimisation, self.same_each_epoch = optimisation, not neighbours.used
 
         self.part_encoder = PartEncoder((channels, *self.size), parts, part_capsules)
         self.part_decoder = PartDecoder(channels, parts, part_capsules)

@@ -5,10 +5,10 @@ import torch
 from pytorch_lightning import Callback
 
 from clustering.gmm import GMM
-from experiment.cli import TrainCLI
+from tests.gpu.runs import NEEDS_GPU, prepared
 from tests.interruptions import SHORT_RUNS
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+pytestmark = NEEDS_GPU
 
 
 class NoWaiting(Callback):
@@ -21,18 +21,19 @@ class NoWaiting(Callback):
         torch.cuda.set_sync_debug_mode("default")
 
 
-def prepared(method, folder, *flags):
-    shared = "--data.embedded=true", "--data.batch_size=64", "--trainer.accelerator=cuda"
-    quiet = "--trainer.devices=1", "--trainer.enable_progress_bar=false"
-    return TrainCLI([*SHORT_RUNS[method], *shared, *quiet, f"--run_dir={folder}", *flags]).run
-
-
 @pytest.mark.parametrize("method", SHORT_RUNS)
 @pytest.mark.parametrize(
-    "flag", ["--trainer.precision=16-mixed", "--trainer.precision=bf16-mixed", "--config=gpu"]
+    "flags",
+    [
+        "--trainer.precision=16-mixed",
+        "--config=gpu",
+        "--config=gpu --trainer.precision=bf16-mixed",
+        "--config=gpu --compile=default",
+    ],
 )
-def test_it_learns(method, flag, tmp_path):
-    run = prepared(method, tmp_path, flag, "--trainer.max_epochs=6")
+def test_it_learns(method, flags, tmp_path):
+    rarely = "--trainer.check_val_every_n_epoch=6"
+    run = prepared(SHORT_RUNS[method], tmp_path, *flags.split(), "--trainer.max_epochs=6", rarely)
     run.execute(started=0)
     assert run.evaluation.latest.features.is_cuda
     assert run.evaluation.latest.accuracy > 0.4  # chance is 0.1
@@ -40,13 +41,20 @@ def test_it_learns(method, flag, tmp_path):
 
 @pytest.mark.parametrize("method", SHORT_RUNS)
 def test_the_images_stay_on_the_gpu_and_no_step_waits(method, tmp_path):
-    run = prepared(method, tmp_path, "--trainer.max_epochs=2")
+    run = prepared(SHORT_RUNS[method], tmp_path, "--trainer.max_epochs=2")
     run.trainer.callbacks.insert(0, NoWaiting())
     try:
         run.execute(started=0)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(split.pixels.is_cuda for split in run.data.splits)
+
+
+def test_it_learns_in_the_compilers_own_graphs(tmp_path):
+    flags = "--compile=reduce-overhead", "--trainer.max_epochs=6"
+    run = prepared(SHORT_RUNS["moco"], tmp_path, *flags, "--trainer.check_val_every_n_epoch=6")
+    run.execute(started=0)
+    assert run.evaluation.latest.accuracy > 0.4
 
 
 def test_the_gmm_agrees_with_the_cpus():

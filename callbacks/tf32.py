@@ -1,0 +1,20 @@
+"""TF32 matrix products in training steps alone: EM and K-means need all of float32's digits."""
+
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback
+
+
+class TF32(Callback):
+    def __init__(self) -> None:
+        self.usual = torch.backends.cuda.matmul.allow_tf32
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = True
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = self.usual
+
+    def on_exception(self, *_: Any) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = self.usual
