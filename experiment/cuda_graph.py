@@ -96,7 +96,7 @@ class GraphedSteps(_AutomaticOptimization):
         graph = torch.cuda.CUDAGraph()
         with (
             _capturable(optimizer, self.rates),
-            _no_collection(),
+            _capturing(self.method),
             torch.cuda.graph(graph, stream=self.stream),
         ):
             outputs = super().run(optimizer, batch_idx, OrderedDict(kwargs, batch=self.batch))
@@ -143,12 +143,13 @@ def _capturable(optimizer: Optimizer, rates: list[Tensor]) -> Iterator[None]:
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
-    """Freeing an earlier run's graph would break the capture."""
-    gc.disable()
+def _capturing(method: Method) -> Iterator[None]:
+    gc.disable()  # freeing an earlier run's graph would break the capture
+    method.capturing = True
     try:
         yield
     finally:
+        method.capturing = False
         gc.enable()
 
 

@@ -28,6 +28,7 @@ class Method(LightningModule):
         self.divergence = DivergenceWatch()
         self.memory: dict[str, tuple[int, Tensor]] = {}  # see `once_per_epoch`
         self.curves: dict[str, Tensor] = {}  # the latest step's
+        self.capturing = False  # into a CUDA graph, whose tensors hold no values until a replay
         self._latest_terms: tuple[list[str], Tensor] = [], torch.empty(0)
         self._compiled_losses: Callable[[Batch], dict[str, Tensor]] | None = None
 
@@ -93,7 +94,7 @@ class Method(LightningModule):
         self._latest_terms = list(terms), values.detach()
         for key, term in (terms | {name: total}).items():
             self.plot(key, term)
-        if not (values.is_cuda and torch.cuda.is_current_stream_capturing()):
+        if not self.capturing:
             self.watch_losses(self.global_step)
             self.log_curves()
         return total

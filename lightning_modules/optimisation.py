@@ -46,7 +46,7 @@ class Optimisation:
 
     def configure(self, parameters: ParamsT, trainer: Trainer) -> OptimizerLRSchedulerConfig:
         # Lightning will not clip a fused optimiser's gradients under mixed precision.
-        fused = trainer.precision == "32-true" or not trainer.gradient_clip_val
+        fused = trainer.precision.endswith("-true") or not trainer.gradient_clip_val
         optimiser = self._optimiser(parameters, fused)
         steps = trainer.estimated_stepping_batches if self.schedule == "one_cycle" else math.inf
         schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, partial(one_cycle, steps=steps))

@@ -12,12 +12,15 @@ from pytorch_lightning import Trainer
 
 from benchmarks import gpu
 from experiment.cli import TrainCLI
+from experiment.cuda_graph import GraphedSteps
 from lightning_modules import divergence
 from lightning_modules.autoencoder import Autoencoder
 from lightning_modules.scae import SCAE
 from lightning_modules.scae.scene import dense_log_likelihood
+from tests.gpu import comparison
 from tests.helpers import REPOSITORY, Digits, digit_batch, fit, train
 from tests.interruptions import SHORT_RUNS
+from tests.recorded_graph import record_graphs
 
 COMPILE_FOR_H100 = """
 import triton
@@ -128,11 +131,11 @@ def test_the_gpu_config_lies_over_another(capsys):
     assert (config["model"]["init_args"]["parts"], config["trainer"]["max_epochs"]) == (16, 8)
 
 
-def test_the_gpu_config_trains_without_a_graph_where_none_can_be(brief, tmp_path):
+def test_the_gpu_config_trains_without_a_graph_where_none_can_be(brief, recwarn, tmp_path):
     """Its other lines still hold: TF32 within steps alone, and no save between epochs."""
     flags = "--config=paper/autoencoder_mnist", "--config=gpu", "--trainer.benchmark=false"
-    with pytest.warns(UserWarning, match="without --cuda_graph: it needs a CUDA GPU"):
-        run = TrainCLI([*flags, *brief, "--data.train_size=160", f"--run_dir={tmp_path}"]).run
+    run = TrainCLI([*flags, *brief, "--data.train_size=160", f"--run_dir={tmp_path}"]).run
+    assert any("--cuda_graph: it needs a CUDA GPU" in str(each.message) for each in recwarn)
     in_steps, between = set(), set()
 
     def state():
@@ -144,6 +147,25 @@ def test_the_gpu_config_trains_without_a_graph_where_none_can_be(brief, tmp_path
     run.trainer.fit(run.method, datamodule=run.data)
     run.folder.release()
     assert (in_steps, between, state()) == ({(True, False)}, {(False, False)}, (False, True))
+
+
+def test_replayed_steps_train_as_lightnings_own_do(brief, monkeypatch, tmp_path):
+    """MoCo has the most to go wrong: a schedule, a queue, a trailing encoder and neighbours."""
+    record_graphs(monkeypatch)
+    small = "--data.batch_size=4", "--model.channels=[4]", "--model.features=32"
+    flags = *SHORT_RUNS["moco"], *brief, *small, *comparison.TWO_SHORT_EPOCHS
+    replayed, plain = (
+        TrainCLI([*flags, "--save_each_epoch=false", f"--run_dir={tmp_path / name}"]).run
+        for name in ("replayed", "plain")
+    )
+    steps = GraphedSteps(replayed.trainer)
+    replayed.trainer.fit_loop.epoch_loop.automatic_optimization = steps
+    for run in replayed, plain:
+        run.data.splits.train.keep_on(torch.device("cpu"))
+        torch.manual_seed(0)
+        comparison.fit(run)
+    assert steps.graph.calls
+    comparison.assert_same_training(replayed, plain)
 
 
 def test_the_triton_kernel_compiles_for_an_h100(tmp_path):

@@ -4,48 +4,20 @@ import pytest
 import torch
 
 from experiment.saving import Stopped
+from tests.gpu.comparison import STEPS, TWO_SHORT_EPOCHS, assert_same_training, fit
 from tests.gpu.runs import NEEDS_GPU, prepared
-from tests.helpers import rows_of
 from tests.interruptions import SHORT_RUNS
 
 pytestmark = NEEDS_GPU
 
 PAPER = {f"paper/{name}": [f"--config=paper/{name}_mnist"] for name in SHORT_RUNS}
 CONFIGS = SHORT_RUNS | PAPER
-STEPS = 16
-TWO_SHORT_EPOCHS = (
-    f"--trainer.max_steps={STEPS}",
-    f"--trainer.limit_train_batches={STEPS // 2}",
-    "--trainer.limit_val_batches=0",
-    "--trainer.log_every_n_steps=1",
-    # On a GPU sums have no fixed order, and Adam magnifies the rounding in a gradient near 0.
-    "--trainer.precision=64-true",
-)
 
 
 def trained(config, folder, *flags):
     run = prepared(CONFIGS[config], folder, *TWO_SHORT_EPOCHS, *flags)
     fit(run)
     return run
-
-
-def fit(run):
-    try:
-        run.trainer.fit(run.method, datamodule=run.data, ckpt_path=run.ckpt_path)
-    finally:
-        run.folder.release()
-
-
-def curves(run):
-    rows = rows_of(run.folder.metrics)
-    return [{name: float(value) for name, value in row.items()} for row in rows]
-
-
-def assert_same_training(run, reference):
-    ours, theirs = run.method.state_dict(), reference.method.state_dict()
-    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-5)
-    assert len(curves(run)) == STEPS
-    torch.testing.assert_close(curves(run), curves(reference), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("config", CONFIGS)
