@@ -2,7 +2,7 @@
 model:
   class_path: lightning_modules.neighbour_contrast.NeighbourContrast
   init_args:
-    channels: [32, 64, 96, 128]
+    channels: [24, 48, 64, 96]
     views:
       rotation: 12
       log_scale_x: [-0.35, 0.2]

@@ -30,3 +30,7 @@ def main(arguments: list[str] | None = None) -> None:
             sys.exit(128 + stop.signal)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+if __name__ == "__main__":  # a sweep's way in, since `train.py` is not installed
+    main()

@@ -20,7 +20,7 @@ def outlines(images: Tensor) -> Tensor:
 
 
 def ring_spectra(planes: Tensor) -> Tensor:
-    """Fourier magnitudes along circles about the centre, which turning or mirroring leaves alone."""
+    """Fourier magnitudes along circles about the centre; a turn or a mirror changes none."""
     radii = torch.linspace(0.04, 0.95, RINGS, device=planes.device)[:, None]
     angles = torch.arange(ANGLES, device=planes.device) * (2 * math.pi / ANGLES)
     circles = torch.stack([radii * angles.cos(), radii * angles.sin()], dim=-1)

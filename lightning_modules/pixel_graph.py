@@ -4,6 +4,7 @@ Two views of one object can differ more than views of two objects. But where vie
 steps lead from any view of an object to any other, and hardly ever to another object.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Literal
 
@@ -19,7 +20,7 @@ from lightning_modules.outlines import lie_at_any_angle, outlines, ring_spectra
 
 Comparison = Literal["pixels", "outlines"]
 
-LARGEST_SIDE, PIXEL_COMPONENTS, OUTLINE_COMPONENTS = 32, 64, 192
+THUMBNAIL_VALUES, PIXEL_COMPONENTS, OUTLINE_COMPONENTS = 1024, 64, 192
 AXES_SAMPLE, DIMENSION_SAMPLE, DIMENSION_NEIGHBOURS = 10_000, 1000, 12
 SHEET_DIMENSION = 3.2  # orbits of chairs have under 3, typefaces 4, and handwriting over 9
 
@@ -30,7 +31,7 @@ def link_similar(
     """Each image's nearest others, (N, links), with itself in place of each doubtful one.
 
     The links likeliest to join two objects go one way, or have fewer than `shared` neighbours in
-    common (Jarvis and Patrick 1973). With links both ways, a walk ends at every image equally often.
+    common (Jarvis and Patrick 1973). With two-way links, a walk ends at each image equally often.
     """
     points = _pixel_points(batches) if compare == "pixels" else _outline_points(batches)
     search = NearestNeighbors(n_neighbors=min(links, len(points) - 1), algorithm="brute")
@@ -86,5 +87,6 @@ def _outline_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
 
 
 def _thumbnails(images: Tensor) -> Tensor:
-    height, width = (min(side, LARGEST_SIDE) for side in images.shape[2:])
+    largest = math.isqrt(THUMBNAIL_VALUES // images.shape[1])
+    height, width = (min(side, largest) for side in images.shape[2:])
     return F.adaptive_avg_pool2d(images.float(), (height, width)).flatten(1).cpu()

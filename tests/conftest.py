@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from render.settings import Settings
-from tests.helpers import real_digits, skip_figures, write_mnist
+from tests.helpers import real_digits, skip_figures, skip_report, write_mnist
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +14,8 @@ def seeded():
 def quick_figures(request, monkeypatch):
     if request.path.stem != "test_run_folder":
         skip_figures(monkeypatch)
+    if request.path.stem not in ("test_run_folder", "test_count", "test_pretrained"):
+        skip_report(monkeypatch)
 
 
 @pytest.fixture(autouse=True)

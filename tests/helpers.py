@@ -83,6 +83,10 @@ def skip_figures(patch):
         patch.setattr(f"callbacks.pictures.{name}", lambda _: Figure(figsize=(0.1, 0.1)))
 
 
+def skip_report(patch):
+    patch.setattr("experiment.run.report_run", lambda *_: None)
+
+
 def command(*arguments, cwd=REPOSITORY, **options):
     """`train.py`, as a user runs it."""
     words = [sys.executable, REPOSITORY / "train.py", *arguments]

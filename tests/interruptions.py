@@ -19,6 +19,7 @@ SHORT_RUNS = {
     ],
     "infogan": ["--config=infogan_mnist", "--model.kmeans_epoch=1"],
     "autoencoder": ["--config=autoencoder_mnist", "--evaluation.headline.clusters=10"],
+    "best": ["--config=best_mnist", "--model.neighbours.after_epochs=1"],
 }
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.helpers import skip_figures, train
+from tests.helpers import skip_figures, skip_report, train
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(
@@ -64,4 +64,5 @@ def _meeting_place():
 def _call(function, arguments, environment):
     os.environ.update({name: str(value) for name, value in environment.items()})
     skip_figures(pytest.MonkeyPatch())
+    skip_report(pytest.MonkeyPatch())
     function(*arguments)

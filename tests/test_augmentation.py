@@ -39,6 +39,7 @@ def test_the_defaults_change_nothing():
         {"clutter": 1},
         {"stroke_threshold": (0.1, 0.6)},
         {"shift_pixels": 4},
+        {"lighting": 0.4},
     ],
     ids=str,
 )
@@ -47,6 +48,31 @@ def test_each_image_gets_a_view_of_its_own(setting):
     assert len(views.unique(dim=0)) > 5
     assert 0 <= views.min() <= views.max() <= 1 + 1e-6
     assert views[:, 0].equal(views[:, 2])
+
+
+@pytest.mark.parametrize(
+    ("setting", "share"),
+    [
+        ({"mirror": True}, 0.5),
+        ({"grey": 0.2}, 0.2),
+        ({"tint": 0.2}, 1),
+        ({"stroke_threshold": (0.2, 0.5), "stroke_share": 0.7}, 0.7),
+    ],
+    ids=str,
+)
+def test_a_change_reaches_its_share_of_the_views(setting, share):
+    images = torch.rand(1000, 3, 4, 4)
+    changed = (augment(images, Augmentation(**setting)) - images).abs().amax((1, 2, 3)) > 1e-4
+    assert changed.float().mean() == pytest.approx(share, abs=0.05)
+
+
+def test_reflected_edges_bring_in_no_black():
+    assert augment(torch.ones(9, 1, 8, 8), Augmentation(shift=0.5, reflect_edges=True)).min() > 0.99
+
+
+def test_clutter_on_ink_crosses_the_ink():
+    strokes = augment(0.1 * dots(32, 32), Augmentation(clutter=1, clutter_on_ink=1))
+    assert strokes[..., 15:17, 23:25].amax((1, 2, 3)).min() == 1
 
 
 @pytest.mark.parametrize("size", [(32, 32), (24, 48)])

@@ -33,6 +33,8 @@ MISTAKES = [
     ("autoencoder_mnist --model.optimisation.learning_rate=-1", "optimisation.learning_rate"),
     ("infogan_mnist --model.categories=1", "model.categories"),
     ("infogan_mnist --model.channels=[8,8,8,8,8]", "model.channels"),
+    ("infogan_mnist --clusters=5", "--model.categories"),
+    ("best_mnist --model.neighbours.shared=12", "model.neighbours.shared"),
     ("gmm_mnist --evaluation.headline.pca=null", "set pca"),
     ("kmeans_mnist --evaluation.headline=null", "set evaluation.headline"),
 ]

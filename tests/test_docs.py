@@ -8,24 +8,32 @@ import sys
 
 import pytest
 
-from tests.helpers import REPOSITORY, results_of, train
+from experiment.predict import main as predict
+from tests.folders import write_digits
+from tests.helpers import REPOSITORY, results_of, rows_of, train
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 
 
-def commands_in(page):
+def commands_in(page, script="train"):
     lines = re.findall(
-        r"^python train\.py (.*)", page.read_text().replace("\\\n", ""), re.MULTILINE
+        rf"^python {script}\.py (.*)", page.read_text().replace("\\\n", ""), re.MULTILINE
     )
     return [shlex.split(line, comments=True) for line in lines]
 
 
 @pytest.mark.parametrize("words", commands_in(PAGES[0]), ids=" ".join)
-def test_the_readmes_commands(words, brief, chairs_root, tmp_path):
+def test_the_readmes_commands(words, brief, chairs_root, tmp_path, monkeypatch):
     flags = [f"--data.root={chairs_root}"] if "shapenet" in words[1] else []
+    if "image_folder" in words[1]:
+        flags = [f"--data.root={write_digits(tmp_path / 'my images', 120)}"]
     flags += "--trainer.devices=1", "--trainer.max_steps=2"
-    train(*words, *brief, *flags, "--run_dir", tmp_path)
-    assert results_of(tmp_path)["method"] in words[1]
+    train(*words, *brief, *flags, "--run_dir", tmp_path / "run")
+    assert results_of(tmp_path / "run")["steps"] == 2
+    for line in commands_in(PAGES[0], "predict") if "image_folder" in words[1] else []:
+        monkeypatch.chdir(tmp_path)
+        predict([*line, "--run_dir=run"])
+        assert len(rows_of(tmp_path / "sorted/clusters.csv")) == 120
 
 
 def test_the_added_method_learns(tmp_path):

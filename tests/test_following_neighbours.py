@@ -2,17 +2,19 @@
 
 import pytest
 import torch
+from torch.nn import functional as F
 
 from clustering.assignment import contingency
 from clustering.gmm import GMM
 from clustering.kmeans import KMeans
-from datamodules.augmentation import Augmentation
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import ImageDataModule, Split
 from lightning_modules.moco import MoCo
 from lightning_modules.neighbours import Neighbours
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.pixel_graph import link_similar, walk
-from tests.helpers import fit
+from lightning_modules.outlines import lie_at_any_angle, outlines, ring_spectra
+from lightning_modules.pixel_graph import form_sheets, link_similar, walk
+from tests.helpers import digit_batch, fit
 
 
 def circling_spots(count=240):
@@ -30,12 +32,45 @@ def purity(clusterer, features, labels):
     return table.amax(1).sum() / len(labels)
 
 
-def test_links_are_the_nearest_images_that_link_back():
+@pytest.mark.parametrize("shared", [0, 2])
+def test_links_are_the_nearest_images_that_link_back(shared):
     images = torch.rand(60, 1, 4, 4)
     distances = torch.cdist(images.flatten(1), images.flatten(1)).fill_diagonal_(torch.inf)
     nearest = distances.topk(5, largest=False).indices.tolist()
-    expected = [[j if i in nearest[j] else i for j in row] for i, row in enumerate(nearest)]
-    assert link_similar(images.split(25), links=5).tolist() == expected
+    expected = [
+        [j if i in nearest[j] and len({*row} & {*nearest[j]}) >= shared else i for j in row]
+        for i, row in enumerate(nearest)
+    ]
+    assert link_similar(images.split(25), links=5, shared=shared).tolist() == expected
+
+
+def test_views_of_turning_objects_form_sheets_and_handwriting_does_not():
+    digits = digit_batch(500).images / 255
+    assert form_sheets([circling_spots()[0]])
+    assert not form_sheets([digits])
+    assert not form_sheets([digits[:100].repeat(8, 1, 1, 1)])
+
+
+def test_outlines_pass_over_light_and_a_smooth_background():
+    shapes = F.pad((digit_batch(50).images > 127).float(), [4] * 4)
+    clouds = F.interpolate(torch.rand(50, 1, 4, 4), 36, mode="bicubic")
+    dimmed = 0.3 * shapes + clouds
+
+    def found(describe):
+        first, second = (F.normalize(describe(each).flatten(1)) for each in (shapes, dimmed))
+        return ((second @ first.T).argmax(1) == torch.arange(50)).float().mean()
+
+    assert found(outlines) == 1 > found(lambda images: images)
+
+
+def test_spectra_are_blind_to_turns_and_only_turned_images_get_them():
+    upright = digit_batch(2000).images / 255
+    turned = augment(upright, Augmentation(rotation=180))
+    assert lie_at_any_angle(outlines(turned))
+    assert not lie_at_any_angle(outlines(upright))
+    planes = outlines(upright[:5])
+    for other in planes.rot90(1, (1, 2)), planes.flip(2):
+        torch.testing.assert_close(ring_spectra(other), ring_spectra(planes), atol=1e-3, rtol=0)
 
 
 def test_a_long_walk_goes_far_and_keeps_to_its_object():

@@ -1,4 +1,4 @@
-"""A file looks as it does in a viewer, and one drawing gives the same pixels however it is saved."""
+"""A file looks as it does in a viewer, and a drawing gives the same pixels however it is saved."""
 
 import numpy as np
 import pytest

@@ -5,10 +5,13 @@ import pytest
 
 from datamodules.images import Split
 from experiment.cli import TrainCLI
+from experiment.saved_run import load_run
+from tests.folders import write_digits
 from tests.helpers import METHOD_CONFIGS, clusters_of, real_digits, results_of, train, write_mnist
 
 pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
 QUICK_TO_LEARN = "autoencoder_mnist", "infogan_mnist", "scae_mnist"
+EARLY_NEIGHBOURS = {"best_mnist": ["--model.neighbours.after_epochs=1"]}
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")  # untrained, some methods tell no images apart
@@ -27,16 +30,28 @@ def test_it_learns(config, colour, tmp_path):
     assert 1 - results_of(tmp_path)["accuracy"] < 0.7 * (1 - before)
 
 
-def test_the_seed_decides_the_clusters_and_labels_do_not(config, brief, tmp_path):
+def test_the_seed_decides_the_clusters_labels_do_not_and_prediction_agrees(config, brief, tmp_path):
     digits, test = real_digits()[0].take(slice(400)), real_digits()[1].take(slice(100))
     shuffled = Split(digits.images, np.random.default_rng(0).permutation(digits.labels))
     runs = {"first": (digits, 3), "shuffled": (shuffled, 3), "other_seed": (digits, 4)}
     for name, (split, seed) in runs.items():
         root = write_mnist(tmp_path / f"{name}_data", split, test)
         flags = f"--data.root={root}", f"--seed_everything={seed}", "--trainer.logger=false"
-        train("--config", config, *brief, *flags, "--run_dir", tmp_path / name)
+        train(
+            "--config",
+            config,
+            *brief,
+            *flags,
+            *EARLY_NEIGHBOURS.get(config, []),
+            "--run_dir",
+            tmp_path / name,
+        )
     assert clusters_of(tmp_path / "first") == clusters_of(tmp_path / "shuffled")
     assert clusters_of(tmp_path / "first") != clusters_of(tmp_path / "other_seed")
     assert (
         results_of(tmp_path / "first")["accuracy"] > results_of(tmp_path / "shuffled")["accuracy"]
     )
+
+    prediction = load_run(tmp_path / "first").predict(write_digits(tmp_path / "files", 100))
+    assert prediction.clusters.tolist() == clusters_of(tmp_path / "first")
+    assert 0 <= prediction.confidence.min() <= prediction.confidence.max() <= 1

@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from experiment.predict import main
 from experiment.saved_run import load_run
 from tests.folders import digit_picture, write_digits
-from tests.helpers import METHOD_CONFIGS, clusters_of, contents_of, results_of, rows_of, train
+from tests.helpers import clusters_of, contents_of, results_of, rows_of, train
 
 ODD_NAMES = ["=SUM(1).png", "-2+3.png", 'a,"b";c.png', "line\nbreak.png", "é猫/<b>.png"]
 
@@ -30,21 +30,13 @@ def saved(tmp_path_factory):
     return folder / "run"
 
 
-@pytest.mark.parametrize("config", METHOD_CONFIGS)
-@pytest.mark.filterwarnings("ignore:Collapse")
-def test_files_get_the_clusters_of_the_runs_test_images(config, brief, tmp_path):
-    train(f"--config={config}", *brief, "--trainer.max_epochs=1", "--run_dir", tmp_path / "run")
-    prediction = load_run(tmp_path / "run").predict(write_digits(tmp_path / "images", 100))
-    assert prediction.clusters.tolist() == clusters_of(tmp_path / "run")
-    assert 0 <= prediction.confidence.min() <= prediction.confidence.max() <= 1
-
-
 def test_rendered_views_are_resized_and_inverted_as_in_training(chairs_root, tmp_path):
     flags = f"--data.root={chairs_root}", "--data.size=16", "--run_dir", tmp_path / "run"
     train("--config=kmeans_shapenet", *flags)
+    (tmp_path / "views").mkdir()
     for index, view in enumerate(np.load(chairs_root / "test_images.npy")):
-        Image.fromarray(view).save(tmp_path / f"{index:03}.png")
-    clusters = load_run(tmp_path / "run").predict(tmp_path).clusters
+        Image.fromarray(view).save(tmp_path / f"views/{index:03}.png")
+    clusters = load_run(tmp_path / "run").predict(tmp_path / "views").clusters
     assert (clusters == clusters_of(tmp_path / "run")).mean() > 0.98  # resizing rounds otherwise
 
 

@@ -26,6 +26,7 @@ def short(brief):
     [
         ("scae", [6], []),
         ("moco", [7], []),
+        ("best", [7], ["--model.neighbours.walk=5"]),
         ("infogan", [4, 6], []),
         ("autoencoder", [3, 9], ["--trainer.max_epochs=-1", "--trainer.max_steps=10"]),
         ("moco", [0, 3], ["--trainer.accumulate_grad_batches=2", "--trainer.val_check_interval=2"]),

@@ -18,6 +18,7 @@ from datamodules.augmentation import Augmentation
 from lightning_modules.autoencoder import Autoencoder
 from lightning_modules.infogan import InfoGAN
 from lightning_modules.moco import MoCo
+from lightning_modules.neighbour_contrast import NeighbourContrast
 from lightning_modules.scae import SCAE
 from lightning_modules.scae.settings import PartSettings
 from tests.helpers import REPOSITORY, clusters_of, real_digits, results_of, rows_of
@@ -43,6 +44,7 @@ def without_randomness():
         MoCo(SHAPE, views=still, batch_negatives=False),
         FixedInfoGAN(SHAPE, channels=(4, 8), hidden=16, view_agreement=True),
         Autoencoder(SHAPE),
+        NeighbourContrast(SHAPE),
     ]
     for module in [each for method in methods for each in method.modules()]:
         for name, child in module.named_children():

@@ -98,17 +98,19 @@ def test_each_config_runs_and_names_its_meshes(config, chairs_root, tmp_path):
     fewer = [] if "infogan" in config else ["--evaluation.headline.clusters=12"]
     briefly(config, chairs_root, tmp_path, f"--data.size={size}", *fewer)
     results = results_of(tmp_path)
-    assert (f"{results['method']}_shapenet", results["n_test"]) == (config.split("/")[-1], 200)
+    method = results["method"].replace("neighbour-contrast", "best")
+    assert (f"{method}_shapenet", results["n_test"]) == (config.split("/")[-1], 200)
     assert results["dataset_details"]["origin"] == "built-in chairs"
     assert results["dataset_details"]["meshes"][1]["name"] == "club"
 
 
-def test_neither_rotations_nor_labels_decide_the_clusters(chairs_root, copy, tmp_path):
+@pytest.mark.parametrize("config", ["moco_shapenet", "best_shapenet"])
+def test_neither_rotations_nor_labels_decide_the_clusters(config, chairs_root, copy, tmp_path):
     for split in "train", "test":
         copy.array(split, "rotations").unlink()
         np.save(copy.array(split, "labels"), np.array(copy.map(split, "labels")[::-1]))
     for name, root in ("whole", chairs_root), ("blind", copy.path):
-        briefly("moco_shapenet", root, tmp_path / name)
+        briefly(config, root, tmp_path / name, "--data.size=24")
     assert clusters_of(tmp_path / "whole") == clusters_of(tmp_path / "blind")
 
 

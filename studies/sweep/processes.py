@@ -12,7 +12,7 @@ from experiment.process import LAUNCHER
 from studies.sweep.slots import Slot
 from studies.sweep.trials import Trial
 
-TRAIN = sys.executable, "-m", "studies.sweep.train"
+TRAIN = sys.executable, "-m", "experiment.train"
 POLL_SECONDS = 0.05
 
 OnEnd = Callable[[Trial], None]

@@ -10,7 +10,7 @@ from tests.interruptions import SHORT_RUNS
 
 pytestmark = NEEDS_GPU
 
-PAPER = {f"paper/{name}": [f"--config=paper/{name}_mnist"] for name in SHORT_RUNS}
+PAPER = {f"paper/{name}": [f"--config=paper/{name}_mnist"] for name in SHORT_RUNS if name != "best"}
 CONFIGS = SHORT_RUNS | PAPER
 
 
