@@ -27,7 +27,8 @@ def settings(clusterer: Clusterer) -> dict[str, Any]:
 
 def with_count(clusterer: Clusterer, clusters: int) -> Clusterer:
     """An unfitted copy with another number of clusters."""
-    return type(clusterer)(**settings(clusterer) | {"clusters": clusters})
+    changed: dict[str, Any] = settings(clusterer) | {"clusters": clusters}
+    return type(clusterer)(**changed)
 
 
 def save_clusters(named: NamedClusters, path: Path) -> None:

@@ -37,7 +37,8 @@ class Preparation:
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Preparation":
         """From its fields, as JSON gives them back."""
-        return cls(**stored | {key: tuple(stored[key]) for key in ("shape", "whole")})
+        tuples: dict[str, Any] = {key: tuple(stored[key]) for key in ("shape", "whole")}
+        return cls(**stored | tuples)
 
     @classmethod
     def like(cls, images: NDArray[np.uint8]) -> "Preparation":
