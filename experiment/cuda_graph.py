@@ -115,7 +115,7 @@ class GraphedSteps(_AutomaticOptimization):
             rate.fill_(group["lr"])
 
     def _report(self, step: int) -> None:
-        """`log` takes longer than a replay, so it is called only when a logger will write."""
+        """`log` is slow, so it is called only when a logger will write."""
         self.method.watch_losses(step)
         if self.trainer._logger_connector.should_update_logs or self.trainer.is_last_batch:
             self.method._current_fx_name = "training_step"  # `log` refuses to run outside a hook

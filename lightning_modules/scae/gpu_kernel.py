@@ -17,7 +17,7 @@ from torch.autograd.function import once_differentiable
 from lightning_modules.scae.cells import cell_tables, pixels_to_cells
 from lightning_modules.scae.scene import SMALLEST_WEIGHT, Scene, log_normaliser, safe_log
 
-PIXELS_AT_ONCE, WARPS = 64, 1
+PIXELS_AT_ONCE, WARPS = 64, 1  # one warp sums without shared memory; not timed on a GPU
 # Images that share templates add their gradients to this many tables, so that few additions meet.
 GRADIENT_TABLES = 16
 TINY = tl.constexpr(SMALLEST_WEIGHT)

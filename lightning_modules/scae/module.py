@@ -60,7 +60,7 @@ class SCAE(Method):
             view_agreement: Train on two views of each image, and add `agreement` to the loss.
             likelihood_images: Take both likelihoods on only this many images on each device.
             fused: On a CPU, take the image likelihood through the Numba kernel.
-            triton: On CUDA, take it through the Triton kernel, if Triton is installed.
+            triton: On CUDA, take it through the Triton kernel, if installed. Not yet run on a GPU.
         """
         super().__init__()
         checks.positive(parts=parts, objects=objects, classes=classes)

@@ -11,4 +11,5 @@ NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 def prepared(config, folder, *flags):
     shared = "--data.embedded=true", "--data.batch_size=64", "--trainer.accelerator=cuda"
     quiet = "--trainer.devices=1", "--trainer.enable_progress_bar=false"
-    return TrainCLI([*config, *shared, *quiet, f"--run_dir={folder}", *flags]).run
+    kernel = ["--model.triton=true"] if "scae" in config[0] else []
+    return TrainCLI([*config, *shared, *quiet, *kernel, f"--run_dir={folder}", *flags]).run
