@@ -113,6 +113,8 @@ class ClusterEvaluation(Callback):
             )
         if isinstance(clusters, int):
             self._set_count(clusters)
+        elif self.chooses_count and self.headline is not None:  # for the validations
+            self._set_count(min(self.headline.clusters, len(splits.train)))
         clusterers = self._clusterers(final=True)
         if self.headline is None and method.own_clusterer() is None:
             raise ValueError(f"{method.name} has no clusters of its own; set evaluation.headline")

@@ -48,15 +48,16 @@ class Pictures(Callback):
     def project(self, trainer: Trainer, evaluation: Evaluation) -> None:
         """Fill the embedding projector."""
         shown = evaluation.split.take(slice(PROJECTED_IMAGES))
-        images = torch.tensor(shown.images) / 255
-        side = min(PROJECTED_SIDE, max(images.shape[2:]))  # the projector needs small squares
+        side = min(PROJECTED_SIDE, max(shown.images.shape[2:]))  # the projector needs small squares
+        batches = self.evaluation.method.batches(shown.images)
+        images = torch.cat([F.adaptive_avg_pool2d(each.float(), side).cpu() for each in batches])
         clusters = evaluation.scored[0].clusters[: len(shown)]
         for writer in _writers(trainer):
             writer.add_embedding(
                 evaluation.features[: len(shown)].cpu(),
                 metadata=list(zip(clusters.tolist(), shown.labels.tolist(), strict=True)),
                 metadata_header=["cluster", "label"],
-                label_img=F.adaptive_avg_pool2d(images, side),
+                label_img=images,
                 global_step=trainer.global_step,
                 tag="test",
             )

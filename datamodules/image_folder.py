@@ -23,7 +23,7 @@ SIZES = 8, 1024
 FEWEST_IMAGES = 10
 LARGEST_VALIDATION = 1000
 # Training sees this many images times the square root of their number.
-SEEN_PER_ROOT, FEWEST_EPOCHS = 2500, 4
+SEEN_PER_ROOT, FEWEST_EPOCHS = 2500, 8
 
 
 class ImageFolder(ImageDataModule):

@@ -1,5 +1,6 @@
 """How a picture of any size becomes a run's pixels. Training and prediction share it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ DRAWING_SIDE = 1024  # a drawing is searched for its ink at up to this size
 PLAIN_DEVIATION = 10  # grey levels by which most of a plain ground strays at most
 INK_LEVEL = 0.25  # of the strongest ink; fainter marks do not widen the crop
 STRAY_SHARE = 0.01  # of the ink may lie beyond each side of the crop's box, as dust does
+PAPER_SHARE, SMALLEST_PAPER = 0.7, 12  # a rectangle this full, and this many pixels, may be paper
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,12 @@ class Preparation:
 
     def _drawing(self, picture: Image.Image) -> NDArray[np.uint8]:
         channels, height, width = self.shape
+        picture = picture.reduce(math.ceil(max(picture.size) / (2 * DRAWING_SIDE)))  # a long strip
         ink = ink_of(picture if channels == 1 else picture.convert("RGB"))
         strongest = ink.max(0)
-        fill = None if picture.size == self.whole else self.fill
-        box = ink_box(strongest) if fill else (0, 0, *picture.size)
+        size = strongest.shape[::-1]
+        fill = None if size == self.whole else self.fill
+        box = ink_box(strongest) if fill else (0, 0, *size)
         scale = max((box[2] - box[0]) / width, (box[3] - box[1]) / height) / (fill or 1)
         centre = np.array([box[0] + box[2], box[1] + box[3]] * 2) / 2
         window = centre + np.array([-width, -height, width, height]) * scale / 2
@@ -82,8 +86,23 @@ class Preparation:
 
 
 def ink_of(picture: Image.Image) -> NDArray[np.float32]:
-    """How far each pixel is from the colour of the border, less that border's noise: (C, H, W)."""
+    """(C, H, W). Of a sheet of paper that lies on another ground, only the sheet is taken."""
     pixels = _planes(picture).astype(np.float32)
+    ink = _against_border(pixels)
+    marks = ink.max(0) > INK_LEVEL * ink.max()
+    rows, columns = (np.flatnonzero(marks.any(axis)) for axis in (1, 0))
+    if min(len(rows), len(columns)) < SMALLEST_PAPER:
+        return ink
+    inside = np.s_[..., rows[0] + 1 : rows[-1], columns[0] + 1 : columns[-1]]  # edges are blurred
+    if marks[inside].mean() < PAPER_SHARE:
+        return ink
+    on_paper = _against_border(pixels[inside])
+    clean_edge = (_border(on_paper) <= PLAIN_DEVIATION).mean() > 0.9
+    return on_paper if clean_edge and on_paper.max() > ink.max() / 2 else ink
+
+
+def _against_border(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+    """How far each pixel is from the colour of the border, less that border's noise."""
     ink = np.abs(pixels - np.median(_border(pixels), axis=1)[:, None, None])
     return (ink - 3 * min(np.median(_border(ink)), PLAIN_DEVIATION)).clip(0)
 

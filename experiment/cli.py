@@ -14,7 +14,7 @@ from callbacks.evaluation import ClusterEvaluation
 from datamodules.files.labels import FOLDERS
 from datamodules.images import ImageDataModule
 from experiment.checkpoints import load_weights, refuse_other_images
-from experiment.config_files import PLACES, changed_settings
+from experiment.config_files import NAMES_OR_PLACES, PLACES, changed_settings
 from experiment.parser import Parser, configs_first
 from experiment.run import Run
 from experiment.run_folder import RunFolder, claim_unused_folder, continued_folder, replacing
@@ -176,5 +176,8 @@ class TrainCLI(LightningCLI):
         saved.ckpt_path = ckpt_path.resolve() if saved.evaluate_only and ckpt_path else None
         for key in PLACES:
             if (path := saved.get(key)) and (key, path) != ("data.init_args.labels", FOLDERS):
+                saved[key] = str(Path(path).expanduser().resolve())
+        for key in NAMES_OR_PLACES:
+            if (path := saved.get(key)) and Path(path).expanduser().is_dir():
                 saved[key] = str(Path(path).expanduser().resolve())
         return self.parser.dump(saved, skip_unset=False)

@@ -78,7 +78,7 @@ def report_prediction(
         classes = matched(contingency(clusters, known, sorting.cluster_count, len(class_names)))
         accuracy = (classes[clusters] == known).double().mean()
         sorting.facts["Accuracy"] = (
-            f"{accuracy:.4f} (matched on these images, {sorting.cluster_count} clusters)"
+            f"{accuracy:.4f} (matched on {len(known):,} images, {sorting.cluster_count} clusters)"
         )
         sorting.labels, sorting.class_names = labels, class_names
         sorting.cluster_classes = classes.numpy()

@@ -125,7 +125,9 @@ def describe_method(results: dict[str, Any]) -> str:
 
 
 def describe_accuracy(results: dict[str, Any]) -> str:
-    return "{accuracy:.4f} ({assignment}, {clusters} clusters)".format(**results)
+    labelled = results["dataset_details"].get("labelled", results["n_test"])
+    which = f", of the {labelled:,} labelled images" if labelled < results["n_test"] else ""
+    return "{accuracy:.4f} ({assignment}, {clusters} clusters{})".format(which, **results)
 
 
 def describe_test(results: dict[str, Any]) -> str:

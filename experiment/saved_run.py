@@ -87,6 +87,11 @@ def load_run(run_dir: str | Path, device: str | torch.device = "cpu") -> SavedRu
     """It needs the run's folder alone, and not the images that it was trained on."""
     folder = RunFolder(Path(run_dir).expanduser())
     record = results.read(folder)
+    if "preparation" not in record:
+        raise ValueError(
+            f"{folder.path} does not say how its images were prepared; score it again with "
+            f"--config {folder.config} --ckpt_path {folder.checkpoint} --evaluate_only true"
+        )
     preparation = Preparation.of(record["preparation"])
     method = _build_method(folder.config, preparation)
     if method.state_dict():

@@ -81,4 +81,4 @@ class NeighbourContrast(Method):
 
     def details(self) -> dict[str, object]:
         views = {"views": self.content} if self.content else {}
-        return views | {"neighbours": self.partners.settings.used}
+        return views | {"neighbours": self.partners.source}

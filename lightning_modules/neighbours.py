@@ -15,6 +15,7 @@ from lightning_modules.precision import full_precision
 
 LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
 ROWS_AT_ONCE = 512
+SHEET_SAMPLE = 60_000  # dense enough to tell, in 250 MB
 
 
 @dataclass(frozen=True)
@@ -64,12 +65,19 @@ class Partners:
         # With a pool too, the training images decide.
         self.walks = None if settings.walk and settings.pool else bool(settings.walk)
 
+    @property
+    def source(self) -> str | bool:
+        """For the results. True if the images decide, and this process has not trained on them."""
+        if self.walks is None or not self.settings.used:
+            return self.settings.used
+        return "by walks" if self.walks else "from a pool"
+
     @torch.compiler.disable
     def of(self, batch: Batch, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor:
         """The batch's partners, in [0, 1]. `describe` gives the features to search by."""
         settings = self.settings
         if self.walks is None:
-            self.walks = form_sheets(method.batches(method.training_images))
+            self.walks = form_sheets(method.batches(method.training_images[:SHEET_SAMPLE]))
         if not (self.walks or (settings.pool and method.current_epoch >= settings.after_epochs)):
             return method.to_unit(batch.images)
         table = method.once_per_epoch("partners", lambda: self._pair(method, describe))

@@ -57,15 +57,17 @@ def walk(graph: Tensor, steps: int) -> Tensor:
 def form_sheets(batches: Iterable[Tensor]) -> bool:
     """Whether the images vary in only a few ways, as views of turning objects do.
 
-    This is Levina and Bickel's (2004) estimate of the intrinsic dimension.
+    In d dimensions, three times the neighbours lie within 3^(1/d) times the distance (Farahmand et
+    al. 2007). The nearest three are passed over, since near-copies would seem to be a sheet.
     """
-    points = np.unique(_pixel_points(batches).round(3), axis=0)  # copies would seem to be a sheet
+    points = np.unique(_pixel_points(batches).round(3), axis=0)
     if len(points) <= DIMENSION_NEIGHBOURS:
         return False
     search = NearestNeighbors(n_neighbors=DIMENSION_NEIGHBOURS + 1, algorithm="brute").fit(points)
     distances = search.kneighbors(points[:: max(1, len(points) // DIMENSION_SAMPLE)])[0]
     logs = np.log(distances[:, 1:].clip(1e-6))
-    return bool(np.median((logs[:, -1:] - logs[:, :-1]).mean(1)) > 1 / SHEET_DIMENSION)
+    growth = np.median(logs[:, -1] - logs[:, DIMENSION_NEIGHBOURS // 3 - 1])
+    return bool(growth > math.log(3) / SHEET_DIMENSION)
 
 
 def _pixel_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:

@@ -44,6 +44,8 @@ def tsne(features: Points) -> Points:
 def _principal_components(features: Points) -> Points:
     finite = np.where(np.isfinite(features), features, np.float32(0))
     finite /= np.abs(finite).max() or 1
+    finite = finite - finite[0]  # equal rows become exact zeros, which a mean's rounding misses
+    finite /= np.abs(finite).max() or 1
     finite -= finite.mean(0)
     left, lengths, _ = randomized_svd(
         finite, min(COMPONENTS, *finite.shape), n_iter=2, random_state=0

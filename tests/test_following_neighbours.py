@@ -49,6 +49,8 @@ def test_views_of_turning_objects_form_sheets_and_handwriting_does_not():
     assert form_sheets([circling_spots()[0]])
     assert not form_sheets([digits])
     assert not form_sheets([digits[:100].repeat(8, 1, 1, 1)])
+    near_copies = digits[:300].repeat(3, 1, 1, 1)
+    assert not form_sheets([near_copies + 0.01 * torch.randn_like(near_copies)])
 
 
 def test_outlines_pass_over_light_and_a_smooth_background():

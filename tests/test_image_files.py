@@ -95,6 +95,8 @@ REDRAWN = {
     "inverted": ImageOps.invert,
     "enlarged": lambda picture: picture.resize((200, 200), Image.Resampling.BICUBIC),
     "padded": lambda picture: ImageOps.expand(picture, (70, 3, 5, 31)),
+    "framed": lambda picture: ImageOps.expand(picture, (9, 3, 5, 20), "white"),
+    "on a long strip": lambda picture: ImageOps.expand(picture, (0, 0, 1900, 0)),
     "blue on cream": lambda picture: ImageOps.colorize(picture, (250, 240, 220), (20, 30, 160)),
     "faint": lambda picture: picture.point(lambda level: 200 - level // 4),
 }
@@ -107,6 +109,20 @@ def test_a_drawing_gives_the_same_pixels_however_it_is_redrawn(change):
         picture = digit_picture(index)
         assert difference(pixels(REDRAWN[change](picture)), pixels(picture)) < 4
         assert difference(pixels(digit_picture(index + 1)), pixels(picture)) > 10
+
+
+@pytest.mark.parametrize("hole", [0, 16])
+def test_a_square_is_a_shape_and_no_paper(hole):
+    square = ImageOps.expand(Image.new("L", (hole, hole), "white"), (24 - hole) // 2, "black")
+    pixels = Preparation((1, 32, 32), "drawings", fill=0.7).pixels
+    drawn = pixels(ImageOps.expand(square, 8, "white"))[0]
+    assert (drawn[6, 6] > 200, drawn[16, 16] > 200) == (True, not hole)
+
+
+def test_a_very_long_line_is_prepared_like_any_drawing():
+    strip = Image.new("L", (200_000, 5), "white")
+    strip.paste("black", (10, 2, 199_990, 3))
+    assert Preparation((1, 32, 32), "drawings", fill=0.7).pixels(strip).shape == (1, 32, 32)
 
 
 def test_the_survey_tells_drawings_from_photographs(tmp_path):

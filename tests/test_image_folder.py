@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 from datamodules.files import reading
 from datamodules.files.labels import read_labels
 from datamodules.image_folder import ImageFolder
+from experiment.reports import report_run
 from tests.folders import digit_picture, photograph, write_digits
 from tests.helpers import METHOD_CONFIGS, contents_of, results_of, rows_of, train
 from tests.test_bad_input import refusal
@@ -42,6 +43,28 @@ def test_only_new_and_changed_files_are_decoded_again(tmp_path, monkeypatch):
     assert "0001.png" not in after
     for now, earlier in ("0000", "0005"), ("new", "0006"), ("0002", "0002"):
         assert np.array_equal(after[f"{now}.png"], before[f"{earlier}.png"])
+
+
+def test_a_broken_file_is_listed_again_and_the_cache_stands(tmp_path):
+    root, cache = write_digits(tmp_path / "mine", 12), tmp_path / "cache"
+    (root / "broken.png").touch()
+
+    def opened():
+        skipped = ImageFolder(str(root), cache=str(cache)).skipped
+        return [name for name, _ in skipped], next(cache.glob("*/*.pixels")).stat().st_ino
+
+    assert (["broken.png"], opened()[1]) == opened()
+    digit_picture(0).save(root / "broken.png")
+    assert opened()[0] == []
+
+
+@pytest.mark.filterwarnings("ignore:Collapse")
+def test_the_fewest_images_and_all_blank_still_get_a_report(tmp_path, monkeypatch):
+    monkeypatch.setattr("experiment.run.report_run", report_run)
+    root = write_digits(tmp_path / "mine", 10, change=lambda picture: picture.point(lambda _: 255))
+    flags = f"--data.root={root}", "--clusters=auto", "--trainer.max_epochs=1"
+    train("--config=image_folder", *QUICK, *flags, "--run_dir", tmp_path / "run")
+    assert "0009.png" in (tmp_path / "run/report.html").read_text()
 
 
 def test_workers_read_what_one_process_reads(tmp_path, monkeypatch):
@@ -176,4 +199,4 @@ def test_training_is_as_long_as_the_folder_deserves(tmp_path):
         data = ImageFolder(str(write_digits(tmp_path / str(count), count)))
         return data.suggested_epochs * len(data.train_dataloader().dataset)
 
-    assert 1.5 < images_seen(400) / images_seen(100) < 2.5
+    assert 1.5 < images_seen(1000) / images_seen(250) < 2.5

@@ -15,7 +15,7 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from datamodules.files.listing import Skipped, list_images
-from datamodules.files.reading import Read, none_readable, read_images
+from datamodules.files.reading import Read, none_readable, read_image, read_images
 from datamodules.files.survey import Wishes
 from datamodules.preparation import Preparation
 
@@ -47,6 +47,18 @@ class _Index:
             return None
         return index
 
+    def faults_if_current(self, root: Path, stamps: dict[str, str]) -> list[Skipped] | None:
+        """Why the other files are not in the cache; None if a file has changed or is new."""
+        if not self.stamps.items() <= stamps.items():
+            return None
+        others = (name for name in stamps if name not in self.stamps)
+        faults = []
+        for name in others:
+            if not isinstance(read := read_image(root, name, self.preparation), Skipped):
+                return None
+            faults.append(read)
+        return faults
+
     def images(self, cache: Path) -> NDArray[np.uint8]:
         shape = len(self.stamps), *self.preparation.shape
         return np.memmap(cache / f"{self.fingerprint}.pixels", np.uint8, "r", shape=shape)
@@ -58,8 +70,9 @@ def decode_folder(root: Path, wishes: Wishes, caches: Path) -> Decoded:
     cache = caches / _digest(repr((FORMAT_VERSION, root.resolve(), wishes)))
     cache.mkdir(parents=True, exist_ok=True)
     with FileLock(cache / "lock"):  # ranks and other runs wait for the first
-        index, unreadable = _Index.of(cache), list[Skipped]()
-        if index is None or index.stamps != stamps:
+        index = _Index.of(cache)
+        unreadable = index.faults_if_current(root, stamps) if index else None
+        if index is None or unreadable is None:
             preparation = wishes.preparation(root, list(stamps))
             images = _old_or_new(root, stamps, preparation, cache, index)
             index, unreadable = _store(root, stamps, preparation, cache, images)

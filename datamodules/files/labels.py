@@ -26,14 +26,12 @@ def read_labels(
     if source == FOLDERS:
         given = {name: name.split("/")[0] for name in names if "/" in name}
         if not given:
-            raise ValueError(f"--data.labels {FOLDERS} needs a folder for each class in {root}")
+            raise ValueError(f"labelling by {FOLDERS} needs a folder for each class in {root}")
     else:
         given = _from_table(Path(source).expanduser(), root, names)
     classes = sorted(set(given.values()), key=lambda label: (not label.isdigit(), label.zfill(20)))
     if len(classes) > MOST_CLASSES:
-        raise ValueError(
-            f"--data.labels names {len(classes):,} classes; {MOST_CLASSES:,} is the most"
-        )
+        raise ValueError(f"the labels name {len(classes):,} classes; {MOST_CLASSES:,} is the most")
     numbers = {label: number for number, label in enumerate(classes)}
     labels = [numbers[given[name]] if name in given else UNLABELLED for name in names]
     return np.array(labels, np.int64), classes
@@ -92,7 +90,9 @@ def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
 
 def _text(path: Path) -> str:
     if not path.is_file():
-        raise FileNotFoundError(f"there is no file {path}; --data.labels takes a CSV, or {FOLDERS}")
+        raise FileNotFoundError(
+            f"there is no file {path}; give the labels as a CSV, or `{FOLDERS}`"
+        )
     if path.stat().st_size > LARGEST_FILE:
         raise ValueError(
             f"{path} is larger than {LARGEST_FILE // 2**20} MiB; is it a list of labels?"

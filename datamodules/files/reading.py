@@ -23,6 +23,13 @@ WARNINGS_SHOWN = 10
 Read = NDArray[np.uint8] | Skipped
 
 
+def read_image(root: Path, name: str, preparation: Preparation) -> Read:
+    try:
+        return preparation.pixels(open_picture(root / name, preparation.working_side))
+    except Unreadable as fault:
+        return Skipped(name, str(fault))
+
+
 def read_images(root: Path, names: Sequence[str], preparation: Preparation) -> Iterator[Read]:
     at_once = max(
         FILES_IN_A_TASK, min(FILES_AT_ONCE, BYTES_AT_ONCE // math.prod(preparation.shape))
@@ -52,13 +59,7 @@ def none_readable(root: Path, skipped: Sequence[Skipped]) -> ValueError:
 
 
 def _read(root: Path, names: Sequence[str], preparation: Preparation) -> list[Read]:
-    images: list[Read] = []
-    for name in names:
-        try:
-            images.append(preparation.pixels(open_picture(root / name, preparation.working_side)))
-        except Unreadable as fault:
-            images.append(Skipped(name, str(fault)))
-    return images
+    return [read_image(root, name, preparation) for name in names]
 
 
 def _workers(root: Path, names: Sequence[str]) -> int:

@@ -80,5 +80,6 @@ def _survey(root: Path, names: Sequence[str]) -> Iterator[_Traits]:
             picture = open_picture(root / name, DRAWING_SIDE)
             size = picture.size
             picture.thumbnail((256, 256))
-            box = np.array(ink_box(ink_of(picture).max(0))) / (picture.size * 2)
+            ink = ink_of(picture).max(0)
+            box = np.array(ink_box(ink)) / (ink.shape[::-1] * 2)
             yield _Traits(has_plain_ground(picture), has_colour(picture), size, box)
