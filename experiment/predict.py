@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from experiment.process import keep_freed_memory
+from experiment.process import keep_freed_memory, quick_imports
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,8 +26,9 @@ def main(arguments: list[str] | None = None) -> None:
     flags = parser.parse_args(arguments)
     keep_freed_memory()
     try:
-        from experiment.errors import MISTAKES, describe
-        from experiment.sorted_folder import sort_folder
+        with quick_imports():
+            from experiment.errors import MISTAKES, describe
+            from experiment.sorted_folder import sort_folder
 
         try:
             print(sort_folder(**vars(flags)))

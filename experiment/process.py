@@ -1,9 +1,12 @@
 """Settings of the process itself, made before PyTorch is imported."""
 
 import ctypes
+import gc
 import os
 import platform
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 PR_SET_PDEATHSIG = 1
@@ -15,6 +18,18 @@ def prepare_process() -> None:
     _end_with_launcher()
     # Else DDP advises against a setting that exact resume needs; see `build_trainer`.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Modules live for ever, and searching them for garbage takes a third of the start-up."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():  # a later call would keep an earlier run's garbage
+            gc.freeze()
+        gc.enable()
 
 
 def keep_freed_memory() -> None:

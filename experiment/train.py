@@ -3,16 +3,17 @@
 import sys
 import time
 
-from experiment.process import prepare_process
+from experiment.process import prepare_process, quick_imports
 
 
 def main(arguments: list[str] | None = None) -> None:
     started = time.monotonic()
     prepare_process()
     try:
-        from experiment.cli import TrainCLI
-        from experiment.errors import MISTAKES, describe
-        from experiment.saving import Stopped
+        with quick_imports():
+            from experiment.cli import TrainCLI
+            from experiment.errors import MISTAKES, describe
+            from experiment.saving import Stopped
 
         try:
             run = TrainCLI(sys.argv[1:] if arguments is None else arguments).run

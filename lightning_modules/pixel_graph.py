@@ -73,7 +73,8 @@ def form_sheets(batches: Iterable[Tensor]) -> bool:
 def _pixel_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
     pixels = torch.cat([_thumbnails(batch) for batch in batches]).numpy()
     components = min(PIXEL_COMPONENTS, *pixels.shape)
-    return PCA(components, svd_solver="covariance_eigh").fit_transform(pixels)
+    with np.errstate(invalid="ignore"):  # equal images have no variance to take shares of
+        return PCA(components, svd_solver="covariance_eigh").fit_transform(pixels)
 
 
 def _outline_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:

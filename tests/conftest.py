@@ -1,8 +1,17 @@
 import pytest
 import torch
 
+from experiment.process import keep_freed_memory, quick_imports
 from render.settings import Settings
 from tests.helpers import real_digits, skip_figures, skip_report, write_mnist
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests' process is set up as the commands' are."""
+    keep_freed_memory()
+    with quick_imports():
+        return (yield)
 
 
 @pytest.fixture(autouse=True)

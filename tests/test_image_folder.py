@@ -136,7 +136,7 @@ def test_a_mistake_is_named(flags, message, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore:Collapse")
 def test_every_method_trains_without_labels(config, tmp_path):
     root = write_digits(tmp_path / "mine", 150)
-    data = "--data=datamodules.image_folder.ImageFolder", f"--data.root={root}", "--data.size=16"
+    data = "--data=datamodules.image_folder.ImageFolder", f"--data.root={root}", "--data.size=24"
     train(
         f"--config={config}", *data, *QUICK, "--trainer.max_epochs=1", "--run_dir", tmp_path / "r"
     )

@@ -10,7 +10,7 @@ from tests.folders import write_digits
 from tests.helpers import METHOD_CONFIGS, clusters_of, real_digits, results_of, train, write_mnist
 
 pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
-QUICK_TO_LEARN = "autoencoder_mnist", "infogan_mnist", "scae_mnist"
+EPOCHS = {"infogan_mnist": 4, "moco_mnist": 10}
 EARLY_NEIGHBOURS = {"best_mnist": ["--model.neighbours.after_epochs=1"]}
 
 
@@ -20,7 +20,7 @@ def test_it_learns(config, colour, tmp_path):
     cli = TrainCLI([
         f"--config={config}", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
         f"--data.colour={colour}", "--data.batch_size=64", "--data.train_size=2240",
-        f"--trainer.max_epochs={4 if config in QUICK_TO_LEARN else 10}",
+        f"--trainer.max_epochs={EPOCHS.get(config, 3)}",
         "--trainer.enable_checkpointing=false",
         "--trainer.limit_val_batches=0", "--trainer.logger=false", "--trainer.accelerator=cpu",
     ])  # fmt: skip

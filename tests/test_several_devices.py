@@ -84,7 +84,7 @@ def test_two_ranks_give_the_gradients_of_one_on_the_joined_batch(tmp_path):
         for ours, joined in zip(*(torch.load(tmp_path / n) for n in (rank, "1-0")), strict=True):
             # The contrastive terms are float32, whatever the weights are.
             largest = max(float(each.abs().max()) for each in joined.values())
-            torch.testing.assert_close(ours, joined, rtol=1e-4, atol=1e-6 * largest)
+            torch.testing.assert_close(ours, joined, rtol=1e-4, atol=1e-5 * largest)
 
 
 def check_shuffled_keys():

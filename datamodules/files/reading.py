@@ -36,7 +36,7 @@ def read_images(root: Path, names: Sequence[str], preparation: Preparation) -> I
     )
     with (
         Parallel(_workers(root, names), return_as="generator") as parallel,
-        tqdm(total=len(names), desc="Reading", unit=" images", delay=1) as progress,
+        tqdm(total=len(names), desc="Reading", unit=" images", delay=1, mininterval=1) as progress,
     ):
         for block in _pieces(names, at_once):
             tasks = _pieces(block, FILES_IN_A_TASK)
