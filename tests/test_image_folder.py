@@ -101,6 +101,7 @@ def test_labels_survive_any_way_of_saving(seed, tmp_path):
         (b"a.png,cat\n", "must begin with the line path,label"),
         (b"path,label\na.png,cat\na.png,dog\n", "line 3: a.png is already cat"),
         (b"path,label\na.png,cat,dog\n", "line 2 has too many cells"),
+        (b"path,label\na.png,\n", "has no row with a label"),
         (b"path,label\nother.png,cat\n", "labels no image"),
         (b"path,label\na.png,caf\xe9\n", "not UTF-8"),
     ],

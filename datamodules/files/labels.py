@@ -52,6 +52,8 @@ def _from_table(path: Path, root: Path, names: Sequence[str]) -> dict[str, str]:
             raise ValueError(
                 f"{path}, line {line}: {name} is already {given[name]}; keep one label"
             )
+    if not given and not unknown:
+        raise ValueError(f"{path} has no row with a label")
     if not given:
         raise ValueError(
             f"{path} labels no image in {root}; paths are relative to it, as in {names[0]!r}"
