@@ -97,7 +97,7 @@ def ink_of(picture: Image.Image) -> NDArray[np.float32]:
     if marks[inside].mean() < PAPER_SHARE:
         return ink
     on_paper = _against_border(pixels[inside])
-    clean_edge = (_border(on_paper) <= PLAIN_DEVIATION).mean() > 0.9
+    clean_edge = np.quantile(_border_deviations(pixels[inside]), 0.9) <= PLAIN_DEVIATION
     return on_paper if clean_edge and on_paper.max() > ink.max() / 2 else ink
 
 
@@ -122,9 +122,7 @@ def ink_box(ink: NDArray[np.float32]) -> tuple[float, float, float, float]:
 
 
 def has_plain_ground(picture: Image.Image) -> bool:
-    border = _border(_planes(picture)).astype(np.float32)
-    deviations = np.abs(border - np.median(border, axis=1, keepdims=True)).max(0)
-    return bool(np.quantile(deviations, 0.6) <= PLAIN_DEVIATION)
+    return bool(np.quantile(_border_deviations(_planes(picture)), 0.6) <= PLAIN_DEVIATION)
 
 
 def has_colour(picture: Image.Image) -> bool:
@@ -137,6 +135,11 @@ def _planes(picture: Image.Image) -> NDArray[np.uint8]:
 
 def _border(planes: NDArray) -> NDArray:
     return np.concatenate([planes[:, 0], planes[:, -1], planes[:, :, 0], planes[:, :, -1]], axis=1)
+
+
+def _border_deviations(planes: NDArray) -> NDArray[np.float32]:
+    border = _border(planes).astype(np.float32)
+    return np.abs(border - np.median(border, axis=1, keepdims=True)).max(0)
 
 
 def _resample(plane: NDArray, window: NDArray, size: tuple[int, int]) -> NDArray[np.float32]:
