@@ -10,6 +10,7 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR
 from torch.optim.optimizer import ParamsT
 
 from lightning_modules import checks
@@ -49,7 +50,7 @@ class Optimisation:
         fused = trainer.precision.endswith("-true") or not trainer.gradient_clip_val
         optimiser = self._optimiser(parameters, fused)
         steps = trainer.estimated_stepping_batches if self.schedule == "one_cycle" else math.inf
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, partial(one_cycle, steps=steps))
+        schedule = Schedule(optimiser, steps)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def _optimiser(self, parameters: ParamsT, fused: bool) -> Optimizer:
@@ -62,6 +63,27 @@ class Optimisation:
         betas = self.momentum, 0.999
         # False would also turn off the next best form, which takes all tensors at once.
         return adam(parameters, betas=betas, eps=self.epsilon, fused=fused or None, **shared)
+
+
+class Schedule(LambdaLR):
+    """A checkpoint restores its place, but not the optimiser's settings: those are the config's."""
+
+    SETTINGS = "initial_lr", "weight_decay", "momentum", "betas", "eps"
+
+    def __init__(self, optimiser: Optimizer, steps: float) -> None:
+        super().__init__(optimiser, partial(one_cycle, steps=steps))
+        self.configured = [
+            {key: group[key] for key in self.SETTINGS if key in group}
+            for group in optimiser.param_groups
+        ]
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Lightning has restored the optimiser by now."""
+        own = {"base_lrs": self.base_lrs, "configured": self.configured}
+        super().load_state_dict(state_dict | own)
+        for group, settings in zip(self.optimizer.param_groups, self.configured, strict=True):
+            group["lr"] *= settings["initial_lr"] / group["initial_lr"]
+            group.update(settings)
 
 
 def one_cycle(step: int, steps: float) -> float:

@@ -101,6 +101,18 @@ def test_loading_a_checkpoint_runs_no_code_from_it(short, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+def test_a_continued_run_takes_the_configs_learning_rate(short, tmp_path):
+    first, second = RunFolder(tmp_path / "first"), RunFolder(tmp_path / "second")
+    flags = [*SHORT_RUNS["autoencoder"], *short, "--trainer.logger=false"]
+    with pytest.raises(SystemExit):
+        train(*flags, "--run_dir", first.path, signal_flag("SIGTERM", 2))
+    flags += ["--ckpt_path", first.checkpoint, "--model.optimisation.learning_rate=1e-9"]
+    train(*flags, "--run_dir", second.path)
+    before, after = (torch.load(each.checkpoint)["state_dict"] for each in (first, second))
+    weights = [name for name in before if name.endswith("weight")]
+    assert max((after[name] - before[name]).abs().max() for name in weights) < 1e-6
+
+
 def test_other_settings_continue_only_in_another_folder_and_keep_the_schedule(short, tmp_path):
     folder = RunFolder(tmp_path / "first")
     flags = [*SHORT_RUNS["autoencoder"], *short, "--trainer.logger=false"]
