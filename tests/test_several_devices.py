@@ -44,8 +44,9 @@ def without_randomness():
         MoCo(SHAPE, views=still, batch_negatives=False),
         FixedInfoGAN(SHAPE, channels=(4, 8), hidden=16, view_agreement=True),
         Autoencoder(SHAPE),
-        NeighbourContrast(SHAPE),
+        contrast := NeighbourContrast(SHAPE),
     ]
+    nn.init.zeros_(contrast.encoder[-1].bias)  # it would drown the features, and leave rounding
     for module in [each for method in methods for each in method.modules()]:
         for name, child in module.named_children():
             if isinstance(child, nn.BatchNorm1d | nn.BatchNorm2d):
@@ -84,7 +85,7 @@ def test_two_ranks_give_the_gradients_of_one_on_the_joined_batch(tmp_path):
         for ours, joined in zip(*(torch.load(tmp_path / n) for n in (rank, "1-0")), strict=True):
             # The contrastive terms are float32, whatever the weights are.
             largest = max(float(each.abs().max()) for each in joined.values())
-            torch.testing.assert_close(ours, joined, rtol=1e-4, atol=1e-5 * largest)
+            torch.testing.assert_close(ours, joined, rtol=1e-4, atol=1e-6 * largest)
 
 
 def check_shuffled_keys():
