@@ -6,6 +6,7 @@ steps lead from any view of an object to any other, and hardly ever to another o
 
 import math
 from collections.abc import Iterable
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -17,10 +18,12 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lightning_modules.outlines import lie_at_any_angle, outlines, ring_spectra
+from lightning_modules.precision import full_precision
+from lightning_modules.textures import learn_patterns, small_grey, textures
 
-Comparison = Literal["pixels", "outlines"]
+Comparison = Literal["pixels", "outlines", "textures"]
 
-THUMBNAIL_VALUES, PIXEL_COMPONENTS, OUTLINE_COMPONENTS = 1024, 64, 192
+THUMBNAIL_VALUES, PIXEL_COMPONENTS, OUTLINE_COMPONENTS, TEXTURE_COMPONENTS = 1024, 64, 192, 300
 AXES_SAMPLE, DIMENSION_SAMPLE, DIMENSION_NEIGHBOURS = 10_000, 1000, 12
 SHEET_DIMENSION = 3.2  # orbits of chairs have under 3, typefaces 4, and handwriting over 9
 
@@ -33,7 +36,8 @@ def link_similar(
     The links likeliest to join two objects go one way, or have fewer than `shared` neighbours in
     common (Jarvis and Patrick 1973). With two-way links, a walk ends at each image equally often.
     """
-    points = _pixel_points(batches) if compare == "pixels" else _outline_points(batches)
+    ways = {"pixels": _pixel_points, "outlines": _outline_points, "textures": _texture_points}
+    points = ways[compare](batches)
     search = NearestNeighbors(n_neighbors=min(links, len(points) - 1), algorithm="brute")
     others = torch.from_numpy(search.fit(points).kneighbors(return_distance=False))
     own, trusted = torch.arange(len(others))[:, None], []
@@ -78,13 +82,28 @@ def _pixel_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
 
 
 def _outline_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
-    """Half whitened, or the coarse shape, which many objects share, would drown the details."""
     edges = torch.cat([outlines(batch).cpu() for batch in batches])
     if lie_at_any_angle(edges):  # spectra are blind to a turn, but also to much else
         edges = torch.cat([ring_spectra(chunk) for chunk in edges.split(256)])
     rows = F.normalize(edges.flatten(1)).numpy()
     sample = rows[:AXES_SAMPLE]
     axes = PCA(min(OUTLINE_COMPONENTS, *sample.shape), svd_solver="covariance_eigh").fit(sample)
+    return _half_whitened(rows, axes)
+
+
+def _texture_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
+    planes = torch.cat([small_grey(batch).cpu() for batch in batches])
+    with full_precision(planes):
+        patterns = learn_patterns(planes)
+        chunks = (textures(chunk, patterns).numpy() for chunk in planes.split(AXES_SAMPLE))
+        sample = next(chunks)
+        components = min(TEXTURE_COMPONENTS, len(sample))
+        axes = PCA(components, svd_solver="randomized", random_state=0).fit(sample)
+        return np.concatenate([_half_whitened(rows, axes) for rows in chain([sample], chunks)])
+
+
+def _half_whitened(rows: NDArray[np.float32], axes: PCA) -> NDArray[np.float32]:
+    """Or the coarse shape, which many objects share, would drown the details."""
     points = axes.transform(rows) / (axes.explained_variance_ + 1e-12) ** 0.25
     return F.normalize(torch.from_numpy(points)).numpy()
 

@@ -75,6 +75,36 @@ def test_spectra_are_blind_to_turns_and_only_turned_images_get_them():
         torch.testing.assert_close(ring_spectra(other), ring_spectra(planes), atol=1e-3, rtol=0)
 
 
+def striped_boxes(count=200):
+    """Boxes of any size and brightness, with faint stripes of any phase, across or down."""
+    labels, steps = torch.arange(count) % 2, torch.arange(32.0)
+    half_side, brightness, phase = torch.rand(3, count, 1, 1)
+    inside = (steps - 15.5).abs().maximum((steps[:, None] - 15.5).abs()) < 8 + 6 * half_side
+    along = torch.where(labels[:, None, None] == 0, steps, steps[:, None])
+    stripes = 0.05 * (1.5 * along + 2 * torch.pi * phase).sin()
+    return (inside * (0.3 + 0.6 * brightness + stripes))[:, None], labels
+
+
+def test_textures_link_by_the_fabric_where_pixels_link_by_size_and_brightness():
+    images, labels = striped_boxes()
+
+    def links_within_a_class(compare):
+        graph = link_similar(images.split(64), links=20, compare=compare)
+        linked = graph != torch.arange(len(graph))[:, None]
+        return (labels[graph] == labels[:, None])[linked].float().mean()
+
+    assert links_within_a_class("pixels") < 0.7 < 0.95 < links_within_a_class("textures")
+
+
+def test_textures_give_the_same_graph_in_any_batches_and_draw_no_random_number():
+    """A resumed run builds its graph again."""
+    images = striped_boxes(20)[0].repeat(1, 3, 1, 1)
+    state = torch.get_rng_state()
+    first, second = (link_similar(images.split(size), 3, "textures") for size in (20, 7))
+    assert first.equal(second)
+    assert torch.get_rng_state().equal(state)
+
+
 def test_a_long_walk_goes_far_and_keeps_to_its_object():
     images, labels = circling_spots()
     ends = walk(link_similar([images], links=12), steps=1000)
