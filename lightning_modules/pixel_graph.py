@@ -93,7 +93,7 @@ def _outline_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
 
 def _texture_points(batches: Iterable[Tensor]) -> NDArray[np.float32]:
     planes = torch.cat([small_grey(batch).cpu() for batch in batches])
-    with full_precision(planes):
+    with full_precision(planes), np.errstate(invalid="ignore"):
         patterns = learn_patterns(planes)
         chunks = (textures(chunk, patterns).numpy() for chunk in planes.split(AXES_SAMPLE))
         sample = next(chunks)

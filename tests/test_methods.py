@@ -10,7 +10,8 @@ from tests.folders import write_digits
 from tests.helpers import METHOD_CONFIGS, clusters_of, real_digits, results_of, train, write_mnist
 
 pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
-EPOCHS = {"infogan_mnist": 4, "moco_mnist": 10}
+# Enough to leave a margin: another processor rounds differently, which acts as another seed.
+EPOCHS = {"best_mnist": 6, "infogan_mnist": 4, "moco_mnist": 14}
 EARLY_NEIGHBOURS = {"best_mnist": ["--model.neighbours.after_epochs=1"]}
 
 
