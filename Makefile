@@ -1,5 +1,16 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
+PIP := $(BIN)/python -m pip
+TOUCH := $(BIN)/python -c "import pathlib, sys; pathlib.Path(sys.argv[1]).touch()"
+
+# For another build of PyTorch, give either to `make setup`. See docs/devices.md.
+TORCH := torch==2.14.1 torchvision==0.29.1
+TORCH_INDEX :=
 
 .PHONY: run test gpu-check setup
 
@@ -7,18 +18,29 @@ run: setup
 	$(BIN)/python train.py --config configs/quickstart.yaml
 
 # The tests' tensors are small, so processes use the cores better than threads do.
+test: export OMP_NUM_THREADS = 1
 test: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 gpu-check: setup
 	$(BIN)/python -m benchmarks.gpu --out gpu-check.json
 
 setup: .venv/installed
 
-.venv/installed: setup.cfg
+.venv/installed: setup.cfg .venv/torch-installed
+	$(PIP) install --editable ".[dev]"
+	$(TOUCH) $@
+
+# A build that is asked for replaces the one that is there, even at the same version.
+ifneq ($(findstring command,$(origin TORCH) $(origin TORCH_INDEX)),)
+.PHONY: .venv/torch-installed
+TORCH_FLAGS := --force-reinstall $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX))
+endif
+
+.venv/torch-installed:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install torch==2.14.1 torchvision==0.29.1 --editable '.[dev]'
-	touch $@
+	$(PIP) install $(TORCH_FLAGS) $(TORCH)
+	$(TOUCH) $@
