@@ -65,9 +65,9 @@ class MNIST(ImageDataModule):
 
 def _find_files(root: Path) -> list[Path] | None:
     for folder in root / "MNIST" / "raw", root / "raw", root / "MNIST", root:
-        found = {
-            name: path for name in FILES for path in _spellings(folder, name) if path.is_file()
-        }
+        # In one look, since another process's download may arrive between two.
+        files = {path for path in folder.glob("*ubyte*") if path.is_file()}
+        found = {name: path for name in FILES for path in _spellings(folder, name) if path in files}
         if len(found) == len(FILES):
             return list(found.values())
         if found:
@@ -104,6 +104,8 @@ def _download(root: Path) -> list[Path]:
             (root / "MNIST").mkdir(exist_ok=True)
             Path(staging, "MNIST", "raw").rename(root / "MNIST" / "raw")
     except (RuntimeError, OSError) as error:
+        if paths := _find_files(root):  # another process was first
+            return paths
         raise FileNotFoundError(
             f"MNIST is not in {root}, and could not be downloaded.\n{_remedy(root)}"
         ) from error

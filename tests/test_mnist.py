@@ -6,6 +6,8 @@ import hashlib
 import http.server
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,3 +112,18 @@ def test_the_validation_split_is_disjoint_and_blind_to_labels(tmp_path, digits):
     assert len(first.val) == 15
     together = [image.tobytes() for split in first[:2] for image in split.images]
     assert sorted(together) == sorted(image.tobytes() for image in train.images)
+
+
+def test_downloads_at_the_same_time_all_succeed(tmp_path, digits, monkeypatch):
+    all_started = threading.Barrier(3)
+
+    def download(staging, download):
+        write_mnist(Path(staging, "MNIST/raw"), *digits)
+        all_started.wait(60)
+
+    monkeypatch.setattr(datasets, "MNIST", download)
+    monkeypatch.setattr(socket, "setdefaulttimeout", lambda _: None)  # threads would share it
+    with ThreadPoolExecutor(3) as pool:
+        for train, _ in pool.map(lambda _: MNIST(tmp_path).load(), range(3)):
+            np.testing.assert_array_equal(train.images, digits[0].images)
+    assert [path.name for path in tmp_path.iterdir()] == ["MNIST"]
