@@ -11,6 +11,10 @@ from torch import Tensor
 
 from clustering.assignment import Assignment
 from clustering.clusterer import Clusterer
+from clustering.collapse import COLLAPSED_SHARE as COLLAPSED_SHARE
+from clustering.collapse import COLLAPSED_SPREAD as COLLAPSED_SPREAD
+from clustering.collapse import FEWEST_TO_JUDGE as FEWEST_TO_JUDGE
+from clustering.collapse import CollapseWarning, collapse_message
 from clustering.count import CountChoice, choose_count
 from clustering.probes import supervised_probes
 from clustering.protocol import Embedded, NamedClusters, Scored
@@ -19,14 +23,7 @@ from clustering.storage import with_count
 from datamodules.images import Batch, Split, Splits
 from lightning_modules.method import Method
 
-COLLAPSED_SHARE = 0.9
-COLLAPSED_SPREAD = 1e-5
-FEWEST_TO_JUDGE = 10
 MOST_SIZE_CURVES = 32
-
-
-class CollapseWarning(UserWarning):
-    """The features, or the clusters, no longer tell images apart."""
 
 
 @dataclass
@@ -142,9 +139,10 @@ class ClusterEvaluation(Callback):
         val = self._score(fitted, self.splits.val, of_val)
         test = self._score(fitted, self.splits.test, of_test)
         if self.supervised_probes:
-            held_out = [_embedded(each.split, each.features).labelled() for each in (val, test)]
+            unseen = _embedded(val.split, of_val), self._not_trained_on(of_test)
+            held_out = [each.labelled() for each in unseen]
             val.supervised, test.supervised = supervised_probes(train.labelled(), held_out)
-        _warn_on_collapse(test)
+        self._warn_on_collapse(test)
         return val, test
 
     def on_validation_batch_end(
@@ -196,7 +194,7 @@ class ClusterEvaluation(Callback):
                 now.scores["agreement_with_last"] = agreement(now.clusters, before)
             self._last_clusters[named.clusterer.name] = now.clusters
         self.latest = evaluation
-        _warn_on_collapse(evaluation)
+        self._warn_on_collapse(evaluation)
         return evaluation.metrics("val")
 
     def _clusterers(self, final: bool) -> list[Clusterer]:
@@ -221,6 +219,21 @@ class ClusterEvaluation(Callback):
         features = self.method.embed_all(test.pixels)
         return [features[len(val) :][: len(train)], features[: len(val)], features]
 
+    def _not_trained_on(self, of_test: Tensor) -> Embedded:
+        """The test images, less the training images that a folder counts among them."""
+        train, val, test = self.splits
+        everything = _embedded(test, of_test)
+        if not test.is_all:
+            return everything
+        kept = torch.ones(len(test), dtype=torch.bool)
+        kept[len(val) : len(val) + len(train)] = False
+        return Embedded(everything.features[kept], everything.labels[kept])
+
+    def _warn_on_collapse(self, evaluation: Evaluation) -> None:
+        sizes, images = evaluation.sizes.numpy(), evaluation.split.images
+        if message := collapse_message(evaluation.features, sizes, images, self.method.learns):
+            warnings.warn(message, CollapseWarning, stacklevel=2)
+
     def _fit(self, train: Embedded, final: bool) -> list[NamedClusters]:
         return [NamedClusters.fit(each, train, self.seed) for each in self._clusterers(final)]
 
@@ -234,19 +247,3 @@ def _embedded(split: Split, features: Tensor) -> Embedded:
     if not features.sum().isfinite():
         raise FloatingPointError("the method's features hold NaN or infinity")
     return Embedded(features, torch.from_numpy(split.labels))
-
-
-def _warn_on_collapse(evaluation: Evaluation) -> None:
-    features, scores = evaluation.features, evaluation.scored[0].scores
-    count = evaluation.fitted[0].clusterer.clusters
-    if len(features) < FEWEST_TO_JUDGE:
-        return
-    if features.std(0).max() <= COLLAPSED_SPREAD * features[0].abs().max():
-        symptom = "all images have the same features"
-    elif scores["largest_cluster"] > COLLAPSED_SHARE:
-        symptom = f"one cluster holds {scores['largest_cluster']:.0%} of the images"
-    elif scores["empty_clusters"] >= count / 2 and len(features) > 5 * count:
-        symptom = f"{scores['empty_clusters']} of {count} clusters are empty"
-    else:
-        return
-    warnings.warn(f"Collapse: {symptom}. Try a lower learning rate.", CollapseWarning, stacklevel=2)

@@ -10,6 +10,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from callbacks.evaluation import ClusterEvaluation, Evaluation
 from clustering.assignment import UNNAMED, contingency
+from lightning_modules.pooling import average_to
 
 COLUMNS = 16
 MOST_ROWS = 32
@@ -50,7 +51,7 @@ class Pictures(Callback):
         shown = evaluation.split.take(slice(PROJECTED_IMAGES))
         side = min(PROJECTED_SIDE, max(shown.images.shape[2:]))  # the projector needs small squares
         batches = self.evaluation.method.batches(shown.images)
-        images = torch.cat([F.adaptive_avg_pool2d(each.float(), side).cpu() for each in batches])
+        images = torch.cat([average_to(each.float(), side, side).cpu() for each in batches])
         clusters = evaluation.scored[0].clusters[: len(shown)]
         for writer in _writers(trainer):
             writer.add_embedding(

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from clustering.placement import on_cuda_or_host
+
 ROWS_AT_ONCE = 8192
 
 
@@ -17,7 +19,10 @@ class Verdict(NamedTuple):
 
 
 class Clusterer(ABC):
-    """Fitted on the features of training images, then applied unchanged to any others."""
+    """Fitted on the features of training images, then applied unchanged to any others.
+
+    It works on a CUDA GPU if the features are on one, and otherwise on the CPU.
+    """
 
     kind: ClassVar[str]
 
@@ -81,7 +86,8 @@ class Clusterer(ABC):
     def _affinities(self, features: Tensor) -> Tensor: ...
 
     def _scale(self, features: Tensor) -> Tensor:
-        return F.normalize(features.float()) if self.normalise else features.float()
+        features = on_cuda_or_host(features).float()
+        return F.normalize(features) if self.normalise else features
 
     def _prepare(self, features: Tensor) -> Tensor:
         features = self._scale(features)

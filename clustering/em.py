@@ -1,4 +1,4 @@
-"""Expectation-maximisation for a mixture of Gaussians, on any device and in bounded memory.
+"""Expectation-maximisation for a mixture of Gaussians, on a CPU or CUDA and in bounded memory.
 
 Images are taken a chunk at a time, and only sums are kept. With full covariances almost every
 responsibility is negligible. One float32 matrix product finds the pairs of an image and a

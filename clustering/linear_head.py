@@ -4,6 +4,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.clusterer import Clusterer
+from clustering.placement import on_cuda_or_host
 
 
 class LinearHead(Clusterer):
@@ -16,7 +17,8 @@ class LinearHead(Clusterer):
     def of(cls, layer: nn.Linear) -> "LinearHead":
         head = cls(layer.out_features)
         head.fitted = {
-            name: each.detach().float().clone() for name, each in layer.named_parameters()
+            name: on_cuda_or_host(each.detach()).float().clone()
+            for name, each in layer.named_parameters()
         }
         return head
 

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from lightning_modules.contrast import dense_block
+from lightning_modules.pooling import MaxPoolTo
 
 BackboneName = Literal[
     "small_cnn",
@@ -115,7 +116,7 @@ def _alexnet(depth: int, features: int) -> nn.Module:
 
     network = AlexNet(num_classes=features)
     network.features[0] = nn.Conv2d(depth, 64, 11, stride=4, padding=2)
-    network.avgpool = nn.AdaptiveMaxPool2d(6)
+    network.avgpool = MaxPoolTo(6)
     return network
 
 

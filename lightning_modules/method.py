@@ -11,6 +11,7 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from clustering.clusterer import Clusterer
+from datamodules.augmentation import Augmentation
 from datamodules.images import Batch, Split
 from lightning_modules.divergence import DivergenceWatch
 
@@ -72,6 +73,15 @@ class Method(LightningModule):
     def details(self) -> dict[str, object]:
         """What results must say beside the method's name, such as a changed objective."""
         return {}
+
+    def settings_for_handwriting(self) -> dict[str, str]:
+        """Those in use that assume light strokes on black, each with the value that ends it."""
+        found = {"deskew": "false"} if self.details().get("deskew") else {}
+        for name, views in vars(self).items():
+            if isinstance(views, Augmentation):
+                found |= {f"{name}.clutter": "0"} if views.clutter else {}
+                found |= {f"{name}.stroke_threshold": "null"} if views.stroke_threshold else {}
+        return found
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
         self.curves = {}
@@ -137,13 +147,17 @@ class Method(LightningModule):
         """`uint8` images as numbers in [0, 1] on this method's device."""
         return images.to(self.device).to(self.dtype) / 255
 
-    def batches(self, images: NDArray[np.uint8] | Tensor) -> Iterator[Tensor]:
+    def batches(self, images: NDArray[Any] | Tensor) -> Iterator[Tensor]:
+        """(N, C, H, W), as bytes or as floats in [0, 1] -> batches in [0, 1] on the device."""
+        are_bytes = _are_bytes(images)
         size = max(1, PIXELS_AT_ONCE // (images.shape[2] * images.shape[3]))
         for start in range(0, len(images), size):
             chunk = images[start : start + size]
-            yield self.to_unit(chunk if isinstance(chunk, Tensor) else torch.tensor(chunk))
+            batch = chunk if isinstance(chunk, Tensor) else torch.tensor(chunk)
+            yield self.to_unit(batch) if are_bytes else batch.to(self.dtype).to(self.device)
 
-    def embed_all(self, images: NDArray[np.uint8] | Tensor) -> Tensor:
+    def embed_all(self, images: NDArray[Any] | Tensor) -> Tensor:
+        """The features of any number of images, which are bytes or floats in [0, 1]."""
         with self.evaluating():
             return torch.cat([self.embed(batch).float() for batch in self.batches(images)])
 
@@ -153,9 +167,27 @@ class Method(LightningModule):
         modes = {module: module.training for module in self.modules()}
         self.eval()
         try:
-            gpus = [self.device] if self.device.type == "cuda" else []
-            with torch.no_grad(), torch.random.fork_rng(gpus):
+            kind = "mps" if self.device.type == "mps" else "cuda"
+            gpus = [self.device] if self.device.type == kind else []
+            with torch.no_grad(), torch.random.fork_rng(gpus, device_type=kind):
                 yield
         finally:
             for module, training in modes.items():
                 module.training = training
+
+
+def _are_bytes(images: NDArray[Any] | Tensor) -> bool:
+    """Whether white is 255, and not 1. Floats may be either, and their range tells which."""
+    if images.ndim != 4:
+        raise ValueError(f"images must have the shape (N, C, H, W), not {tuple(images.shape)}")
+    kind = str(images.dtype).removeprefix("torch.")
+    if kind == "uint8":
+        return True
+    low, high = float(images.min()), float(images.max())
+    if "int" not in kind and 0 <= low <= high <= 1:
+        return False
+    if 0 <= low <= high <= 255 and ("int" in kind or high >= 2):  # less is a 1 that overshot
+        return True
+    raise ValueError(
+        f"images must be bytes, or floats in [0, 1]; these {kind} span {low:g} to {high:g}"
+    )

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from lightning_modules.pooling import average_to
+
 SIDE, RINGS, ANGLES, HARMONICS = 64, 16, 96, 16
 NOISE_FLOOR = 2  # times an image's median response, since most of its pixels lie on no edge
 PROBES, KNOWN, AS_FAMILIAR = 300, 10_000, 1.2
@@ -13,7 +15,8 @@ PROBES, KNOWN, AS_FAMILIAR = 300, 10_000, 1.2
 
 def outlines(images: Tensor) -> Tensor:
     """(B, C, H, W) -> the strength of edges, (B, S, S), where S is at most half of `SIDE`."""
-    grey = F.adaptive_avg_pool2d(images.float().mean(1, keepdim=True), min(SIDE, *images.shape[2:]))
+    side = min(SIDE, *images.shape[2:])
+    grey = average_to(images.float().mean(1, keepdim=True), side, side)
     response = _detail(_detail(grey)).abs()
     floor = NOISE_FLOOR * response.flatten(1)[:, ::7].median(1).values.view(-1, 1, 1, 1)
     return F.avg_pool2d((response - floor).clamp_min(0).sqrt(), 2)[:, 0]

@@ -18,6 +18,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from lightning_modules.outlines import lie_at_any_angle, outlines, ring_spectra
+from lightning_modules.pooling import average_to
 from lightning_modules.precision import full_precision
 from lightning_modules.textures import learn_patterns, small_grey, textures
 
@@ -111,4 +112,4 @@ def _half_whitened(rows: NDArray[np.float32], axes: PCA) -> NDArray[np.float32]:
 def _thumbnails(images: Tensor) -> Tensor:
     largest = math.isqrt(THUMBNAIL_VALUES // images.shape[1])
     height, width = (min(side, largest) for side in images.shape[2:])
-    return F.adaptive_avg_pool2d(images.float(), (height, width)).flatten(1).cpu()
+    return average_to(images.float(), height, width).flatten(1).cpu()

@@ -69,4 +69,4 @@ def _dinov2(name: str, folder: Path) -> tuple[nn.Module, dict[str, Any]]:
     config = AutoConfig.from_pretrained(source, trust_remote_code=False)
     if not config.model_type.startswith("dinov2"):
         raise ValueError(f"it is a {config.model_type} model; give a DINOv2 one, or a timm name")
-    return AutoModel.from_pretrained(source, config=config), {}
+    return AutoModel.from_pretrained(source, config=config, trust_remote_code=False), {}

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from lightning_modules.pooling import average_to
+
 SIDE, PATCH, PATTERNS, REGIONS = 28, 5, 256, 4
 SAMPLE_IMAGES, SAMPLE_PATCHES, ROUNDS = 2000, 100_000, 10
 FLAT_VARIANCE, WHITENING_FLOOR = 1e-3, 0.05
@@ -15,7 +17,7 @@ IMAGES_AT_ONCE = 4  # their responses then stay in the processor's cache
 
 def small_grey(images: Tensor) -> Tensor:
     """(B, C, H, W) -> (B, SIDE, SIDE)."""
-    return F.adaptive_avg_pool2d(images.float().mean(1), SIDE)
+    return average_to(images.float().mean(1), SIDE, SIDE)
 
 
 def learn_patterns(planes: Tensor) -> Tensor:

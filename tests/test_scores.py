@@ -3,11 +3,13 @@
 import itertools
 from collections import Counter
 
+import numpy as np
 import pytest
 import torch
 from sklearn import metrics
 from torch import nn
 
+from callbacks.evaluation import ClusterEvaluation
 from clustering.assignment import UNNAMED, contingency, majority, matched
 from clustering.gmm import GMM
 from clustering.kmeans import KMeans
@@ -16,6 +18,8 @@ from clustering.probes import supervised_probes
 from clustering.protocol import Embedded, NamedClusters
 from clustering.scores import label_free_scores, labelled_scores
 from clustering.storage import load_clusters, save_clusters
+from datamodules.images import ImageDataModule, Split
+from lightning_modules.pixels import Pixels
 
 
 def scores_of(clusters, labels, count, classes):
@@ -102,3 +106,24 @@ def test_a_stored_clusterer_scores_as_the_fitted_one(clusterer, tmp_path):
     )
     assert fitted.clusters.equal(loaded.clusters)
     assert fitted.scores == loaded.scores
+
+
+class Memorable(ImageDataModule):
+    """As a folder: all are test images. There are two kinds, and the last 18 are mislabelled."""
+
+    stored_shuffled = True
+
+    def load(self):
+        kinds = np.arange(60) % 2
+        images = (255 * np.eye(2, dtype=np.uint8))[kinds].reshape(60, 1, 1, 2)
+        labels = np.where(np.arange(60) < 42, kinds, 1 - kinds)
+        return Split(images, labels), Split(images, labels, is_all=True)
+
+
+@pytest.mark.filterwarnings("ignore:Collapse")
+def test_probes_on_a_folder_score_only_images_they_were_not_fitted_on():
+    evaluation = ClusterEvaluation(KMeans(2), supervised_probes=True)
+    evaluation.prepare(Pixels((1, 1, 2)), Memorable(val_size=6, train_size=36).splits, seed=0)
+    val, test = evaluation.final()
+    assert set(val.supervised.values()) == {1}
+    assert set(test.supervised.values()) == {6 / 24}
