@@ -177,10 +177,13 @@ class ImageDataModule(LightningDataModule):
             for split in self.splits:
                 split.keep_on(device)
 
+    def batch_size_among(self, ranks: int) -> int:
+        """On each device. Batch norm and batch-wide losses need whole batches."""
+        return min(self.batch_size, len(self.splits.train) // ranks)
+
     def train_dataloader(self) -> DataLoader[Batch]:
         train = self.splits.train
-        # Batch norm and batch-wide losses need whole batches.
-        size = min(self.batch_size, len(train) // (self.trainer.world_size if self.trainer else 1))
+        size = self.batch_size_among(self.trainer.world_size if self.trainer else 1)
         pinned = self._device.type == "cuda" and train.resident is None
         epoch = _Repeated(train, math.ceil(self.shortest_epoch / len(train)) or 1)
         return ResumableLoader(

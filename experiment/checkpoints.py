@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,10 @@ import torch
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from datamodules.images import ImageDataModule
-from experiment.run_folder import replacing
+from experiment import results
+from experiment.config_files import changed_settings, read_config
+from experiment.integrity import is_damaged, refuse_other_weights
+from experiment.run_folder import RunFolder, replacing
 from lightning_modules.method import Method
 
 FORMAT_VERSION = 1
@@ -35,10 +39,15 @@ def load_weights(path: Path, method: Method) -> dict[str, Any]:
     """Put a checkpoint's weights into `method` if they fit, and return the whole checkpoint."""
     if not path.is_file():
         raise FileNotFoundError(f"there is no checkpoint {path}; a run's is checkpoints/last.ckpt")
+    damaged = ValueError(
+        f"{path} is truncated, damaged or not a checkpoint of weights; copy it again, or train anew"
+    )
+    if zipfile.is_zipfile(path) and is_damaged(path):
+        raise damaged
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError) as error:
-        raise ValueError(f"{path} is truncated, damaged or not a checkpoint of weights") from error
+        raise damaged from error
     if not isinstance(checkpoint, dict) or not {"format_version", "method"} <= set(checkpoint):
         raise ValueError(f"{path} was not written by this project")
     if checkpoint["format_version"] > FORMAT_VERSION:
@@ -59,6 +68,20 @@ def load_weights(path: Path, method: Method) -> dict[str, Any]:
             )
     method.load_state_dict(checkpoint["state_dict"])
     return checkpoint
+
+
+def refuse_misplaced(path: Path, checkpoint: dict[str, Any], method: Method) -> None:
+    """The `last.ckpt` of a run folder must be that run's. `method` holds its weights."""
+    folder = RunFolder(path.absolute().parent.parent)
+    if folder.checkpoint != path.absolute() or not folder.config.is_file():
+        return
+    if folder.results.exists():
+        refuse_other_weights(folder, results.read(folder), checkpoint, method, as_trained=False)
+    elif changed := changed_settings(checkpoint.get("config", "{}"), read_config(folder.config)):
+        raise ValueError(
+            f"{path} was saved with another {', '.join(changed[:3])} than {folder.config} has; "
+            "put the run's own files back, or move the checkpoint out of that folder"
+        )
 
 
 def refuse_other_images(path: Path, checkpoint: dict[str, Any], data: ImageDataModule) -> None:

@@ -13,8 +13,11 @@ from pytorch_lightning.utilities import rank_zero_only
 from callbacks.evaluation import ClusterEvaluation
 from datamodules.files.labels import FOLDERS
 from datamodules.images import ImageDataModule
-from experiment.checkpoints import load_weights, refuse_other_images
+from experiment.checkpoints import load_weights, refuse_misplaced, refuse_other_images
 from experiment.config_files import NAMES_OR_PLACES, PLACES, changed_settings
+from experiment.devices import choose_accelerator
+from experiment.errors import warn
+from experiment.metrics_file import read_curves
 from experiment.parser import Parser, configs_first
 from experiment.run import Run
 from experiment.run_folder import RunFolder, claim_unused_folder, continued_folder, replacing
@@ -97,7 +100,9 @@ class TrainCLI(LightningCLI):
             config.trainer.max_epochs = self.datamodule.suggested_epochs
         ckpt_path = self._find_checkpoint()
         first_step = self._check_checkpoint(ckpt_path)
+        choose_accelerator(config.trainer)
         ranks = count_ranks(config)
+        self._warn_of_settings_for_handwriting()
 
         folder = self._open_folder(ckpt_path, runs)
         trainer = build_trainer(config, folder, first_step, ranks)
@@ -116,6 +121,15 @@ class TrainCLI(LightningCLI):
         )
         return trainer
 
+    def _warn_of_settings_for_handwriting(self) -> None:
+        settings = self.model.settings_for_handwriting()
+        if settings and self.datamodule.content == "photographs":
+            flags = " ".join(f"--model.{name} {off}" for name, off in settings.items())
+            warn(
+                "these images are photographs, but the config's augmentation or deskewing is for "
+                f"handwriting, and spoils them. Add {flags}, or use --config image_folder."
+            )
+
     def _find_checkpoint(self) -> Path | None:
         if self.config.ckpt_path != LAST:
             return self.config.ckpt_path
@@ -131,6 +145,7 @@ class TrainCLI(LightningCLI):
                 raise ValueError("--evaluate_only needs a checkpoint; give one with --ckpt_path")
             return 0
         checkpoint = load_weights(path, self.model)
+        refuse_misplaced(path, checkpoint, self.model)
         if not self.config.evaluate_only:
             refuse_other_images(path, checkpoint, self.datamodule)
         return checkpoint["global_step"]
@@ -167,6 +182,8 @@ class TrainCLI(LightningCLI):
                 f"the run in {folder.path} has another {', '.join(changed[:3])}; continue it "
                 f"with --config {folder.config}, or give another --run_dir"
             )
+        if folder:
+            read_curves(folder.metrics)  # if it cannot be continued, say so before training
         return folder
 
     def _saved_config(self, ckpt_path: Path | None) -> str:

@@ -1,11 +1,16 @@
 """A user's mistake as a line or two. The parser's own messages list every type that it tried."""
 
+import errno
 import re
+import sys
 from argparse import ArgumentError
 
+from pytorch_lightning.utilities import rank_zero_only
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 MISTAKES = ArgumentError, MisconfigurationException, OSError, ValueError
+NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+MAKE_ROOM = "The disk is full, or a limit on your files is reached; make room first."
 
 SCAFFOLDING = re.compile(
     r"Parser key|Does not validate|Subtypes:|Errors:|Given value|Problem with given class_path"
@@ -21,8 +26,19 @@ TYPE_NAMES = {
 }
 
 
+@rank_zero_only
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def lacks_room(failure: BaseException) -> bool:
+    return any(getattr(each, "errno", None) in NO_ROOM for each in (failure, failure.__cause__))
+
+
 def describe(mistake: Exception) -> str:
     message = str(mistake)
+    if lacks_room(mistake):
+        return f"{message}\n{MAKE_ROOM}"
     if "the following arguments are required" in message:
         return "no method or no data set is chosen; give a config, such as --config scae_mnist"
     if "Parser key" not in message and "Does not validate" not in message:

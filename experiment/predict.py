@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from experiment.process import keep_freed_memory, quick_imports
+from experiment.imports import off_the_import_path
+from experiment.process import exiting_on_sigterm, keep_freed_memory, quick_imports
 
 
 class _Parser(argparse.ArgumentParser):
@@ -26,16 +27,21 @@ def main(arguments: list[str] | None = None) -> None:
     flags = parser.parse_args(arguments)
     keep_freed_memory()
     try:
-        with quick_imports():
-            from experiment.errors import MISTAKES, describe
-            from experiment.sorted_folder import sort_folder
-
-        try:
-            print(sort_folder(**vars(flags)))
-        except MISTAKES as mistake:
-            sys.exit(f"error: {describe(mistake)}")
+        with exiting_on_sigterm(), off_the_import_path(flags.run_dir):
+            _predict(flags)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _predict(flags: argparse.Namespace) -> None:
+    with quick_imports():
+        from experiment.errors import MISTAKES, describe
+        from experiment.sorted_folder import sort_folder
+
+    try:
+        print(sort_folder(**vars(flags)))
+    except MISTAKES as mistake:
+        sys.exit(f"error: {describe(mistake)}")
 
 
 def _path(given: str) -> Path:

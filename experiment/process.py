@@ -5,6 +5,8 @@ import gc
 import os
 import platform
 import signal
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +20,42 @@ def prepare_process() -> None:
     _end_with_launcher()
     # Else DDP advises against a setting that exact resume needs; see `build_trainer`.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # the CPU takes what MPS lacks
+
+
+@contextmanager
+def exiting_on_sigterm() -> Iterator[None]:
+    """SIGTERM unwinds the stack as Ctrl-C does, so that temporary files and workers go."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def leave(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # a second one must not cut the cleaning short
+        sys.exit(128 + number)
+
+    usual = signal.signal(signal.SIGTERM, leave)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+@contextmanager
+def quiet_event_writer() -> Iterator[None]:
+    """TensorBoard's thread prints the traceback of a failed write, which its caller gets too."""
+    usual = threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        writes_events = type(failure.thread).__module__.startswith("tensorboard")
+        if not (writes_events and isinstance(failure.exc_value, OSError)):
+            usual(failure)
+
+    threading.excepthook = hook
+    try:
+        yield
+    finally:
+        threading.excepthook = usual
 
 
 @contextmanager

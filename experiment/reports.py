@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 
 from callbacks.evaluation import Evaluation
 from clustering.assignment import contingency, matched
-from datamodules.files.decoding import open_picture
+from datamodules.files.decoding import Unreadable, open_picture
 from datamodules.images import ImageDataModule
+from experiment.errors import warn
 from experiment.metrics_file import read_curves
 from experiment.results import describe_accuracy, describe_method, describe_test
 from experiment.run_folder import RunFolder
@@ -69,11 +71,15 @@ def report_prediction(
         confidence=prediction.confidence,
         typicality=prediction.typicality,
         features=prediction.embeddings,
-        picture=lambda index: open_picture(images / prediction.paths[index], PICTURE_SIDE),
+        picture=lambda index: _picture_or_blank(images / prediction.paths[index]),
         skipped=prediction.skipped,
         **_of_the_run(run.folder, run.results, facts),
     )
-    if class_names:
+    if prediction.warning:
+        sorting.facts["Warning"] = prediction.warning
+    if class_names and not (labels >= 0).any():
+        warn("no image that has a label could be read, so there is no accuracy; see skipped.csv")
+    elif class_names:
         clusters, known = (torch.from_numpy(x[labels >= 0]) for x in (prediction.clusters, labels))
         classes = matched(contingency(clusters, known, sorting.cluster_count, len(class_names)))
         accuracy = (classes[clusters] == known).double().mean()
@@ -86,10 +92,23 @@ def report_prediction(
     return sorting.facts
 
 
+def _picture_or_blank(path: Path) -> Image.Image:
+    try:
+        return open_picture(path, PICTURE_SIDE)
+    except Unreadable:
+        warn(f"{path} was deleted or changed after it was sorted; the report shows it as grey")
+        return Image.new("L", (PICTURE_SIDE, PICTURE_SIDE), "grey")
+
+
 def _of_the_run(
     folder: RunFolder, results: dict[str, Any], facts: dict[str, str]
 ) -> dict[str, Any]:
-    logged, choice = read_curves(folder.metrics), results.get("cluster_choice") or {}
+    try:
+        logged = read_curves(folder.metrics)
+    except ValueError as fault:
+        warn(f"the report has no curves, since {fault}")
+        logged = {}
+    choice = results.get("cluster_choice") or {}
     headline = f"val_{results['validation_clusterer']}"
     curves = {title: logged.get(key, logged.get(headline + key)) for key, title in CURVES.items()}
     return {

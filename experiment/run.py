@@ -12,6 +12,9 @@ from callbacks.evaluation import ClusterEvaluation, Evaluation
 from callbacks.pictures import Pictures
 from datamodules.images import ImageDataModule
 from experiment import results
+from experiment.devices import describe_device, describe_training
+from experiment.errors import MAKE_ROOM, lacks_room
+from experiment.integrity import digests
 from experiment.reports import report_run
 from experiment.run_folder import RunFolder, replacing
 from experiment.saving import LastCheckpoint
@@ -42,8 +45,26 @@ class Run:
             return ""
         return f"To continue, add --ckpt_path {shlex.quote(str(self.folder.checkpoint))}"
 
+    def describe_failure(self, failure: OSError) -> str:
+        lines = [str(failure), self.how_to_continue()]
+        if lacks_room(failure):
+            if failure.strerror:  # a logger's, which names no file
+                lines[0] = f"{self.folder.path} could not be written: {failure.strerror}"
+            lines.append(MAKE_ROOM)
+        return "\n".join(filter(None, lines))
+
+    def _say_devices(self, trains: bool) -> None:
+        if trains:
+            batch_size = self.data.batch_size_among(self.trainer.world_size)
+            print(describe_training(self.trainer, batch_size), flush=True)
+        else:
+            device = describe_device(self.trainer.strategy.root_device)
+            print(f"Clustering on 1 device ({device}), with no training.", flush=True)
+
     def _train_and_score(self, started: float) -> None:
         trained = self.method.learns and not self.evaluate_only
+        if self.trainer.is_global_zero:
+            self._say_devices(trained)
         if trained:
             self.trainer.fit(
                 self.method, datamodule=self.data, ckpt_path=self.ckpt_path, weights_only=True
@@ -70,6 +91,7 @@ class Run:
             "n_test": len(test.split),
             "steps": self.trainer.global_step if trained else self.first_step,
             **results.scores(self.evaluation, val, test),
+            "digests": digests(self.method, test.fitted[0].clusterer),
             **results.environment(device, self.trainer.world_size),
         }
         report_run(self.folder, record, self.data, test)
@@ -78,6 +100,8 @@ class Run:
         print(results.summary(self.folder, record))
 
     def advice_after_divergence(self) -> str:
+        if not self.method.learns or self.evaluate_only:
+            return "Nothing was trained, so check the weights and --trainer.precision."
         checkpoint = self.folder.checkpoint
         kept = f"The last good checkpoint is {checkpoint}" if checkpoint.exists() else None
         return f"{kept or 'No checkpoint was saved'}. Try a lower learning rate."

@@ -1,7 +1,7 @@
 """A finished run, read back to sort other images."""
 
+import pkgutil
 import tempfile
-import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -14,6 +14,7 @@ import yaml
 from numpy.typing import NDArray
 
 from clustering.clusterer import Clusterer
+from clustering.collapse import COLLAPSED_SHARE, IMAGES_ALIKE, crowding, look_alike
 from clustering.storage import load_clusters
 from datamodules.files.listing import Listing, Skipped, list_images
 from datamodules.files.reading import none_readable, read_images
@@ -21,6 +22,9 @@ from datamodules.preparation import Preparation
 from experiment import results
 from experiment.checkpoints import load_weights
 from experiment.config_files import read_config
+from experiment.errors import warn
+from experiment.imports import no_imports_from, off_the_import_path
+from experiment.integrity import is_damaged, refuse_other_clusterer, refuse_other_weights
 from experiment.parser import Parser
 from experiment.run_folder import RunFolder
 from lightning_modules.method import Method
@@ -38,6 +42,7 @@ class Prediction:
     typicality: NDArray[np.float32]  # how well the image suits its cluster; higher is better
     embeddings: NDArray[np.float32]  # (N, D), mapped from a temporary file
     skipped: list[Skipped]
+    warning: str | None = None  # if nearly all images fell into one cluster
 
 
 @dataclass
@@ -52,23 +57,44 @@ class SavedRun:
         """Sort a folder. It is streamed, and the embeddings wait on disk, in `scratch`."""
         root = Path(images).expanduser()
         listing = list_images(root)
-        with tempfile.TemporaryFile(dir=scratch) as file:
-            return self._stream(root, listing, file)
+        with off_the_import_path(self.folder.path), tempfile.TemporaryFile(dir=scratch) as file:
+            prediction = self._stream(root, listing, file)
+        if prediction.warning:
+            warn(prediction.warning)
+        return prediction
 
     def _stream(self, root: Path, listing: Listing, file: BinaryIO) -> Prediction:
-        verdicts, skipped = [], list(listing.skipped)
+        verdicts, skipped, first = [], list(listing.skipped), None
         for images in self._batches(root, listing.names, skipped):
+            first = images if first is None else first
             features = self.method.embed_all(images)
             verdicts.append([each.cpu().numpy() for each in self.clusterer.judge(features)])
             file.write(features.cpu().numpy().tobytes())
-        if not verdicts:
+        if first is None:
             raise none_readable(root, skipped)
         file.flush()
         unread = {name for name, _ in skipped}
         paths = [name for name in listing.names if name not in unread]
         clusters, confidence, typicality = map(np.concatenate, zip(*verdicts, strict=True))
         embeddings = np.memmap(file, np.float32, "r").reshape(len(paths), -1)
-        return Prediction(paths, clusters, confidence, typicality, embeddings, sorted(skipped))
+        warning = self._crowding_warning(clusters, first)
+        return Prediction(
+            paths, clusters, confidence, typicality, embeddings, sorted(skipped), warning
+        )
+
+    def _crowding_warning(
+        self, clusters: NDArray[np.int64], sample: NDArray[np.uint8]
+    ) -> str | None:
+        if not (symptom := crowding(np.bincount(clusters))):
+            return None
+        if self.results["evaluations"][self.clusterer.name]["largest_cluster"] > COLLAPSED_SHARE:
+            return f"{symptom}. So it did in training, which collapsed; train again."
+        if look_alike(sample):
+            return f"{symptom}. {IMAGES_ALIKE}"
+        return (
+            f"{symptom}. Unless they are all of one kind, they are unlike the training images, "
+            "in brightness, background or subject; train on images like them."
+        )
 
     def _batches(
         self, root: Path, names: Sequence[str], skipped: list[Skipped]
@@ -84,7 +110,10 @@ class SavedRun:
 
 
 def load_run(run_dir: str | Path, device: str | torch.device = "cpu") -> SavedRun:
-    """It needs the run's folder alone, and not the images that it was trained on."""
+    """It needs the run's folder alone, and not the images that it was trained on.
+
+    The method comes in evaluation mode.
+    """
     folder = RunFolder(Path(run_dir).expanduser())
     record = results.read(folder)
     if "preparation" not in record:
@@ -93,20 +122,40 @@ def load_run(run_dir: str | Path, device: str | torch.device = "cpu") -> SavedRu
             f"--config {folder.config} --ckpt_path {folder.checkpoint} --evaluate_only true"
         )
     preparation = Preparation.of(record["preparation"])
-    method = _build_method(folder.config, preparation)
-    if method.state_dict():
-        load_weights(folder.checkpoint, method)
+    with no_imports_from(folder.path):
+        method = _build_method(folder.config, preparation)
+        if method.state_dict():
+            refuse_other_weights(folder, record, load_weights(folder.checkpoint, method), method)
+        clusterer = _load_clusterer(folder.clusterer)
+        refuse_other_clusterer(folder, record, clusterer)
+    if torch.device(device).type == "cuda":  # beside any other device, it works on the CPU
+        clusterer.fitted = {name: each.to(device) for name, each in clusterer.fitted.items()}
+    return SavedRun(folder, record, preparation, method.to(device).eval(), clusterer)
+
+
+def _load_clusterer(path: Path) -> Clusterer:
+    remedy = "copy it again, or score the checkpoint anew with --evaluate_only true"
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no clusterer {path}; {remedy}")
+    if is_damaged(path):
+        raise ValueError(f"{path} is truncated or damaged; {remedy}")
     try:
-        clusterer = load_clusters(folder.clusterer).clusterer
-    except (zipfile.BadZipFile, EOFError, KeyError) as error:
-        raise ValueError(f"{folder.clusterer} is truncated or damaged") from error
-    clusterer.fitted = {name: each.to(device) for name, each in clusterer.fitted.items()}
-    return SavedRun(folder, record, preparation, method.to(device), clusterer)
+        return load_clusters(path).clusterer
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged, or holds no clusterer; {remedy}") from error
 
 
 def _build_method(config: Path, preparation: Preparation) -> Method:
     model = yaml.safe_load(read_config(config))["model"]
     model["init_args"] = model.get("init_args", {}) | {"image_shape": list(preparation.shape)}
+    try:
+        if "." in model["class_path"]:
+            pkgutil.resolve_name(model["class_path"])
+    except (ImportError, AttributeError) as error:
+        raise ValueError(
+            f"{config} names {model['class_path']}, which is not installed ({error}). Code is "
+            "never imported from a run folder; if you trust it, put it elsewhere on PYTHONPATH"
+        ) from error
     parser = Parser()
     parser.add_subclass_arguments(Method, "model")
     with torch.random.fork_rng([]):  # the caller's random state is not ours to move

@@ -20,6 +20,9 @@ from callbacks.rank_state import RankState
 from experiment.checkpoints import stamp
 from lightning_modules.method import Method
 
+# submitit has SLURM send this before it ends a job. Windows has no such signal.
+WARNING_SIGNALS = [signal.SIGUSR2] if hasattr(signal, "SIGUSR2") else []
+
 
 class Stopped(BaseException):
     """A signal asked the run to stop, and its checkpoint is saved."""
@@ -32,8 +35,15 @@ class LastCheckpoint(Checkpoint):
     """Keeps the newest state. It monitors nothing: a choice by accuracy would read labels."""
 
     def __init__(
-        self, path: Path, minutes: float, rank_state: RankState, each_epoch: bool = True
+        self,
+        path: Path,
+        minutes: float,
+        rank_state: RankState,
+        each_epoch: bool = True,
+        config: Path | None = None,
     ) -> None:
+        """A checkpoint holds the text of `config`, which tells it from another run's."""
+        self.config = config.read_text("utf-8") if config and config.is_file() else None
         self.path, self.minutes, self.rank_state = path, minutes, rank_state
         self.each_epoch = each_epoch
         self.saved_at, self.signal = time.monotonic(), 0
@@ -42,7 +52,7 @@ class LastCheckpoint(Checkpoint):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # In place of Lightning's handler, which saves nothing. It restores the old ones at the end.
         if threading.current_thread() is threading.main_thread():
-            for number in signal.SIGTERM, signal.SIGINT:
+            for number in signal.SIGTERM, signal.SIGINT, *WARNING_SIGNALS:
                 signal.signal(number, self._note_signal)
 
     def on_train_batch_start(
@@ -66,6 +76,8 @@ class LastCheckpoint(Checkpoint):
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
         stamp(checkpoint, cast(Method, pl_module))
+        if self.config is not None:
+            checkpoint["config"] = self.config
         if self.before_step:  # the batch in hand is counted already, but will be fetched again
             progress = checkpoint["loops"]["fit_loop"]["epoch_loop.batch_progress"]
             progress["total"]["ready"] -= 1

@@ -1,24 +1,21 @@
 """What `predict.py` writes. It replaces nothing, and a failure leaves nothing half done."""
 
-import shutil
 import tempfile
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-import torch
 
 from datamodules.files.labels import read_labels
 from datamodules.files.listing import list_images, refuse_inside
 from datamodules.files.reading import warn_of
+from experiment.devices import prediction_device
+from experiment.placing import Placing, choose_placer, place_files
 from experiment.reports import report_prediction
 from experiment.saved_run import Prediction, load_run
 from experiment.tables import as_text, write_table
 
 CLUSTERS, EMBEDDINGS, SKIPPED = "clusters.csv", "embeddings.npy", "skipped.csv"
 REPORT, FILES = "report.html", "clusters"
-
-Placing = Literal["link", "copy"]
 
 
 def sort_folder(
@@ -31,29 +28,28 @@ def sort_folder(
 ) -> str:
     """Returns a summary for the screen."""
     _refuse_bad_out(out, images)
-    if device == "cuda" and not torch.cuda.is_available():
-        raise ValueError("PyTorch sees no GPU; leave --device out")
-    run = load_run(run_dir, device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    run = load_run(run_dir, prediction_device(device))
     names = list_images(images).names
     numbers, class_names = read_labels(labels, images, names)
 
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=out) as folder:
         staged = Path(folder)
-        prediction = run.predict(images, scratch=staged)
+        placer = choose_placer(files, images / names[0], staged) if files and names else None
+        prediction = run.predict(images, scratch=out)  # Windows keeps a mapped file's folder
         warn_of(prediction.skipped)
         label_of = dict(zip(names, numbers, strict=True))
         numbers = np.array([label_of.get(name, -1) for name in prediction.paths])
         facts = report_prediction(staged / REPORT, run, images, prediction, numbers, class_names)
         _write_data(staged, prediction)
-        if files:
-            _place_files(staged / FILES, images, prediction, files, run.clusterer.clusters)
+        if placer:
+            place_files(staged / FILES, images, prediction, placer, run.clusterer.clusters)
         _refuse_bad_out(out, images)  # another prediction may have ended meanwhile
         for each in sorted(staged.iterdir(), key=lambda path: path.name == CLUSTERS):
             each.rename(out / each.name)
     sizes = np.bincount(prediction.clusters, minlength=run.clusterer.clusters)
     facts["Clusters"] = f"{len(sizes)}, of {sizes.min():,} to {sizes.max():,} images"
-    lines = [f"{name + ':':<10}{fact}" for name, fact in facts.items()]
+    lines = [f"{name + ':':<10}{fact}" for name, fact in facts.items() if name != "Warning"]
     return "\n".join([*lines, f"Results are in {out / CLUSTERS}; open {REPORT} beside it."])
 
 
@@ -75,17 +71,3 @@ def _write_data(folder: Path, prediction: Prediction) -> None:
     skipped = ((as_text(name), reason) for name, reason in prediction.skipped)
     write_table(folder / SKIPPED, ["path", "reason"], skipped)
     np.save(folder / EMBEDDINGS, prediction.embeddings)
-
-
-def _place_files(
-    folder: Path, images: Path, prediction: Prediction, placing: Placing, count: int
-) -> None:
-    """Each keeps its path below its cluster's folder, so equal names do not collide."""
-    root, digits = images.resolve(), len(str(count - 1))
-    for name, cluster in zip(prediction.paths, prediction.clusters.tolist(), strict=True):
-        target = folder / f"{cluster:0{digits}}" / name
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if placing == "link":
-            target.symlink_to(root / name)
-        else:
-            shutil.copy2(root / name, target)

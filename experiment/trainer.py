@@ -1,5 +1,6 @@
 """The user's trainer flags, with our callbacks, loggers and plugin beside any of theirs."""
 
+import os
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,7 +43,7 @@ def add_training_flags(parser: ArgumentParser) -> None:
 
 def count_ranks(config: Namespace) -> int:
     """By a trainer that writes nothing, so that bad flags are refused before a folder is made."""
-    return build_trainer(config, RunFolder(Path()), first_step=0, ranks=1).world_size
+    return build_trainer(config, RunFolder(Path(os.devnull)), first_step=0, ranks=1).world_size
 
 
 def build_trainer(config: Namespace, folder: RunFolder, first_step: int, ranks: int) -> Trainer:
@@ -60,7 +61,9 @@ def build_trainer(config: Namespace, folder: RunFolder, first_step: int, ranks: 
         callbacks.append(TF32())
     if wanted["enable_checkpointing"]:
         minutes, each_epoch = config.save_minutes, config.save_each_epoch
-        callbacks.append(LastCheckpoint(folder.checkpoint, minutes, rank_state, each_epoch))
+        callbacks.append(
+            LastCheckpoint(folder.checkpoint, minutes, rank_state, each_epoch, folder.config)
+        )
     if wanted["enable_progress_bar"] and not _instances(theirs, ProgressBar):
         callbacks.append(Progress(refresh_rate=200 if config.cuda_graph else 20))
     if wanted["logger"]:

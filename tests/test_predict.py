@@ -2,13 +2,15 @@
 
 import os
 import shutil
+import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
 from experiment.predict import main
-from experiment.saved_run import load_run
+from experiment.saved_run import SavedRun, load_run
 from tests.folders import digit_picture, write_digits
 from tests.helpers import clusters_of, contents_of, results_of, rows_of, train
 
@@ -98,3 +100,69 @@ def test_a_mistake_is_named_and_changes_no_file(flag, message, saved, tmp_path, 
     with pytest.raises(SystemExit, match=message):
         predict("--run_dir", saved, "--images=images", "--out=out", flag)
     assert contents_of(tmp_path) == before
+
+
+def sort(saved, images, *flags):
+    out = images.parent / "out"
+    predict("--run_dir", saved, "--images", images, "--out", out, *flags)
+    return out
+
+
+def after_sorting(monkeypatch, action):
+    predicted = SavedRun.predict
+    monkeypatch.setattr(SavedRun, "predict", lambda *a, **k: [predicted(*a, **k), action()][0])
+
+
+def test_one_crowded_cluster_is_warned_of(saved, tmp_path, capsys):
+    assert load_run(saved).predict(write_digits(tmp_path / "varied", 20)).warning is None
+    out = sort(saved, write_digits(tmp_path / "same", 20, change=lambda _: digit_picture(0)))
+    warning = "one cluster holds 100% of the images. Most of the images are blank"
+    assert capsys.readouterr().err.count(f"warning: {warning}") == 1
+    assert warning in (out / "report.html").read_text()
+
+
+def test_an_image_deleted_before_the_report_costs_nothing(saved, tmp_path, monkeypatch, capsys):
+    images = write_digits(tmp_path / "images", 5)
+    after_sorting(monkeypatch, (images / "0002.png").unlink)
+    out = sort(saved, images, "--files=copy")
+    assert (len(rows_of(out / "clusters.csv")), len(contents_of(out / "clusters"))) == (5, 4)
+    assert "0002.png was deleted" in capsys.readouterr().err
+
+
+def test_labels_for_unreadable_files_alone_give_no_accuracy(saved, tmp_path, capsys):
+    images = write_digits(tmp_path / "images", 5)
+    (images / "broken.png").touch()
+    (tmp_path / "labels.csv").write_text("path,label\nbroken.png,cat\n")
+    sort(saved, images, "--labels", tmp_path / "labels.csv")
+    printed = capsys.readouterr()
+    assert "Accuracy" not in printed.out
+    assert "no image that has a label could be read" in printed.err
+
+
+def test_unreadable_metrics_cost_only_the_curves(saved, tmp_path, capsys):
+    run = shutil.copytree(saved, tmp_path / "run")
+    (run / "metrics.csv").write_text("step,loss\n1,high\n")
+    assert len(rows_of(sort(run, write_digits(tmp_path / "images", 5)) / "clusters.csv")) == 5
+    assert "the report has no curves" in capsys.readouterr().err
+
+
+def test_sigterm_leaves_nothing(saved, tmp_path, monkeypatch):
+    after_sorting(monkeypatch, lambda: signal.raise_signal(signal.SIGTERM))
+    usual = signal.getsignal(signal.SIGTERM)
+    with pytest.raises(SystemExit, match="143"):
+        sort(saved, write_digits(tmp_path / "images", 5))
+    assert (list((tmp_path / "out").iterdir()), signal.getsignal(signal.SIGTERM)) == ([], usual)
+
+
+def test_links_without_the_privilege(saved, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(22, "A required privilege is not held by the client")
+
+    images = write_digits(tmp_path / "images", 3)
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    with monkeypatch.context() as another_disk:
+        another_disk.setattr(Path, "hardlink_to", refuse)
+        with pytest.raises(SystemExit, match="use --files copy"):
+            sort(saved, images, "--files=link")
+    links = list(sort(saved, images, "--files=link").glob("clusters/*/*"))
+    assert [link.samefile(images / link.name) for link in links] == [True] * 3

@@ -1,5 +1,6 @@
 """A run that is stopped and continued ends as an unbroken one does."""
 
+import errno
 import os
 import resource
 import signal
@@ -127,3 +128,28 @@ def test_other_settings_continue_only_in_another_folder_and_keep_the_schedule(sh
     assert contents_of(folder.path) == before
     (schedule,) = torch.load(tmp_path / "second/checkpoints/last.ckpt")["lr_schedulers"]
     assert schedule["last_epoch"] == 3  # of the four steps that two epochs now take
+
+
+def test_slurms_warning_saves_and_then_reaches_the_callers_handler(short, tmp_path):
+    checkpoint, saved_steps = RunFolder(tmp_path).checkpoint, []
+    usual = signal.signal(
+        signal.SIGUSR2, lambda *_: saved_steps.append(torch.load(checkpoint)["global_step"])
+    )
+    try:
+        with pytest.raises(SystemExit, match=str(128 + signal.SIGUSR2)):
+            train(*SHORT_RUNS["best"], *short, "--run_dir", tmp_path, signal_flag("SIGUSR2", 1))
+    finally:
+        signal.signal(signal.SIGUSR2, usual)
+    assert saved_steps == [2]
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_full_disk_under_tensorboard_is_named(short, tmp_path, monkeypatch):
+    def write(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("tensorboard.summary.writer.record_writer.RecordWriter.write", write)
+    with pytest.raises(SystemExit) as stop:
+        train(*SHORT_RUNS["best"], *short, "--run_dir", tmp_path)
+    assert f"{tmp_path} could not be written: No space left" in stop.value.code
+    assert stop.value.code.endswith("make room first.")
