@@ -15,8 +15,16 @@ os.environ["PYOPENGL_PLATFORM"] = "egl"  # read on import
 os.environ.setdefault("LP_NUM_THREADS", "0")  # processes use the cores better than Mesa's threads
 
 import pyrender
-from OpenGL import GL
+from OpenGL import GL, plugins
 from pyrender.shader_program import ShaderProgramCache
+
+# Python 3.12 moved this type, and pyrender's PyOpenGL 3.1.0 then fails in `glGenTextures`.
+plugins.FormatHandler(
+    "moved ctypesparameter",
+    "OpenGL.arrays.ctypesparameters.CtypesParameterHandler",
+    ["_ctypes.CArgObject"],
+    isOutput=True,
+)
 
 
 def open_renderer(side: int) -> pyrender.OffscreenRenderer:
