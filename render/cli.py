@@ -5,7 +5,7 @@ import shlex
 import sys
 import warnings
 from concurrent.futures.process import BrokenProcessPool
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import NoReturn, get_args
 
@@ -39,6 +39,7 @@ def _render(flags: argparse.Namespace) -> None:
         raise ValueError(f"--workers must be at least 1, not {flags.workers}")
     ids = [each for word in flags.ids for each in word.split(",") if each]
     meshes = load_meshes(flags.meshes, ids, flags.count, settings.seed)
+    settings = replace(settings, up=flags.up or meshes.up)
     print(f"{len(meshes.named)} meshes from {meshes.origin}: {', '.join(meshes.named)}", flush=True)
     rendered = render_dataset(meshes, flags.out, settings, flags.workers)
     print(
@@ -71,12 +72,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("--out", type=_path, required=True, help="a new folder, or an unfinished one to continue")
-    add("--meshes", type=_path, help="ShapeNetCore or other meshes, as a folder or a zip "
-        "(default: ten built-in chairs)")  # fmt: skip
+    add("--meshes", type=_path, help="ShapeNetCore, ModelNet or other meshes, as a folder or a "
+        "zip (default: ten built-in chairs)")  # fmt: skip
     which = parser.add_mutually_exclusive_group().add_argument
     which("--ids", nargs="+", default=[], help="the meshes to take, by ShapeNet id or by name")
-    which("--count", type=int, help="meshes to draw by the seed (default: 10 of ShapeNet, or all)")
-    add("--up", type=_axis, choices=AXES, help="the meshes' upright axis (default: %(default)s)")
+    which("--count", type=int, help="meshes to draw by the seed (default: 10 of ShapeNet or "
+          "ModelNet, or all)")  # fmt: skip
+    add("--up", type=_axis, choices=AXES, help="the upright axis (default: y, and z for ModelNet)")
     add("--views", type=int, help="views of each mesh, a seventh for test (default: %(default)s)")
     add("--size", type=int, help="a view's side in pixels (default: %(default)s)")
     add("--rotation", choices=get_args(Rotation), help="orbit keeps meshes upright (the default)")
@@ -87,5 +89,5 @@ def _parser() -> argparse.ArgumentParser:
     add("--blur", type=float, help="the largest deviation of a Gaussian blur, in pixels")
     add("--noise", type=float, help="the deviation of Gaussian noise, where white is 1")
     add("--workers", type=int, help="rendering processes (default: one for each core)")
-    parser.set_defaults(**vars(Settings()))
+    parser.set_defaults(**vars(Settings()) | {"up": None})
     return parser

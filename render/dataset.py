@@ -31,6 +31,7 @@ class Meshes:
     origin: str
     named: dict[str, list[Triangles]]  # in the order of their labels
     shapenet: bool = False
+    up: str = Settings.up  # their upright axis, as far as their origin tells
 
 
 def load_meshes(
@@ -41,7 +42,7 @@ def load_meshes(
         return Meshes(BUILT_IN, choose(built_in_chairs(), BUILT_IN, ids, count, seed))
     with find_meshes(path, ids, count, seed) as found:
         named = {name: read_mesh(name, file) for name, file in found.meshes.items()}
-        return Meshes(found.origin, named, found.shapenet)
+        return Meshes(found.origin, named, found.shapenet, found.up)
 
 
 def render_dataset(

@@ -1,25 +1,26 @@
 """Reads a mesh file, with its materials and textures, as coloured triangles."""
 
 import io
-import os
-import re
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import trimesh
-from PIL import Image
 from trimesh.visual.color import to_float, to_rgba
 from trimesh.visual.material import PBRMaterial
 
+from render.assets import LARGEST_FILE, Assets, Unsupported, read_text, texture_pixels
+from render.assets import LARGEST_TEXTURE as LARGEST_TEXTURE
+from render.draco import read_draco
+from render.gltf import load_gltf
+from render.off import read_off
+from render.ply import read_ply
 from render.sources import MeshFile
+from render.stl import stl_colours
 from render.triangles import PLAIN, Material, Triangles
-from render.wavefront import LIBRARY, plain_mtl, plain_obj
-
-LARGEST_FILE = 512 * 2**20
-LARGEST_TEXTURE = 1024  # pixels a side; larger ones are shrunk
+from render.wavefront import plain_obj
 
 
 class TextureWarning(UserWarning):
@@ -31,12 +32,12 @@ def read_mesh(name: str, file: MeshFile) -> list[Triangles]:
     label = f"the mesh {name} ({file.path.name})"
     if file.path.stat().st_size > LARGEST_FILE:
         raise ValueError(f"{label} is larger than {LARGEST_FILE >> 20} MiB; simplify it")
-    assets = _Assets(file)
+    assets = Assets(file)
     try:
-        stream, kind = io.BytesIO(assets.mesh_bytes()), file.path.suffix[1:].lower()
-        scene = trimesh.load_scene(stream, kind, assets, process=False)
-        pieces = list(_pieces(scene))
-    except Exception as error:  # trimesh's parsers raise whatever they stumble on
+        pieces = [piece for piece in _read(assets) if len(piece.corners)]
+    except Unsupported as reason:
+        raise ValueError(f"{label} {reason}") from None
+    except Exception as error:  # a parser raises whatever it stumbles on
         raise ValueError(f"{label} cannot be read ({error}); export it again") from error
     if not all(np.isfinite(piece.corners).all() for piece in pieces):
         raise ValueError(f"{label} has a vertex that is not a number; export it again")
@@ -50,55 +51,31 @@ def read_mesh(name: str, file: MeshFile) -> list[Triangles]:
     return pieces
 
 
-def _text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+def _read(assets: Assets) -> list[Triangles]:
+    path = assets.mesh.path
+    match path.suffix.lower():
+        case ".obj":
+            text, assets.libraries = plain_obj(read_text(path))
+            return _by_trimesh(text.encode(), "obj", assets)
+        case ".glb" | ".gltf":
+            return list(_pieces(load_gltf(path.read_bytes(), assets)))
+        case ".ply":
+            return list(read_ply(path.read_bytes(), assets))
+        case ".off":
+            return [read_off(read_text(path))]
+        case ".drc":
+            return [read_draco(path.read_bytes())]
+        case ".stl":
+            pieces = _by_trimesh(content := path.read_bytes(), "stl", assets)
+            if (colours := stl_colours(content)) is None:
+                return pieces
+            return [replace(piece, material=Material(), colours=colours) for piece in pieces]
+        case other:
+            return _by_trimesh(path.read_bytes(), other[1:], assets)
 
 
-class _Assets(trimesh.resolvers.FilePathResolver):
-    """Hands trimesh a mesh's files. Its own resolver drops ShapeNet's `../images/...`."""
-
-    def __init__(self, mesh: MeshFile) -> None:
-        super().__init__(str(mesh.path))
-        self.mesh, self.files = mesh, sorted(p for p in mesh.folder.rglob("*") if p.is_file())
-        self.libraries: list[str] = []
-        self.lacking: dict[str, None] = {}
-
-    def mesh_bytes(self) -> bytes:
-        path = self.mesh.path
-        if path.suffix.lower() == ".obj":
-            text, self.libraries = plain_obj(_text(path))
-            return text.encode()
-        return _text(path).encode() if path.suffix.lower() == ".off" else path.read_bytes()
-
-    def get(self, name: str) -> bytes:
-        if name == LIBRARY:
-            return "\n".join(self._library(each) for each in self.libraries).encode()
-        try:
-            with Image.open(path := self._find(name)) as image:
-                image.load()
-            return path.read_bytes()
-        except (OSError, Image.DecompressionBombError):
-            self.lacking[name] = None
-            raise
-
-    def _library(self, name: str) -> str:
-        try:
-            return plain_mtl(_text(self._find(name)))
-        except (OSError, IndexError):
-            self.lacking[name] = None
-            return ""
-
-    def _find(self, name: str) -> Path:
-        """As named, or else by its last part: exporters write their own machine's paths."""
-        name = name.strip().strip('"').replace("\\", "/")
-        exact = Path(os.path.normpath(self.mesh.path.parent / name))
-        if exact.is_relative_to(self.mesh.root) and exact.is_file():
-            return exact
-        last = re.compile(r"(?:^|[/\s])(?=([^/]+)$)")  # a space may end an option, like `-s 1 1`
-        for ending in last.findall(name.lower()):
-            if found := [path for path in self.files if path.name.lower() == ending]:
-                return found[0]
-        raise FileNotFoundError(name)
+def _by_trimesh(content: bytes, kind: str, assets: Assets) -> list[Triangles]:
+    return list(_pieces(trimesh.load_scene(io.BytesIO(content), kind, assets, process=False)))
 
 
 def _pieces(scene: trimesh.Scene) -> Iterator[Triangles]:
@@ -119,10 +96,19 @@ def _pieces(scene: trimesh.Scene) -> Iterator[Triangles]:
             material = _material(visual.material, mapped)
             uv = None if material.texture is None else visual.uv[mesh.faces][..., :2]
             tints = visual.vertex_attributes.get("color")  # glTF has them beside a material
+            if material.texture is None and (own := _obj_colours(mesh)) is not None:
+                tints = own
+                material = material if "kd" in visual.material.kwargs else Material()
             tints = None if tints is None else to_rgba(to_float(tints))[mesh.faces] / 255
             yield Triangles(corners, material, uv, tints)
         else:
             yield Triangles(corners, PLAIN)
+
+
+def _obj_colours(mesh: trimesh.Trimesh) -> np.ndarray | None:
+    """Those of an OBJ's vertices, where it has a material or texture coordinates too."""
+    colours = mesh.vertex_attributes.get("color")
+    return colours if colours is not None and (colours != 1).any() else None
 
 
 def _material(source: Any, mapped: bool) -> Material:
@@ -137,11 +123,5 @@ def _material(source: Any, mapped: bool) -> Material:
         # Exporters write any Kd beside a texture, black too, and viewers ignore it.
         colour = np.ones(4) if image and mapped else source.diffuse / 255
         colour[3], opaque = float(source.kwargs.get("d", [1])[-1]), False
-    texture = None
-    if image and mapped:
-        if image.mode.startswith("I;16"):  # `convert` would clip it to white
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        image = image.convert("RGB" if opaque else "RGBA").convert("RGBA")
-        image.thumbnail((LARGEST_TEXTURE, LARGEST_TEXTURE))
-        texture = np.asarray(image)
+    texture = texture_pixels(image, opaque) if image and mapped else None
     return Material((*colour[:3].tolist(), 1.0 if opaque else float(colour[3])), texture)

@@ -1,10 +1,11 @@
-"""Finds the meshes that `--meshes` names: in ShapeNetCore or any other folder, zipped or not."""
+"""Finds the meshes that `--meshes` names: ShapeNetCore, ModelNet or any folder, zipped or not."""
 
 import os
 import re
+import warnings
 import zipfile
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,15 +15,30 @@ from typing import TypeVar
 
 import numpy as np
 
-FORMATS = ".glb", ".obj", ".ply", ".off", ".stl"  # of one mesh saved twice, the first is taken
+# Of one mesh saved twice, the first is taken.
+FORMATS = ".glb", ".obj", ".ply", ".off", ".stl", ".gltf", ".drc"
+SECOND_COPIES = ".gltf", ".drc"  # what they are taken for, beside another format
+UNREAD_FORMATS = (
+    *(".fbx", ".dae", ".3ds", ".3mf", ".amf", ".abc", ".blend", ".max", ".c4d", ".ma", ".mb"),
+    *(".usd", ".usda", ".usdc", ".usdz", ".wrl", ".vrml", ".x3d", ".vrm", ".lwo", ".skp", ".3dm"),
+    *(".step", ".stp", ".iges", ".igs", ".dxf", ".vtk", ".vtp", ".vtu", ".msh", ".mesh", ".kmz"),
+    *(".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz"),  # they may hold meshes
+)
 CHAIRS_SYNSET = "03001627"
 SHAPENET_LAYOUTS = {
     "ShapeNetCore.v2": re.compile(r"(?:^|/)([^/]+)/models/model_normalized\.obj$"),
     "ShapeNetCore.v1": re.compile(r"(?:^|/)(?:\d{8}/|(?=[0-9a-f]{24,}/))([^/]+)/model\.obj$"),
 }
+MODELNET, MODELNET_CHAIRS = "ModelNet", "chair"
+MODELNET_LAYOUT = re.compile(r"(?:^|/)(?:([^/]+)/)?(train|test)/[^/]+\.off$", re.IGNORECASE)
 SHAPENET_COUNT, MOST_MESHES = 10, 1000
+MOST_NAMED = 10  # files in a warning
 LARGEST_UNPACKED = 8 * 2**30
 T = TypeVar("T")
+
+
+class LeftOutWarning(UserWarning):
+    """A file that may be a mesh is not among those to choose from."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,10 @@ class Found:
     def shapenet(self) -> bool:
         return self.origin in SHAPENET_LAYOUTS
 
+    @property
+    def up(self) -> str:
+        return "z" if self.origin == MODELNET else "y"
+
 
 @contextmanager
 def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) -> Iterator[Found]:
@@ -54,7 +74,7 @@ def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) ->
     if path.is_dir():
         names = [
             Path(folder, file).relative_to(path.parent).as_posix()
-            for folder, _, files in os.walk(path, followlinks=True)
+            for folder, _, files in os.walk(path, onerror=_warn_of_folder, followlinks=True)
             for file in files
         ]
         origin, meshes = _recognise(names, path)
@@ -67,9 +87,7 @@ def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) ->
             with zipfile.ZipFile(path) as archive:
                 origin, meshes = _recognise(archive.namelist(), path)
                 meshes = choose(meshes, origin, ids, count, seed)
-                # Outside ShapeNet, meshes may share a folder of textures.
-                own = {mesh.folder for mesh in meshes.values()}
-                _unpack(archive, own if origin in SHAPENET_LAYOUTS else {Path()}, unpacked)
+                _unpack(archive, _prefixes_needed(origin, meshes), unpacked)
         except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise ValueError(f"{path} cannot be read as a zip ({error}); fetch it again") from error
         yield Found(origin, _under(Path(unpacked), Path(unpacked), meshes))
@@ -78,12 +96,14 @@ def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) ->
 def choose(
     meshes: dict[str, T], origin: str, ids: Sequence[str], count: int | None, seed: int
 ) -> dict[str, T]:
-    """The meshes named, or else `count` drawn by the seed: ten of ShapeNet's, or all of others."""
+    """The meshes named, or else `count` drawn by the seed: ten of a collection's, or all."""
     if unknown := [each for each in ids if each not in meshes]:
         raise ValueError(f"{origin} has no mesh {unknown[0]}; it has, say, {min(meshes)}")
     if len(set(ids)) < len(ids):
         raise ValueError(f"--ids lists {max(ids, key=ids.count)} twice")
     names = list(ids) or sorted(meshes)
+    if count is None and origin == MODELNET and not ids:
+        count = min(SHAPENET_COUNT, len(names))
     if count is None:
         count = SHAPENET_COUNT if origin in SHAPENET_LAYOUTS and not ids else len(names)
     if count > len(names):
@@ -98,19 +118,46 @@ def choose(
 
 def _recognise(names: list[str], source: Path) -> tuple[str, dict[str, MeshFile]]:
     """Where the meshes come from, and each one's file by its name."""
-    names = [
-        name
-        for name in names
-        if name.lower().endswith(FORMATS) and not re.search(r"/\.|^\._|(^|/)__MACOSX/", name)
-    ]
+    names = [name for name in names if not re.search(r"/\.|^\._|(^|/)__MACOSX/", name)]
+    unread = sorted(name for name in names if name.lower().endswith(UNREAD_FORMATS))
+    names = [name for name in names if name.lower().endswith(FORMATS)]
     if not names:
-        raise ValueError(f"{source} holds no mesh ({', '.join(FORMATS)})")
+        remedy = f"; unpack or convert such files as {unread[0]}" if unread else ""
+        raise ValueError(f"{source} holds no mesh ({', '.join(FORMATS)}){remedy}")
+    _warn_left_out(unread, f"in a format that is not read; unpack, or export as {FORMATS[0]}")
     names = [name for name in names if CHAIRS_SYNSET in name.split("/")] or names
+    origin, meshes = _shapenet(names) or _modelnet(names) or ("", {})
+    reason = f"outside the layout of {origin}"
+    if not origin:
+        meshes = _plain_meshes([PurePosixPath(name) for name in names])
+        reason = "another file has the same mesh's name"
+    taken = {mesh.path for mesh in meshes.values()}
+    _warn_left_out(sorted(name for name in names if Path(name) not in taken), reason)
+    if origin == MODELNET:
+        chairs = {n: m for n, m in meshes.items() if m.folder.parent.name == MODELNET_CHAIRS}
+        meshes = chairs or meshes
+    # A folder that merely bears the name must not pass for the collection.
+    return origin or source.name + "/" * (source.name == MODELNET), meshes
+
+
+def _shapenet(names: list[str]) -> tuple[str, dict[str, MeshFile]] | None:
     for version, layout in SHAPENET_LAYOUTS.items():
         if matches := [match for name in names if (match := layout.search(name))]:
             files = {m[1]: MeshFile(Path(m.string), Path(m.string[: m.end(1)])) for m in matches}
             return version, files
-    return source.name, _plain_meshes([PurePosixPath(name) for name in names])
+    return None
+
+
+def _modelnet(names: list[str]) -> tuple[str, dict[str, MeshFile]] | None:
+    """Its two splits are pooled: a class here is one mesh, and the test is of other views."""
+    matches = [match for name in names if (match := MODELNET_LAYOUT.search(name))]
+    if not any(m[1] for m in matches) and len({m[2] for m in matches}) < 2:
+        return None  # at most a plain folder called `train`
+    paths = [Path(match.string) for match in matches]
+    stems = Counter(path.stem for path in paths)
+    long = {path: "/".join([*path.parts[-3:-1], path.stem]) for path in paths}
+    files = {p.stem if stems[p.stem] == 1 else long[p]: MeshFile(p, p.parent) for p in paths}
+    return MODELNET, files
 
 
 def _plain_meshes(paths: list[PurePosixPath]) -> dict[str, MeshFile]:
@@ -122,6 +169,7 @@ def _plain_meshes(paths: list[PurePosixPath]) -> dict[str, MeshFile]:
         mesh = MeshFile(path, common / top if below else common)
         candidates[top if below else path.stem].append(mesh)
     for name, files in candidates.items():
+        files[:] = [m for m in files if m.path.suffix.lower() not in SECOND_COPIES] or files
         if len({mesh.path.stem for mesh in files}) > 1:
             listed = ", ".join(sorted(mesh.path.name for mesh in files)[:3])
             raise ValueError(f"the folder {name} holds several meshes ({listed}); keep one in each")
@@ -131,8 +179,26 @@ def _plain_meshes(paths: list[PurePosixPath]) -> dict[str, MeshFile]:
     }
 
 
-def _unpack(archive: zipfile.ZipFile, folders: set[Path], into: str) -> None:
-    prefixes = tuple(f"{folder.as_posix()}/".removeprefix("./") for folder in folders)
+def _warn_left_out(names: list[str], reason: str) -> None:
+    if names:
+        more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+        listed = ", ".join(names[:MOST_NAMED])
+        warnings.warn(f"left out {listed}{more}: {reason}", LeftOutWarning, stacklevel=2)
+
+
+def _warn_of_folder(error: OSError) -> None:
+    _warn_left_out([error.filename], f"not readable ({error.strerror})")
+
+
+def _prefixes_needed(origin: str, meshes: dict[str, MeshFile]) -> tuple[str, ...]:
+    if origin == MODELNET:
+        return tuple(mesh.path.as_posix() for mesh in meshes.values())
+    if origin in SHAPENET_LAYOUTS:
+        return tuple(f"{mesh.folder.as_posix()}/" for mesh in meshes.values())
+    return ("",)  # other meshes may share a folder of textures
+
+
+def _unpack(archive: zipfile.ZipFile, prefixes: tuple[str, ...], into: str) -> None:
     members = [each for each in archive.infolist() if each.filename.startswith(prefixes)]
     if sum(each.file_size for each in members) > LARGEST_UNPACKED:
         raise ValueError(f"the meshes in {archive.filename} exceed {LARGEST_UNPACKED >> 30} GiB")

@@ -8,12 +8,12 @@ LIBRARY = "all materials.mtl"  # trimesh reads one library, so those of a mesh a
 
 def plain_obj(text: str) -> tuple[str, list[str]]:
     """The mesh with absolute indices and no normals, and the material libraries that it names."""
-    points: dict[str, list[str]] = {"v": [], "vt": []}
+    points: dict[str, list[list[str]]] = {"v": [], "vt": []}
     faces: dict[str, list[list[list[int]]]] = defaultdict(list)
     libraries, material = [], ""
     for keyword, rest in _statements(text):
         if keyword in points:
-            points[keyword].append(f"{keyword} {' '.join(_numbers(rest))}")
+            points[keyword].append(_numbers(rest))
         elif keyword == "f":
             counts = len(points["v"]), len(points["vt"])
             faces[material].append([_absolute(corner, counts) for corner in _numbers(rest)])
@@ -22,7 +22,9 @@ def plain_obj(text: str) -> tuple[str, list[str]]:
         elif keyword == "mtllib":
             libraries += re.split(r"(?i)(?<=\.mtl)\s+", rest)
 
-    lines = [f"mtllib {LIBRARY}", *points["v"], *points["vt"]]
+    lines = [f"mtllib {LIBRARY}"]
+    lines += (f"v {' '.join(numbers)}" for numbers in _with_unit_colours(points["v"]))
+    lines += (f"vt {' '.join(numbers)}" for numbers in points["vt"])
     for material, polygons in faces.items():
         lines.append(f"usemtl {material or '(none)'}")
         # One corner without texture coordinates would cost the whole material its texture.
@@ -44,6 +46,20 @@ def plain_mtl(text: str) -> str:
         elif keyword == "d":
             lines.append(f"d {_numbers(rest)[-1]}")
     return "\n".join(lines)
+
+
+def _with_unit_colours(vertices: list[list[str]]) -> list[list[str]]:
+    """A colour may follow a vertex's place: up to 1 or to 255, and on some vertices only."""
+    levels = [float(level) for vertex in vertices if len(vertex) >= 6 for level in vertex[3:6]]
+    if not levels:
+        return vertices
+    full = 255 if max(levels) > 1.5 else 1
+    return [
+        [*vertex[:3], *(str(float(level) / full) for level in vertex[3:6])]
+        if len(vertex) >= 6
+        else [*vertex[:3], "1", "1", "1"]
+        for vertex in vertices
+    ]
 
 
 def _statements(text: str) -> list[tuple[str, str]]:

@@ -1,14 +1,18 @@
 """What `--meshes` takes, and what it refuses."""
 
 import codecs
+import json
 import shutil
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
+from render.cli import main
 from render.dataset import load_meshes
 from render.reading import TextureWarning
+from render.sources import LeftOutWarning
 from render.surfaces import fingerprint
 from tests.meshes import FRONT, SQUARE, shapenet_id, write, write_boxes, write_shapenet_model
 
@@ -73,7 +77,14 @@ def test_any_folder_of_meshes_or_of_their_folders(tmp_path, pack):
     folder = write_boxes(tmp_path / "my meshes", *files)
     for junk in "._a.obj", "__MACOSX/c.obj", ".git/x.obj", "notes.txt":
         write(folder / junk, "junk")
-    meshes = load_meshes(pack(folder))
+    write(folder / "g.FBX", "")
+    write(folder / "c/scene.gltf", "")
+    with pytest.warns(LeftOutWarning) as caught:
+        meshes = load_meshes(pack(folder))
+    assert [str(each.message).split(":")[0] for each in caught] == [
+        "left out my meshes/g.FBX",
+        "left out my meshes/a.stl, my meshes/c/scene.gltf",
+    ]
     assert list(meshes.named) == ["B é", "a", "c", "d", "e", "f.v2"]
     assert not meshes.shapenet
     assert {len(pieces[0].corners) for pieces in meshes.named.values()} == {12}
@@ -94,6 +105,46 @@ def test_a_bad_mesh_is_named(tmp_path, name, text, message):
     write(write_boxes(tmp_path, "a.obj", "b/seat.obj") / name, text)
     with pytest.raises(ValueError, match=message):
         load_meshes(tmp_path)
+
+
+@pytest.fixture
+def modelnet(tmp_path):
+    """Twelve chairs and three desks, tall along z, with no line break after `OFF`."""
+    text = trimesh.creation.box([1, 1, 6]).export(file_type="off").replace("OFF\n", "OFF")
+    for category, count in ("chair", 12), ("desk", 3):
+        for number in range(count):
+            split = "train" if number % 3 else "test"
+            write(tmp_path / f"ModelNet10/{category}/{split}/{category}_{number:04}.off", text)
+    return tmp_path / "ModelNet10"
+
+
+@pytest.mark.filterwarnings("error")
+def test_modelnet_gives_ten_chairs_of_both_splits_however_it_is_packed(modelnet):
+    whole = load_meshes(modelnet)
+    assert (whole.origin, whole.up, whole.shapenet) == ("ModelNet", "z", False)
+    assert len(whole.named) == 10
+    assert set(whole.named) < {f"chair_{number:04}" for number in range(12)}
+    assert list(load_meshes(modelnet / "desk").named) == ["desk_0000", "desk_0001", "desk_0002"]
+    assert fingerprints(load_meshes(modelnet / "chair")) == fingerprints(whole)
+    assert fingerprints(load_meshes(zipped(modelnet))) == fingerprints(whole)
+
+
+def test_no_mesh_is_lost_to_modelnets_layout(modelnet):
+    shutil.copy(modelnet / "desk/test/desk_0000.off", modelnet / "desk/train")
+    write_boxes(modelnet, "desk/mine.obj")
+    with pytest.warns(LeftOutWarning, match="desk/mine.obj: outside the layout of ModelNet"):
+        names = list(load_meshes(modelnet / "desk").named)
+    assert names == ["desk/test/desk_0000", "desk/train/desk_0000", "desk_0001", "desk_0002"]
+
+
+def test_modelnet_stands_upright_unless_told_otherwise(modelnet, tmp_path):
+    flags = [f"--meshes={modelnet}", "--count=2", "--views=7", "--size=32", "--workers=1"]
+    main([*flags, f"--out={tmp_path / 'out'}"])
+    assert json.loads((tmp_path / "out/manifest.json").read_text())["settings"]["up"] == "z"
+    covered = np.load(tmp_path / "out/train_images.npy") < 255
+    assert (covered.any(2).sum(1) > 1.5 * covered.any(1).sum(1)).all()
+    with pytest.raises(SystemExit, match="holds a data set with --up z"):
+        main([*flags, f"--out={tmp_path / 'out'}", "--up=y"])
 
 
 def test_a_path_with_no_meshes_is_refused(tmp_path):

@@ -1,0 +1,121 @@
+"""Loads glTF, text or binary, with the parts of the format that trimesh passes over in silence."""
+
+import base64
+import io
+import json
+import struct
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import trimesh
+from trimesh.exchange.gltf.extensions import register_handler
+
+from render.assets import Assets, Unsupported
+from render.draco import draco_decoder
+
+Json = dict[str, Any]
+DRACO = "KHR_draco_mesh_compression"
+PLAIN_PRIMITIVE = "UVL_plain_primitive"  # an extension of our own, for trimesh to call us by
+TRIANGLES, FAN = 4, 6
+GLB_HEADER = struct.Struct("<4sIII4s")  # magic, version, length; the JSON's length and type
+CHUNK_HEADER_BYTES = 8
+
+
+def load_gltf(content: bytes, assets: Assets) -> trimesh.Scene:
+    tree, binary = _unpack(content)
+    for extension in tree.get("extensionsRequired", []):
+        if "meshopt" in extension or "instancing" in extension:
+            raise Unsupported(f"needs {extension}, which is not read; export it without")
+    primitives = [each for mesh in tree.get("meshes", []) for each in mesh["primitives"]]
+    compressed = any(DRACO in each.get("extensions", {}) for each in primitives)
+    if compressed and DRACO in tree.get("extensionsRequired", [DRACO]):
+        draco_decoder()
+
+    for buffer in tree.get("buffers", []):
+        if not buffer.get("uri", "").startswith("data:"):
+            data = assets.buffer(unquote(buffer["uri"])) if "uri" in buffer else binary
+            buffer["uri"] = f"data:;base64,{base64.b64encode(data).decode()}"
+    for image in tree.get("images", []):
+        if not image.get("uri", "data:").startswith("data:"):
+            image["uri"] = unquote(image["uri"])
+    for number, material in enumerate(tree.get("materials", [])):
+        material["name"] = str(number)
+    for primitive in primitives:
+        _mark(primitive, tree)
+
+    scene = trimesh.load_scene(io.BytesIO(json.dumps(tree).encode()), "gltf", assets, process=False)
+    for mesh in scene.geometry.values():
+        if compressed and len(mesh.vertices) and not mesh.vertices.any():
+            raise ValueError("its compressed data is damaged")
+        material = getattr(getattr(mesh, "visual", None), "material", None)
+        if material is not None and material.baseColorTexture is None:
+            _note_lost_texture(tree["materials"][int(material.name)], tree, assets)
+    return scene
+
+
+def _unpack(content: bytes) -> tuple[Json, bytes]:
+    if not content.startswith(b"glTF"):
+        return json.loads(content), b""
+    end = GLB_HEADER.size + GLB_HEADER.unpack_from(content)[3]
+    text = content[GLB_HEADER.size : end].decode(errors="replace")
+    return json.loads(text), content[end + CHUNK_HEADER_BYTES :]
+
+
+def _base_texture(material: Json) -> Json:
+    glossy = material.get("extensions", {}).get("KHR_materials_pbrSpecularGlossiness", {})
+    metallic = material.get("pbrMetallicRoughness", {})
+    return glossy.get("diffuseTexture") or metallic.get("baseColorTexture", {})
+
+
+def _note_lost_texture(material: Json, tree: Json, assets: Assets) -> None:
+    if wanted := _base_texture(material):
+        source = tree["textures"][wanted["index"]].get("source")
+        uri = "data:" if source is None else tree["images"][source].get("uri", "data:")
+        assets.lacking["an embedded texture" if uri.startswith("data:") else uri] = None
+
+
+def _mark(primitive: Json, tree: Json) -> None:
+    """Tells `_make_plain` what it cannot see from the primitive."""
+    texture = {}
+    if "material" in primitive:
+        texture = _base_texture(tree["materials"][primitive["material"]])
+    transform = texture.get("extensions", {}).get("KHR_texture_transform", {})
+    accessors = {name: tree["accessors"][place] for name, place in primitive["attributes"].items()}
+    primitive.setdefault("extensions", {})[PLAIN_PRIMITIVE] = {
+        "uv": f"TEXCOORD_{transform.get('texCoord', texture.get('texCoord', 0))}",
+        "transform": transform,
+        "normalized": [name for name, each in accessors.items() if each.get("normalized")],
+    }
+
+
+@register_handler(PLAIN_PRIMITIVE, scope="primitive_preprocess")
+def _make_plain(context: Json) -> None:
+    """Triangles with float coordinates, and the base texture's own in `TEXCOORD_0`."""
+    marks, primitive, accessors = context["data"], context["primitive"], context["accessors"]
+    attributes = primitive["attributes"]
+
+    def floats(name: str) -> np.ndarray:
+        values = accessors[attributes[name]]
+        scaled = name in marks["normalized"] and values.dtype.kind in "iu"
+        return (values / (np.iinfo(values.dtype).max if scaled else 1)).astype(np.float32)
+
+    def added(values: np.ndarray) -> int:  # other primitives may share the old one
+        accessors.append(values)
+        return len(accessors) - 1
+
+    attributes["POSITION"] = added(points := floats("POSITION"))
+    if marks["uv"] in attributes:
+        attributes["TEXCOORD_0"] = added(_transformed(floats(marks["uv"]), marks["transform"]))
+    if primitive.get("mode") == FAN:
+        listed = "indices" in primitive
+        ring = accessors[primitive["indices"]].ravel() if listed else np.arange(len(points))
+        faces = trimesh.util.triangle_fans_to_faces([ring])
+        primitive |= {"mode": TRIANGLES, "indices": added(faces)}
+
+
+def _transformed(uv: np.ndarray, transform: Json) -> np.ndarray:
+    if not transform:
+        return uv
+    cos, sin = (each(transform.get("rotation", 0)) for each in (np.cos, np.sin))
+    return (uv * transform.get("scale", 1)) @ [[cos, -sin], [sin, cos]] + transform.get("offset", 0)
