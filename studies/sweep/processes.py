@@ -30,9 +30,7 @@ def run_here(trials: Sequence[Trial], slots: Sequence[Slot], on_end: OnEnd) -> N
             time.sleep(POLL_SECONDS)
             for process in [each for each in running if each.poll() is not None]:
                 trial, slot = running.pop(process)
-                if process.returncode < 0:  # it could not say so itself
-                    with trial.log.open("a") as log:
-                        print(f"\nerror: killed by signal {-process.returncode}", file=log)
+                log_if_killed(trial, process.returncode)
                 free.append(slot)
                 on_end(trial)
     finally:
@@ -42,11 +40,20 @@ def run_here(trials: Sequence[Trial], slots: Sequence[Slot], on_end: OnEnd) -> N
             process.wait()
 
 
+def log_if_killed(trial: Trial, status: int) -> None:
+    if status < 0:  # it could not say so itself
+        with trial.log.open("a") as log:
+            print(f"\nerror: killed by signal {-status}", file=log)
+
+
 def start(trial: Trial, slot: Slot) -> "subprocess.Popen[bytes]":
     if trial.rescores and trial.folder.config.exists() and not trial.finished:
         folder = trial.folder.claim(continuing=True)  # scoring cannot be continued, only redone
         shutil.rmtree(folder.path)
         folder.release()
+    if not trial.folder.checkpoint.exists():  # it starts afresh, perhaps on other data
+        trial.record.unlink(missing_ok=True)
+    trial.record_fingerprint()
     words = [*TRAIN, "--trainer.enable_progress_bar=false", *trial.arguments, *slot.flags]
     # With LAUNCHER, a run does not outlive a sweep that is killed.
     environment = {**os.environ, **slot.environment, LAUNCHER: str(os.getpid())}

@@ -1,14 +1,16 @@
 """One run that a study wants: its flags, and its place under `--out`."""
 
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from experiment.run_folder import RunFolder
+from experiment.run_folder import RunFolder, replacing
 
+FORMAT_VERSION = 1  # of a trial's record
 LONGEST_NAME = 150
 SET_BY_THE_STUDY = {
     "seed_everything": "give --seeds",
@@ -29,6 +31,7 @@ class Trial:
     label: str = field(default="", kw_only=True)
     taken_from: Path | None = field(default=None, kw_only=True)  # a finished run, anywhere
     rescores: Path | None = field(default=None, kw_only=True)  # a checkpoint, in place of training
+    data_fingerprint: str | None = field(default=None, kw_only=True)
 
     @property
     def name(self) -> str:
@@ -47,6 +50,11 @@ class Trial:
         return self.out / "logs" / f"{self.name}.log"
 
     @property
+    def record(self) -> Path:
+        """Says which data the run was trained on."""
+        return self.out / "fingerprints" / f"{self.name}.json"
+
+    @property
     def finished(self) -> bool:
         return self.folder.results.exists()
 
@@ -62,6 +70,18 @@ class Trial:
         if self.rescores:
             return [*self.cell, *own, f"--ckpt_path={self.rescores}", "--evaluate_only=true"]
         return [*self.cell, *own, "--ckpt_path=last"]
+
+    def recorded_fingerprint(self) -> str | None:
+        try:
+            return json.loads(self.record.read_bytes())["data"]
+        except (FileNotFoundError, ValueError, LookupError, TypeError):
+            return None
+
+    def record_fingerprint(self) -> None:
+        if self.data_fingerprint not in (None, self.recorded_fingerprint()):
+            content = {"format_version": FORMAT_VERSION, "data": self.data_fingerprint}
+            with replacing(self.record) as staged:
+                staged.write_text(json.dumps(content) + "\n")
 
 
 def as_flags(settings: Mapping[str, str]) -> list[str]:
