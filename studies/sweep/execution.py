@@ -37,6 +37,9 @@ class Execution:
             run_here(trials, self._slots(), on_end)
 
     def print_plan(self, trials: Sequence[Trial]) -> None:
+        from studies.sweep.data import refuse_other_data
+
+        refuse_other_data(trials, self.finished_only)
         for trial in trials:
             if trial.finished or self.finished_only:
                 print(f"{'finished' if trial.finished else 'missing':<9}{trial.folder.path}")

@@ -8,6 +8,7 @@ from typing import Any
 from experiment import results
 from experiment.run_folder import RunFolder
 from report.text import counted, readable
+from studies.sweep.data import identified
 from studies.sweep.execution import Execution
 from studies.sweep.trials import Trial
 
@@ -37,6 +38,10 @@ def check_out(out: Path) -> None:
 
 
 def complete(trials: Sequence[Trial], execution: Execution) -> list[Outcome]:
+    trials = identified(trials, execution.finished_only)
+    for trial in trials:
+        if trial.finished:
+            trial.record_fingerprint()
     missing = [trial for trial in trials if not trial.finished]
     print(f"{len(trials) - len(missing)} of {counted(len(trials), 'run')} finished", flush=True)
     ended: list[Trial] = []
