@@ -37,9 +37,9 @@ def read_elements(content: bytes) -> tuple[dict[str, Element], list[str]]:
                 encoding = name.lower()
             case ["comment", _, *_]:
                 comments.append(line.split(maxsplit=1)[1].strip())
-            case ["element", name, count]:
+            case ["element", name, length]:
                 element = elements[name] = {}
-                counts.append(int(count))
+                counts.append(int(length))
             case ["property", "list", size, kind, name]:
                 element[name] = Property(_type(kind, encoding), _type(size, encoding))
             case ["property", kind, name]:
@@ -53,7 +53,7 @@ def read_elements(content: bytes) -> tuple[dict[str, Element], list[str]]:
 
 
 def _type(name: str, encoding: str) -> np.dtype:
-    return np.dtype(SIZED_TYPES.get(name, name)).newbyteorder(BYTE_ORDERS[encoding])
+    return np.dtype(BYTE_ORDERS[encoding] + np.dtype(SIZED_TYPES.get(name, name)).char)
 
 
 class _Body:
