@@ -1,22 +1,28 @@
 """A folder of the user's own images, flat or nested, with labels or without."""
 
+import atexit
 import math
+import shutil
+import sys
+import tempfile
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+import torch
 from PIL import Image
 from platformdirs import user_cache_path
 from pytorch_lightning.utilities import rank_zero_only
+from torch.utils.data import DataLoader
 
-from datamodules.files.cache import decode_folder
+from datamodules.files.cache import Decoded, Unwritable, decode_folder
 from datamodules.files.decoding import Unreadable, open_picture
 from datamodules.files.labels import read_labels
 from datamodules.files.listing import refuse_inside
-from datamodules.files.reading import warn_of
+from datamodules.files.reading import give_notice, warn_of
 from datamodules.files.survey import Wishes
-from datamodules.images import ImageDataModule, Split
+from datamodules.images import Batch, ImageDataModule, Split
 from datamodules.preparation import Content, Preparation
 
 SIZES = 8, 1024
@@ -24,6 +30,8 @@ FEWEST_IMAGES = 10
 LARGEST_VALIDATION = 1000
 # Training sees this many images times the square root of their number.
 SEEN_PER_ROOT, FEWEST_EPOCHS = 2500, 8
+# A step of the default network takes about this much for each pixel of its batch.
+STEP_BYTES_PER_PIXEL, LARGEST_STEP = 400, 2**33
 
 
 class ImageFolder(ImageDataModule):
@@ -43,6 +51,7 @@ class ImageFolder(ImageDataModule):
         val_size: int | None = None,
         train_size: int | None = None,
         shortest_epoch: int = 4000,
+        levels: Literal["data", "type"] = "data",
     ) -> None:
         """
         Args:
@@ -59,6 +68,8 @@ class ImageFolder(ImageDataModule):
             val_size: Images set aside for validation; by default a tenth, and at most 1,000.
             train_size: Train on only this many of the others.
             shortest_epoch: An epoch repeats the images until it has this many.
+            levels: What sets black and white in images of over 8 bits: the values in the `data`,
+                or the range of their `type`, as in a run whose config has no `levels`.
         """
         if not root:
             raise ValueError("give the folder of your images as --data.root")
@@ -67,12 +78,22 @@ class ImageFolder(ImageDataModule):
         self.root = Path(root).expanduser()
         caches = Path(cache or user_cache_path("unsupervised-visual-learning")).expanduser()
         self.refuse_output(caches, "--data.cache")
-        self.decoded = decode_folder(self.root, Wishes(size, content, colour, crop), caches)
+        wishes = Wishes(size, content, colour, crop, levels)
+        try:
+            self.decoded = decode_folder(self.root, wishes, caches)
+        except Unwritable as fault:
+            if cache:
+                raise
+            print(f"warning: {fault}. This run uses a temporary one.", file=sys.stderr)
+            self.decoded = self._decode_for_one_run(wishes)
         self.skipped, count = self.decoded.skipped, len(self.decoded.names)
         rank_zero_only(warn_of)(self.skipped)
+        rank_zero_only(give_notice)(self.decoded.notices)
         if count < FEWEST_IMAGES:
             raise ValueError(f"training needs {FEWEST_IMAGES} images or more; {root} has {count}")
-        self.labels, self.class_names = read_labels(labels, self.root, self.decoded.names)
+        self.labels, self.class_names = read_labels(
+            labels, self.root, self.decoded.names, self.skipped
+        )
         self.fingerprint = self.decoded.fingerprint
         if val_size is None:
             val_size = max(2, min(count // 10, LARGEST_VALIDATION))
@@ -81,6 +102,34 @@ class ImageFolder(ImageDataModule):
         self.shortest_epoch = shortest_epoch
         epoch = images * max(1, math.ceil(shortest_epoch / images))
         self.suggested_epochs = max(FEWEST_EPOCHS, round(SEEN_PER_ROOT * images**0.5 / epoch))
+
+    def _decode_for_one_run(self, wishes: Wishes) -> Decoded:
+        self.refuse_output(Path(tempfile.gettempdir()), "--data.cache")
+        caches = tempfile.mkdtemp(prefix="uvl-cache-")
+        atexit.register(shutil.rmtree, caches, ignore_errors=True)
+        return decode_folder(self.root, wishes, Path(caches))
+
+    def setup(self, stage: str) -> None:
+        batch, fitting = min(self.batch_size, len(self.splits.train)), self._largest_batch
+        if stage == "fit" and batch > fitting:
+            raise ValueError(
+                f"a batch of {batch} images of {self.image_shape[1]} pixels a side needs too much "
+                f"memory; lower --data.size, or give --data.batch_size {fitting}"
+            )
+        super().setup(stage)
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        usual = super().val_dataloader()
+        size = min(usual.batch_size or 1, self._largest_batch)
+        return DataLoader(
+            usual.dataset, size, collate_fn=usual.collate_fn, generator=usual.generator
+        )
+
+    @property
+    def _largest_batch(self) -> int:
+        on_gpu = self._device.type == "cuda"
+        memory = torch.cuda.mem_get_info(self._device)[1] if on_gpu else LARGEST_STEP
+        return max(2, memory // (STEP_BYTES_PER_PIXEL * math.prod(self.image_shape[1:])))
 
     @cached_property
     def preparation(self) -> Preparation:
@@ -96,11 +145,14 @@ class ImageFolder(ImageDataModule):
             "test_images": "all, those trained on too",
             "labelled": int((self.labels >= 0).sum()),
             "skipped": dict(self.skipped),
+            "notices": self.decoded.notices,
         }
 
     def test_picture(self, index: int, side: int) -> Image.Image:
         try:
-            return open_picture(self.root / self.decoded.names[index], side)
+            return open_picture(
+                self.root / self.decoded.names[index], side, self.preparation.levels
+            )
         except Unreadable:  # it has gone since training began
             return super().test_picture(index, side)
 

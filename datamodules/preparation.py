@@ -1,12 +1,16 @@
 """How a picture of any size becomes a run's pixels. Training and prediction share it."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
+
+from datamodules.levels import Levels, by_type
+from datamodules.picture import Picture
 
 Content = Literal["drawings", "photographs"]
 
@@ -27,6 +31,8 @@ class Preparation:
         framed: A drawing of just this size is cropped already, as MNIST's digits are.
         invert: Take the negative of a photograph.
         whole: A drawing of this width and height is not cropped.
+        levels: Black and white for each type of values; a picture of another type has its own.
+            None, as in a run that stored none, scales by the type alone.
     """
 
     shape: tuple[int, ...]
@@ -35,11 +41,14 @@ class Preparation:
     framed: bool = False
     invert: bool = False
     whole: tuple[int, ...] = ()
+    levels: tuple[Levels, ...] | None = ()
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Preparation":
         """From its fields, as JSON gives them back."""
         tuples: dict[str, Any] = {key: tuple(stored[key]) for key in ("shape", "whole")}
+        levels = stored.get("levels")
+        tuples["levels"] = None if levels is None else tuple(Levels(*each) for each in levels)
         return cls(**stored | tuples)
 
     @classmethod
@@ -57,8 +66,23 @@ class Preparation:
         """A larger picture may be decoded at this size."""
         return max(2 * max(self.shape[1:]), DRAWING_SIDE if self.content == "drawings" else 0)
 
-    def pixels(self, picture: Image.Image) -> NDArray[np.uint8]:
-        """(C, H, W) from a picture of mode L or RGB."""
+    def suited_to(self, sample: Iterable[Picture]) -> "Preparation":
+        """The same, but that pictures of another depth than training's get levels to match."""
+        if self.levels is None or self.content == "drawings":  # a drawing's ink is stretched anyway
+            return self
+        levels = {each.type: each for each in self.levels}
+        for spans in by_type(picture.span for picture in sample):
+            kind = spans[0].type
+            if not self.levels:
+                levels[kind] = Levels.of(spans)
+            elif kind not in levels or not levels[kind].suit(spans):
+                levels[kind] = levels.get(kind, self.levels[0]).carried_to(spans)
+        return replace(self, levels=tuple(levels.values()))
+
+    def pixels(self, picture: Picture | Image.Image) -> NDArray[np.uint8]:
+        """(C, H, W). A PIL image must be of mode L or RGB; `Picture.of` takes any."""
+        if isinstance(picture, Picture):
+            picture = picture.shown(self.working_side, self.levels)
         channels, size = self.shape[0], (self.shape[2], self.shape[1])
         drawing = self.content == "drawings"
         if drawing and not (self.framed and picture.size == size):

@@ -1,7 +1,7 @@
 """Folders of image files for the tests."""
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from tests.helpers import real_digits
 
@@ -23,3 +23,14 @@ def photograph(seed, size=(48, 40)):
     """Smooth colours that reach the border."""
     coarse = np.random.default_rng(seed).integers(256, size=(5, 5, 3), dtype=np.uint8)
     return Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC)
+
+
+def triangle():
+    """(60, 90): 1 on 0, and unlike itself however it is turned."""
+    picture = Image.new("L", (90, 60))
+    ImageDraw.Draw(picture).polygon([(10, 8), (70, 20), (25, 50)], fill=1)
+    return np.array(picture)
+
+
+def difference(first, second):
+    return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()

@@ -2,6 +2,9 @@
 
 import csv
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +12,7 @@ from PIL import ImageOps
 from sklearn.metrics import adjusted_rand_score
 
 from datamodules.files import reading
-from datamodules.files.labels import read_labels
+from datamodules.files.labels import labels_of_read, read_labels
 from datamodules.image_folder import ImageFolder
 from experiment.reports import report_run
 from tests.folders import digit_picture, photograph, write_digits
@@ -26,11 +29,9 @@ def images_of(root):
 
 def test_only_new_and_changed_files_are_decoded_again(tmp_path, monkeypatch):
     root, opened = write_digits(tmp_path, 12), []
-    before, open_picture = images_of(root), reading.open_picture
+    before, decode = images_of(root), reading.decode
     monkeypatch.setattr(
-        reading,
-        "open_picture",
-        lambda path, side: opened.append(path.name) or open_picture(path, side),
+        reading, "decode", lambda path, *rest: opened.append(path.name) or decode(path, *rest)
     )
     assert images_of(root).keys() == before.keys()
     assert opened == []
@@ -56,6 +57,98 @@ def test_a_broken_file_is_listed_again_and_the_cache_stands(tmp_path):
     assert (["broken.png"], opened()[1]) == opened()
     digit_picture(0).save(root / "broken.png")
     assert opened()[0] == []
+
+
+DAMAGES = {
+    "half zeroed": ("*.pixels", lambda whole: whole[: len(whole) // 2].ljust(len(whole), b"\0")),
+    "cut": ("*.pixels", lambda whole: whole[:100]),
+    "zeroed index": ("index.json", lambda whole: bytes(len(whole))),
+    "another index": ("index.json", lambda _: b"{}"),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_cache_is_built_again(damage, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("datamodules.image_folder.user_cache_path", lambda _: tmp_path / "cache")
+    root, (pattern, change) = write_digits(tmp_path / "mine", 12), DAMAGES[damage]
+    before, file = images_of(root), next(tmp_path.glob(f"cache/*/{pattern}"))
+    file.write_bytes(change(file.read_bytes()))
+    np.testing.assert_equal(images_of(root), before)
+    assert "is damaged, and is built again" in capsys.readouterr().err
+
+
+def test_a_cache_that_cannot_be_written_gives_way_unless_it_was_asked_for(tmp_path, monkeypatch):
+    root, home = write_digits(tmp_path / "mine", 12), tmp_path / "home"
+    expected = images_of(root)
+    home.touch()  # not even an administrator can write below a file
+    monkeypatch.setattr("datamodules.image_folder.user_cache_path", lambda _: home / "cache")
+    np.testing.assert_equal(images_of(root), expected)
+    with pytest.raises(OSError, match=r"give another --data\.cache"):
+        ImageFolder(str(root), cache=str(home / "cache"))
+
+
+def test_a_mapped_cache_is_neither_replaced_nor_deleted_as_windows_demands(tmp_path, monkeypatch):
+    root, cache = write_digits(tmp_path / "mine", 12), str(tmp_path / "cache")
+    running = ImageFolder(str(root), cache=cache).decoded
+    mapped = Path(running.images.filename)
+
+    def guarded(action):
+        def act(*paths, **options):
+            if mapped in paths:
+                raise PermissionError(13, "used by another process")
+            return action(*paths, **options)
+
+        return act
+
+    with monkeypatch.context() as windows:
+        for name in "replace", "rename", "unlink":
+            windows.setattr(Path, name, guarded(getattr(Path, name)))
+        digit_picture(0).save(root / "0000.png", compress_level=0)  # the same pixels
+        assert np.array_equal(ImageFolder(str(root), cache=cache).decoded.images, running.images)
+    (root / "0000.png").unlink()
+    ImageFolder(str(root), cache=cache)
+    assert len(list(Path(cache).glob("*/*.pixels"))) == 1
+
+
+KILLED_WHILE_READING = """
+import multiprocessing, os, pathlib, sys
+from datamodules.files import reading
+reading._workers = lambda *_: 2
+root = pathlib.Path(sys.argv[1])
+reads = reading.read_images(root, os.listdir(root), reading.Preparation((1, 8, 8)))
+next(reads)
+print(len(multiprocessing.active_children()), flush=True)
+os.kill(os.getpid(), 9)
+"""
+
+
+def test_workers_end_with_a_parent_that_is_killed(tmp_path):
+    """They hold its output open, so the command ends only when they do."""
+    command = [sys.executable, "-c", KILLED_WHILE_READING, write_digits(tmp_path, 4)]
+    ended = subprocess.run(command, capture_output=True, cwd=Path(__file__).parents[1], timeout=120)
+    assert int(ended.stdout) == 2
+
+
+def test_a_picture_too_large_for_a_worker_is_left_to_the_parent(tmp_path, monkeypatch):
+    root, alone, read_alone = write_digits(tmp_path, 12), [], reading._read_alone
+    digit_picture(0).resize((100, 100)).save(root / "large.png")
+    monkeypatch.setattr(reading, "_workers", lambda *_: 2)
+    monkeypatch.setattr(reading, "MOST_BYTES", 4 * 100 * 100)
+    monkeypatch.setattr(
+        reading, "_read_alone", lambda *given: alone.append(given[1]) or read_alone(*given)
+    )
+    assert len(images_of(root)) == 13
+    assert alone == ["large.png"]
+
+
+def test_a_batch_that_would_exhaust_memory_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("datamodules.image_folder.LARGEST_STEP", 400 * 32 * 32 * 5)
+    root = str(write_digits(tmp_path, 12))
+    with pytest.raises(ValueError, match=r"batch of 10 .* --data\.batch_size 5$"):
+        ImageFolder(root).setup("fit")
+    fitting = ImageFolder(root, batch_size=5, val_size=7)
+    fitting.setup("fit")
+    assert [len(batch.images) for batch in fitting.val_dataloader()] == [5, 2]
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")
@@ -96,11 +189,47 @@ def test_labels_survive_any_way_of_saving(seed, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        'My "pets, May\n\nFile name;Class\na.png;cat\nb.png;dog\n',
+        "sep=;\ncategory;image\ncat;a.png\ndog;b.png",
+        'class,path,label,file\n1,a.png,cat,"two,\nlines"\n2,b.png,dog,5" wide\n',
+    ],
+)
+def test_labels_may_have_a_title_other_column_names_and_notes(text, tmp_path):
+    (tmp_path / "labels.csv").write_text(text)
+    numbers, classes = read_labels(str(tmp_path / "labels.csv"), tmp_path, ["b.png", "a.png"])
+    assert [classes[number] for number in numbers] == ["dog", "cat"]
+
+
+def test_labels_for_unreadable_files_alone_are_named_as_such(tmp_path, capsys):
+    root = write_digits(tmp_path / "mine", 10)
+    (root / "cats").mkdir()
+    (root / "cats/a.png").touch()
+    (tmp_path / "labels.csv").write_text("path,label\ncats/a.png,cat\n")
+    for labels in "folders", str(tmp_path / "labels.csv"):
+        with pytest.raises(ValueError, match=r"only files that cannot be read .*png' is empty"):
+            ImageFolder(str(root), labels)
+    given = np.array([0, -1]), ["cat"], ["a", "b"]
+    assert labels_of_read(*given, read=["b", "a"])[0].tolist() == [-1, 0]
+    assert labels_of_read(*given, read=["b"])[1] == []
+    assert "no accuracy" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"a.png,cat\n", "must begin with the line path,label"),
         (b"path,label\na.png,cat\na.png,dog\n", "line 3: a.png is already cat"),
         (b"path,label\na.png,cat,dog\n", "line 2 has too many cells"),
+        (b'path,label\na.png,"cat\nb.png,dog\n', "line 2 opens a quote"),
+        (b'path,label\nb.png,dog\na.png,"cat', "line 3 opens a quote"),
+        (b'title\npath,label\n"a.png,cat\nb.png",dog\n', "line 3 opens a quote"),
+        (b'path,label,note\na.png,cat,"\nb.png,dog,"\n', "line 2 opens a quote"),
+        pytest.param(
+            b'path,label\na.png,"cat\n' + b"b.png,dog\n" * 20_000, "line 2 opens a", id="long"
+        ),
+        (b"file,image,class\na.png,b.png,cat\n", "'file' and 'image'; name just one path"),
         (b"path,label\na.png,\n", "has no row with a label"),
         (b"path,label\nother.png,cat\n", "labels no image"),
         (b"path,label\na.png,caf\xe9\n", "not UTF-8"),

@@ -1,13 +1,20 @@
 """A folder's prepared images in one memory-mapped file. Only new or changed files are decoded.
 
 `index.json` names the file of pixels, and is replaced after it, so a kill leaves a whole cache.
+Each file of pixels has a new name, since Windows cannot replace one that a run has mapped.
 """
 
 import hashlib
+import io
 import json
+import math
 import os
+import shutil
+import sys
+import uuid
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +22,15 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from datamodules.files.listing import Skipped, list_images
-from datamodules.files.reading import Read, none_readable, read_image, read_images
-from datamodules.files.survey import Wishes
+from datamodules.files.reading import Read, none_readable, read_image, read_with_notices
+from datamodules.files.survey import Wishes, shuffled
 from datamodules.preparation import Preparation
 
-FORMAT_VERSION = 1  # it is part of the cache's name, so raise it when pixels are prepared otherwise
+FORMAT_VERSION = 2  # it is part of the cache's name, so raise it when pixels are prepared otherwise
+
+
+class Unwritable(OSError):
+    """The cache's folder is read-only, or its disk is full."""
 
 
 @dataclass
@@ -29,6 +40,7 @@ class Decoded:
     skipped: list[Skipped]
     preparation: Preparation
     fingerprint: str  # of the pixels
+    notices: dict[str, str] = field(default_factory=dict)  # by name: what is lost of the file
 
 
 @dataclass
@@ -36,16 +48,23 @@ class _Index:
     stamps: dict[str, str]  # by name, in the order of the images
     preparation: Preparation
     fingerprint: str
+    file: str
+    notices: dict[str, str]
 
     @classmethod
     def of(cls, cache: Path) -> "_Index | None":
         try:
             stored = json.loads((cache / "index.json").read_bytes())
             index = cls(**stored | {"preparation": Preparation.of(stored["preparation"])})
-            index.images(cache)
-        except (OSError, ValueError):  # none yet, or cleaned away in part
+            with (cache / index.file).open("rb") as file:
+                if hashlib.file_digest(file, "sha256").hexdigest()[:32] == index.fingerprint:
+                    return index
+        except FileNotFoundError:  # none yet, or cleaned away in part
             return None
-        return index
+        except (ValueError, TypeError, KeyError):
+            pass
+        print(f"warning: the cache {cache} is damaged, and is built again", file=sys.stderr)
+        return None
 
     def faults_if_current(self, root: Path, stamps: dict[str, str]) -> list[Skipped] | None:
         """Why the other files are not in the cache; None if a file has changed or is new."""
@@ -61,72 +80,100 @@ class _Index:
 
     def images(self, cache: Path) -> NDArray[np.uint8]:
         shape = len(self.stamps), *self.preparation.shape
-        return np.memmap(cache / f"{self.fingerprint}.pixels", np.uint8, "r", shape=shape)
+        return np.memmap(cache / self.file, np.uint8, "r", shape=shape)
 
 
 def decode_folder(root: Path, wishes: Wishes, caches: Path) -> Decoded:
     listing = list_images(root)
-    stamps = {name: _stamp(root / name) for name in sorted(listing.names, key=_digest)}
+    stamps = {name: _stamp(root / name) for name in shuffled(listing.names)}
     cache = caches / _digest(repr((FORMAT_VERSION, root.resolve(), wishes)))
-    cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(cache / "lock"):  # ranks and other runs wait for the first
-        index = _Index.of(cache)
-        unreadable = index.faults_if_current(root, stamps) if index else None
-        if index is None or unreadable is None:
-            preparation = wishes.preparation(root, list(stamps))
-            images = _old_or_new(root, stamps, preparation, cache, index)
-            index, unreadable = _store(root, stamps, preparation, cache, images)
-        skipped = sorted(listing.skipped + unreadable)
-        return Decoded(
-            index.images(cache), list(index.stamps), skipped, index.preparation, index.fingerprint
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        with FileLock(cache / "lock"):  # ranks and other runs wait for the first
+            index, unreadable = _current(root, stamps, wishes, cache)
+            images = index.images(cache)
+    except OSError as error:
+        raise Unwritable(
+            f"the cache {cache} could not be written ({error.strerror}); give another --data.cache"
+        ) from error
+    skipped = sorted(listing.skipped + unreadable)
+    names = list(index.stamps)
+    return Decoded(images, names, skipped, index.preparation, index.fingerprint, index.notices)
+
+
+def _current(
+    root: Path, stamps: dict[str, str], wishes: Wishes, cache: Path
+) -> tuple[_Index, list[Skipped]]:
+    old = _Index.of(cache)
+    if old and (unreadable := old.faults_if_current(root, stamps)) is not None:
+        return old, unreadable
+    preparation = wishes.preparation(root, list(stamps))
+    size, free = len(stamps) * math.prod(preparation.shape), shutil.disk_usage(cache).free
+    if size > free:
+        raise ValueError(
+            f"the images need {size / 2**30:.1f} GiB in {cache}, where {free / 2**30:.1f} are "
+            "free; lower --data.size, or give another --data.cache"
         )
+    new = _Index({}, preparation, "", f"{uuid.uuid4().hex}.pixels", {})
+    reads = _old_or_new(root, stamps, cache, old, new)
+    unreadable = _store(root, stamps, cache, reads, new)
+    for outdated in set(cache.glob("*.pixels")) - {cache / new.file}:
+        with suppress(PermissionError):  # Windows keeps what a run has mapped; it goes next time
+            outdated.unlink()
+    return new, unreadable
 
 
 def _old_or_new(
-    root: Path, stamps: dict[str, str], preparation: Preparation, cache: Path, old: _Index | None
+    root: Path, stamps: dict[str, str], cache: Path, old: _Index | None, new: _Index
 ) -> Iterator[Read]:
-    kept = {}
-    if old is not None and old.preparation == preparation:
-        rows = zip(old.stamps.items(), np.asarray(old.images(cache)), strict=True)
-        kept = {name: row for (name, stamp), row in rows if stamps.get(name) == stamp}
-    fresh = read_images(root, [name for name in stamps if name not in kept], preparation)
-    yield from (kept[name] if name in kept else next(fresh) for name in stamps)
+    kept, size = {}, math.prod(new.preparation.shape)
+    if old is not None and old.preparation == new.preparation:
+        rows = enumerate(old.stamps.items())
+        kept = {name: row for row, (name, stamp) in rows if stamps.get(name) == stamp}
+        new.notices |= {name: notice for name, notice in old.notices.items() if name in kept}
+    others = [name for name in stamps if name not in kept]
+    fresh = read_with_notices(root, others, new.preparation, new.notices)
+    with (cache / old.file).open("rb") if old else io.BytesIO() as file:
+        for name in stamps:
+            if name in kept:
+                file.seek(kept[name] * size)
+                yield np.frombuffer(file.read(size), np.uint8)
+            else:
+                yield next(fresh)
     yield from fresh  # nothing is left, but its progress bar and its workers must end
 
 
 def _store(
-    root: Path, stamps: dict[str, str], preparation: Preparation, cache: Path, reads: Iterator[Read]
-) -> tuple[_Index, list[Skipped]]:
-    readable, skipped, digest, staged = {}, [], hashlib.sha256(), cache / "staged"
+    root: Path, stamps: dict[str, str], cache: Path, reads: Iterator[Read], index: _Index
+) -> list[Skipped]:
+    """Fills `index` in, and writes it."""
+    skipped, digest, staged = [], hashlib.sha256(), cache / "staged"
     try:
         with staged.open("wb") as file:
             for (name, stamp), image in zip(stamps.items(), reads, strict=True):
                 if isinstance(image, Skipped):
                     skipped.append(image)
                     continue
-                readable[name] = stamp
+                index.stamps[name] = stamp
                 digest.update(pixels := image.tobytes())
                 file.write(pixels)
-        if not readable:
+        if not index.stamps:
             raise none_readable(root, skipped)
-        index = _Index(readable, preparation, digest.hexdigest()[:32])
-        current = staged.replace(cache / f"{index.fingerprint}.pixels")
+        index.fingerprint = digest.hexdigest()[:32]
+        staged.rename(cache / index.file)
         staged.write_text(json.dumps(asdict(index)))
         staged.replace(cache / "index.json")
-    except OSError as error:
-        raise OSError(
-            f"the cache {cache} could not be written ({error.strerror}); give another --data.cache"
-        ) from error
     finally:
         staged.unlink(missing_ok=True)
-    for outdated in set(cache.glob("*.pixels")) - {current}:
-        outdated.unlink()
-    return index, skipped
+    return skipped
 
 
 def _stamp(path: Path) -> str:
     """A copy can keep the size and the time of change of the file it replaces, but not ctime."""
-    status = path.stat()
+    try:
+        status = path.stat()
+    except OSError:  # reading reports it
+        return ""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 

@@ -8,33 +8,74 @@ import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from datamodules.files.listing import EXTENSIONS, Skipped
+
 FOLDERS = "folders"
 LARGEST_FILE, MOST_CLASSES = 2**29, 2000
 UNLABELLED = -1
+PATH_COLUMNS = (
+    *("path", "file", "filename", "filepath"),
+    *("image", "imagename", "imagefile", "imagepath", "img"),
+)
+LABEL_COLUMNS = "label", "labels", "class", "classname", "category"
+TITLE_LINES, LONGEST_HEADER = 100, 100_000
+UNCLOSED = 'opens a quote that it does not close; close or remove the "'
+
+
+class _Header(NamedTuple):
+    line: int
+    delimiter: str
+    width: int
+    path: int  # the places of the two columns
+    label: int
 
 
 def read_labels(
-    source: str | None, root: Path, names: Sequence[str]
+    source: str | None, root: Path, names: Sequence[str], skipped: Sequence[Skipped] = ()
 ) -> tuple[NDArray[np.int64], list[str]]:
     """Each image's class, and the names of the classes."""
     if source is None:
         return np.full(len(names), UNLABELLED), []
+    reasons = dict(skipped)
     if source == FOLDERS:
-        given = {name: name.split("/")[0] for name in names if "/" in name}
+        given = {name: name.split("/")[0] for name in [*names, *reasons] if "/" in name}
         if not given:
             raise ValueError(f"labelling by {FOLDERS} needs a folder for each class in {root}")
     else:
-        given = _from_table(Path(source).expanduser(), root, names)
+        given = _from_table(Path(source).expanduser(), root, [*names, *reasons])
+    if given.keys() <= reasons.keys():
+        first = min(given)
+        raise ValueError(
+            f"only files that cannot be read have labels ({first!r} is {reasons[first]}); "
+            "label others, or give no labels"
+        )
+    given = {name: label for name, label in given.items() if name not in reasons}
     classes = sorted(set(given.values()), key=lambda label: (not label.isdigit(), label.zfill(20)))
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"the labels name {len(classes):,} classes; {MOST_CLASSES:,} is the most")
     numbers = {label: number for number, label in enumerate(classes)}
     labels = [numbers[given[name]] if name in given else UNLABELLED for name in names]
     return np.array(labels, np.int64), classes
+
+
+def labels_of_read(
+    labels: NDArray[np.int64], classes: list[str], names: Sequence[str], read: Sequence[str]
+) -> tuple[NDArray[np.int64], list[str]]:
+    """What `read_labels` gave for `names`, for those that were `read`. If none of them has a
+    label, it warns and gives no classes, so that the work that is done can be kept.
+    """
+    label_of = dict(zip(names, labels.tolist(), strict=True))
+    kept = np.array([label_of.get(name, UNLABELLED) for name in read], np.int64)
+    if classes and (kept == UNLABELLED).all():
+        message = "only files that cannot be read have labels, so there is no accuracy"
+        print(f"warning: {message}", file=sys.stderr)
+        return kept, []
+    return kept, classes
 
 
 def _from_table(path: Path, root: Path, names: Sequence[str]) -> dict[str, str]:
@@ -66,28 +107,76 @@ def _from_table(path: Path, root: Path, names: Sequence[str]) -> dict[str, str]:
 
 def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
     """Line, path and label of each row that has a label."""
-    text = _text(path)
-    if separator := re.match(r"sep=(.)\r?\n", text):  # Excel's hint
-        text = "\n" + text[separator.end() :]
-    heading = re.split(r"[\r\n]", text.lstrip(), maxsplit=1)[0]
-    delimiter = max(",;\t", key=heading.count)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows = (row for row in reader if "".join(row).strip())
+    lines = io.StringIO(_text(path) + "\n").readlines()  # an open quote then always holds a "\n"
+    header = _header(path, lines)
+    for line, row in _records(path, lines, header):
+        if "".join(row[header.width :]).strip():
+            raise ValueError(
+                f"{path}, line {line} has too many cells; "
+                f"quote a name that holds {header.delimiter!r}"
+            )
+        cells = dict(enumerate(row))
+        if label := unicodedata.normalize("NFC", cells.get(header.label, "").strip()):
+            yield line, cells.get(header.path, ""), label
+
+
+def _header(path: Path, lines: list[str]) -> _Header:
+    """The first line that names both columns; a title may stand above it."""
+    for number, line in enumerate(lines[:TITLE_LINES], 1):
+        for delimiter in ",;\t":
+            cells = next(
+                csv.reader([line[:LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True), []
+            )
+            names = [re.sub(r"[\s_-]", "", cell.lower()) for cell in cells]
+            paths, labels = (_places(names, usual) for usual in (PATH_COLUMNS, LABEL_COLUMNS))
+            if not paths or not labels:
+                continue
+            for places, name in (paths, "path"), (labels, "label"):
+                if len(places) > 1:
+                    rivals = " and ".join(repr(cells[place]) for place in places)
+                    raise ValueError(
+                        f"{path}, line {number} has the columns {rivals}; name just one {name}"
+                    )
+            return _Header(number, delimiter, len(cells), paths[0], labels[0])
+    heading = next((line.strip() for line in lines if line.strip()), "")
+    raise ValueError(f"{path} must begin with the line path,label, not {heading[:80]!r}")
+
+
+def _places(names: list[str], usual: tuple[str, ...]) -> list[int]:
+    """The first of the `usual` names outranks the others."""
+    wanted = usual[:1] if usual[0] in names else usual
+    return [place for place, name in enumerate(names) if name in wanted]
+
+
+def _records(path: Path, lines: list[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
+    """Each row below the header, with the line that it starts on."""
+    reader = csv.reader(lines[header.line :], delimiter=header.delimiter, skipinitialspace=True)
+    start = header.line
     try:
-        columns = [cell.strip().lower() for cell in next(rows, [])]
-        if (columns.count("path"), columns.count("label")) != (1, 1):
-            raise ValueError(f"{path} must begin with the line path,label, not {heading[:80]!r}")
-        for row in rows:
-            where = f"{path}, line {reader.line_num}"
-            if "".join(row[len(columns) :]).strip():
-                raise ValueError(
-                    f"{where} has too many cells; quote a name that holds {delimiter!r}"
-                )
-            cells = dict(zip(columns, row, strict=False))
-            if label := unicodedata.normalize("NFC", cells.get("label", "").strip()):
-                yield reader.line_num, cells.get("path", ""), label
+        for row in reader:
+            end = header.line + reader.line_num
+            if any("\n" in cell for cell in row) and _swallows(lines[start:end], row, header):
+                raise csv.Error
+            yield start + 1, row
+            start = end
     except csv.Error as error:
-        raise ValueError(f"{path}, line {reader.line_num} is not valid CSV: {error}") from error
+        one_line = error.args and header.line + reader.line_num == start + 1
+        fault = f"is not valid CSV: {error}" if one_line else UNCLOSED
+        raise ValueError(f"{path}, line {start + 1} {fault}") from error
+
+
+def _swallows(lines: list[str], row: list[str], header: _Header) -> bool:
+    """A note may run over several lines, but it is closed, and holds no other image's row."""
+    try:
+        list(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        return True
+    named = (cell for place, cell in enumerate(row) if place in (header.path, header.label))
+    later = (line.split(header.delimiter) for line in lines[1:])
+    paths = (cells[header.path] for cells in later if len(cells) > max(header.path, header.label))
+    return any("\n" in cell.strip() for cell in named) or any(
+        Path(each.strip('" \n')).suffix.lower() in EXTENSIONS for each in paths
+    )
 
 
 def _text(path: Path) -> str:

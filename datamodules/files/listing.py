@@ -1,13 +1,15 @@
 """Finding the image files in a folder."""
 
-import mimetypes
 import os
 from pathlib import Path
 from typing import NamedTuple
 
+from datamodules.files import formats
+
 EXTENSIONS = {
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp"),
-    *(".gif", ".avif", ".pbm", ".pgm", ".ppm"),
+    *(".gif", ".avif", ".pbm", ".pgm", ".ppm", ".pnm", ".mpo", ".heic", ".heif", ".hif"),
+    *(".jp2", ".j2k", ".jpx", ".jpf"),
 }
 SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found"}
 MOST_FILES = 2_000_000
@@ -56,9 +58,26 @@ def _search(folder: Path, prefix: str, above: set[Path], listing: Listing) -> No
                 listing.names.append(name)
             elif extension in EXTENSIONS:
                 listing.skipped.append(Skipped(name, "a broken link, or no ordinary file"))
-            elif mimetypes.types_map.get(extension, "").startswith("image/"):
-                listing.skipped.append(Skipped(name, "in a format that is not read"))
+            elif other := formats.unread_format_by_name(entry.name):
+                listing.skipped.append(Skipped(name, formats.not_read(other)))
+            elif entry.is_file():
+                _list_by_content(Path(entry), name, listing)
+            elif entry.is_symlink():
+                listing.skipped.append(Skipped(name, "a broken link, or no ordinary file"))
         except OSError as error:
             listing.skipped.append(Skipped(name, f"not readable ({error.strerror})"))
         if len(listing.names) > MOST_FILES:
             raise ValueError(f"the folder holds more than {MOST_FILES:,} images; give a part of it")
+
+
+def _list_by_content(path: Path, name: str, listing: Listing) -> None:
+    """What is plainly no image, as a text or a table, is passed over."""
+    with path.open("rb") as file:
+        head = file.read(formats.HEAD)
+    kind, extension = formats.format_by_content(head), path.suffix.lower()
+    if kind in formats.READ:
+        listing.names.append(name)
+    elif kind or formats.is_named_as_image(extension):
+        listing.skipped.append(Skipped(name, formats.not_read(kind or extension[1:].upper())))
+    elif b"\0" in head and not any(map(str.isalpha, extension)):  # scanners number their files
+        listing.skipped.append(Skipped(name, "not an image of any known format"))

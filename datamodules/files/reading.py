@@ -1,8 +1,13 @@
 """Many files as pixels: in parallel, in order, and in bounded memory."""
 
 import math
+import multiprocessing
+import os
 import sys
-from collections.abc import Iterator, Sequence
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +15,11 @@ from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from datamodules.files.decoding import Unreadable, open_picture
+from datamodules.files.decoding import MOST_BYTES, NoRoom, Unreadable, decode
 from datamodules.files.listing import Skipped
+from datamodules.files.survey import readable_pictures, sample_of, shuffled
+from datamodules.levels import EIGHT_BIT
+from datamodules.picture import Picture
 from datamodules.preparation import Preparation
 
 FILES_IN_A_TASK = 32
@@ -24,27 +32,58 @@ Read = NDArray[np.uint8] | Skipped
 
 
 def read_image(root: Path, name: str, preparation: Preparation) -> Read:
-    try:
-        return preparation.pixels(open_picture(root / name, preparation.working_side))
-    except Unreadable as fault:
-        return Skipped(name, str(fault))
+    return _read_alone(root, name, preparation)[0]
 
 
 def read_images(root: Path, names: Sequence[str], preparation: Preparation) -> Iterator[Read]:
-    at_once = max(
-        FILES_IN_A_TASK, min(FILES_AT_ONCE, BYTES_AT_ONCE // math.prod(preparation.shape))
+    """Files as a finished run takes them, whatever their depth. It warns of what it changes."""
+    sample = sample_of(readable_pictures(root, shuffled(names), preparation.working_side))
+    suited = preparation.suited_to(sample)
+    for levels in suited.levels or ():
+        as_is = levels[:3] == (EIGHT_BIT, 0, 255)
+        if not as_is and levels not in (preparation.levels or ()):
+            print(
+                f"warning: the {levels.type} images have another depth or range than training's; "
+                f"{levels.black:.5g} is taken for black and {levels.white:.5g} for white",
+                file=sys.stderr,
+            )
+    notices: dict[str, str] = {}
+    yield from read_with_notices(root, names, suited, notices)
+    give_notice(notices)
+
+
+def read_with_notices(
+    root: Path, names: Sequence[str], preparation: Preparation, notices: dict[str, str]
+) -> Iterator[Read]:
+    """What is lost of a file that is read is added to `notices`, under its name."""
+    root, workers = root.resolve(), _workers(root, names)
+    if workers > 1:
+        workers = max(1, min(workers, MOST_BYTES // _usual_size(root, names, preparation)))
+    at_once = max(workers, min(FILES_AT_ONCE, BYTES_AT_ONCE // math.prod(preparation.shape)))
+    parallel = Parallel(
+        workers, return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
     )
     with (
-        Parallel(_workers(root, names), return_as="generator") as parallel,
+        parallel,
         tqdm(total=len(names), desc="Reading", unit=" images", delay=1, mininterval=1) as progress,
     ):
         for block in _pieces(names, at_once):
-            tasks = _pieces(block, FILES_IN_A_TASK)
-            for task in parallel(
-                delayed(_read)(root.resolve(), each, preparation) for each in tasks
-            ):
-                progress.update(len(task))
-                yield from task
+            tasks = _pieces(block, min(FILES_IN_A_TASK, math.ceil(len(block) / workers)))
+            room = MOST_BYTES // workers
+            done = parallel(delayed(_read_all)(root, each, preparation, room) for each in tasks)
+            for name, result in zip(block, chain.from_iterable(done), strict=True):
+                read, notice = result or _read_alone(root, name, preparation)
+                if notice:
+                    notices[name] = notice
+                progress.update()
+                yield read
+
+
+def give_notice(notices: Mapping[str, str]) -> None:
+    for notice in sorted(set(notices.values())):
+        first, *others = sorted(name for name, each in notices.items() if each == notice)
+        more = f" (like {len(others):,} more)" if others else ""
+        print(f"warning: {first!r}{more} {notice}", file=sys.stderr)
 
 
 def warn_of(skipped: Sequence[Skipped]) -> None:
@@ -58,8 +97,67 @@ def none_readable(root: Path, skipped: Sequence[Skipped]) -> ValueError:
     return ValueError("no image in {} could be read; {!r} is {}".format(root, *skipped[0]))
 
 
-def _read(root: Path, names: Sequence[str], preparation: Preparation) -> list[Read]:
-    return [read_image(root, name, preparation) for name in names]
+def _read(root: Path, name: str, preparation: Preparation, room: int) -> tuple[Read, str]:
+    picture = decode(root / name, preparation.working_side, room)
+    pixels = preparation.pixels(picture)
+    return pixels, picture.notice or _lost_contrast(picture, pixels, preparation)
+
+
+def _read_alone(root: Path, name: str, preparation: Preparation) -> tuple[Read, str]:
+    try:
+        return _read(root, name, preparation, MOST_BYTES)
+    except Unreadable as fault:
+        return Skipped(name, str(fault)), ""
+
+
+def _read_all(
+    root: Path, names: Sequence[str], preparation: Preparation, room: int
+) -> list[tuple[Read, str] | None]:
+    """A picture too large for a worker's share of the memory is left to the parent, as None."""
+    results: list[tuple[Read, str] | None] = []
+    for name in names:
+        try:
+            results.append(_read(root, name, preparation, room))
+        except NoRoom:
+            results.append(None)
+        except Unreadable as fault:
+            results.append((Skipped(name, str(fault)), ""))
+    return results
+
+
+def _lost_contrast(picture: Picture, pixels: NDArray[np.uint8], preparation: Preparation) -> str:
+    if picture.type == EIGHT_BIT:
+        return ""
+    if preparation.levels is None and pixels.max() < 32 and picture.span.high > 0:
+        return "is nearly black, since this run scales deep images by their type; train a new one"
+    if np.ptp(pixels) <= 1 and picture.span.low < picture.span.high:
+        return "comes out plain, since its values span little of the other images' range"
+    return ""
+
+
+def _usual_size(root: Path, names: Sequence[str], preparation: Preparation) -> int:
+    """Of a decoded picture, in bytes. With no room, only headers are read."""
+    sizes = [1]
+    for name in names[:MOST_WORKERS]:
+        try:
+            decode(root / name, preparation.working_side, room=0)
+        except Unreadable as fault:
+            sizes.append(fault.size if isinstance(fault, NoRoom) else 1)
+    return sorted(sizes)[len(sizes) * 3 // 4]
+
+
+def _end_with(parent: int) -> None:
+    """A worker would otherwise outlive a parent that is killed."""
+
+    def watch() -> None:
+        if sys.platform == "win32" and (process := multiprocessing.parent_process()):
+            process.join()  # there, an orphan keeps its parent's number
+        else:
+            while os.getppid() == parent:
+                time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _workers(root: Path, names: Sequence[str]) -> int:
