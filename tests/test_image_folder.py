@@ -12,7 +12,7 @@ from PIL import ImageOps
 from sklearn.metrics import adjusted_rand_score
 
 from datamodules.files import reading
-from datamodules.files.labels import labels_of_read, read_labels
+from datamodules.files.labels import read_labels
 from datamodules.image_folder import ImageFolder
 from experiment.reports import report_run
 from tests.folders import digit_picture, photograph, write_digits
@@ -193,7 +193,7 @@ def test_labels_survive_any_way_of_saving(seed, tmp_path):
     [
         'My "pets, May\n\nFile name;Class\na.png;cat\nb.png;dog\n',
         "sep=;\ncategory;image\ncat;a.png\ndog;b.png",
-        'class,path,label,file\n1,a.png,cat,"two,\nlines"\n2,b.png,dog,5" wide\n',
+        'class,path,label,file\n1,a.png,cat,"two,\nlines"\n2,b.png,"dog\n",5" wide\n',
     ],
 )
 def test_labels_may_have_a_title_other_column_names_and_notes(text, tmp_path):
@@ -202,7 +202,7 @@ def test_labels_may_have_a_title_other_column_names_and_notes(text, tmp_path):
     assert [classes[number] for number in numbers] == ["dog", "cat"]
 
 
-def test_labels_for_unreadable_files_alone_are_named_as_such(tmp_path, capsys):
+def test_labels_for_unreadable_files_alone_are_named_as_such(tmp_path):
     root = write_digits(tmp_path / "mine", 10)
     (root / "cats").mkdir()
     (root / "cats/a.png").touch()
@@ -210,10 +210,6 @@ def test_labels_for_unreadable_files_alone_are_named_as_such(tmp_path, capsys):
     for labels in "folders", str(tmp_path / "labels.csv"):
         with pytest.raises(ValueError, match=r"only files that cannot be read .*png' is empty"):
             ImageFolder(str(root), labels)
-    given = np.array([0, -1]), ["cat"], ["a", "b"]
-    assert labels_of_read(*given, read=["b", "a"])[0].tolist() == [-1, 0]
-    assert labels_of_read(*given, read=["b"])[1] == []
-    assert "no accuracy" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -63,21 +63,6 @@ def read_labels(
     return np.array(labels, np.int64), classes
 
 
-def labels_of_read(
-    labels: NDArray[np.int64], classes: list[str], names: Sequence[str], read: Sequence[str]
-) -> tuple[NDArray[np.int64], list[str]]:
-    """What `read_labels` gave for `names`, for those that were `read`. If none of them has a
-    label, it warns and gives no classes, so that the work that is done can be kept.
-    """
-    label_of = dict(zip(names, labels.tolist(), strict=True))
-    kept = np.array([label_of.get(name, UNLABELLED) for name in read], np.int64)
-    if classes and (kept == UNLABELLED).all():
-        message = "only files that cannot be read have labels, so there is no accuracy"
-        print(f"warning: {message}", file=sys.stderr)
-        return kept, []
-    return kept, classes
-
-
 def _from_table(path: Path, root: Path, names: Sequence[str]) -> dict[str, str]:
     images = {_plain(name): name for name in names} | {name: name for name in names}
     prefixes = "", *(f"{_plain(str(each))}/" for each in (root, root.absolute(), root.resolve()))
@@ -166,7 +151,7 @@ def _records(path: Path, lines: list[str], header: _Header) -> Iterator[tuple[in
 
 
 def _swallows(lines: list[str], row: list[str], header: _Header) -> bool:
-    """A note may run over several lines, but it is closed, and holds no other image's row."""
+    """A cell may run over several lines, but it is closed, and holds no other image's row."""
     try:
         list(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True))
     except csv.Error:
@@ -174,7 +159,7 @@ def _swallows(lines: list[str], row: list[str], header: _Header) -> bool:
     named = (cell for place, cell in enumerate(row) if place in (header.path, header.label))
     later = (line.split(header.delimiter) for line in lines[1:])
     paths = (cells[header.path] for cells in later if len(cells) > max(header.path, header.label))
-    return any("\n" in cell.strip() for cell in named) or any(
+    return any("\n" in cell and header.delimiter in cell for cell in named) or any(
         Path(each.strip('" \n')).suffix.lower() in EXTENSIONS for each in paths
     )
 
