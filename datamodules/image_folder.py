@@ -30,7 +30,7 @@ FEWEST_IMAGES = 10
 LARGEST_VALIDATION = 1000
 # Training sees this many images times the square root of their number.
 SEEN_PER_ROOT, FEWEST_EPOCHS = 2500, 8
-# A step of the default network takes about this much for each pixel of its batch.
+# A step of the default network takes 270 bytes for each pixel of its batch; others take more.
 STEP_BYTES_PER_PIXEL, LARGEST_STEP = 400, 2**33
 
 

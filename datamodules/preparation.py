@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from datamodules.levels import Levels, by_type
+from datamodules.levels import EIGHT_BIT, Levels, by_type
 from datamodules.picture import Picture
 
 Content = Literal["drawings", "photographs"]
@@ -71,7 +71,8 @@ class Preparation:
         if self.levels is None or self.content == "drawings":  # a drawing's ink is stretched anyway
             return self
         levels = {each.type: each for each in self.levels}
-        for spans in by_type(picture.span for picture in sample):
+        as_is = EIGHT_BIT if EIGHT_BIT in levels or not levels else None
+        for spans in by_type(picture.span for picture in sample if picture.type != as_is):
             kind = spans[0].type
             if not self.levels:
                 levels[kind] = Levels.of(spans)
