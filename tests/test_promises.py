@@ -1,0 +1,123 @@
+"""What the released commit offered still works, and what it stored still opens."""
+
+import importlib
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from filelock import FileLock
+
+from experiment.config_files import find_config
+from experiment.saved_run import load_run
+from studies.sweep.configs import planned_config
+from tests import released
+from tests.helpers import REPOSITORY, clusters_of, contents_of, results_of, train
+from tests.released import surface
+
+RUNS = [
+    *(f"{name}_mnist" for name in ("kmeans", "gmm", "autoencoder", "infogan", "moco", "scae")),
+    *("best_shapenet", "image_folder", "pretrained"),
+]
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory, request):
+    """The released code, in `tree`, and what it made. Parallel workers share one."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if hasattr(request.config, "workerinput") else base) / "released"
+    with FileLock(folder.with_suffix(".lock")):
+        if not (folder / "continued/results.json").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            released.export(folder / "tree")
+            released.use(folder / "tree", folder)
+    return folder
+
+
+def test_every_public_name_keeps_its_path_and_arguments(made, monkeypatch):
+    monkeypatch.undo()  # `quick_figures` has replaced some
+    modules, faults = json.loads((made / "names.json").read_text()), []
+    assert modules["clustering.kmeans"]["KMeans.fit"][1][0] == "features"  # an inherited method
+    for path, names in modules.items():
+        module = importlib.import_module(path)
+        assert Path(module.__file__).is_relative_to(REPOSITORY)
+        for name, old in names.items():
+            try:
+                reasons = surface.broken_calls(
+                    old, surface.arguments(surface.look_up(module, name))
+                )
+            except AttributeError:
+                reasons = ["it is gone"]
+            faults += [f"{path}.{name}: {reason}" for reason in reasons]
+    assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize(
+    ("new", "faults"),
+    [
+        (lambda a, b=1, c=2, d=3: None, []),
+        (lambda a, *, c=2: None, ["b is gone"]),
+        (lambda a, c=2, b=1: None, ["b has moved"]),
+        (lambda a, *, b=1, c=2: None, ["b has moved"]),
+        (lambda a, b, *, c=2: None, ["b is no longer optional"]),
+        (lambda a, b=1, *, c=2, d: None, ["d is new and required"]),
+        (3, ["it cannot be called"]),
+    ],
+)
+def test_a_break_of_arguments_is_seen(new, faults):
+    old = surface.arguments(lambda a, b=1, *, c=2: None)
+    assert surface.broken_calls(old, surface.arguments(new)) == faults
+
+
+@pytest.mark.parametrize("command", surface.COMMANDS)
+def test_every_flag_is_still_taken(command, made):
+    old = json.loads((made / "flags.json").read_text())[command]
+    assert {"--out", "--run_dir"} & set(old)
+    assert not set(old) - set(surface.flags(command))
+
+
+def test_every_shipped_config_still_parses_and_keeps_its_name(made):
+    folder = made / "tree/configs"
+    paths = sorted(folder.rglob("*.yaml"))
+    assert len(paths) == 31
+    for path in paths:
+        under = ["--config=kmeans_mnist"] if path.stem == "gpu" else []
+        assert planned_config((*under, f"--config={path}"))
+        assert find_config(path.relative_to(folder).with_suffix("").as_posix()).is_file()
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_run_folder_predicts_as_it_did(name, made):
+    folder, then = made / "runs" / name, np.load(made / f"{name}.npz")
+    before = contents_of(folder)
+    now = load_run(folder).predict(made / str(then["images"]))
+    assert len(set(then["confidence"])) > 1
+    assert now.clusters.tolist() == then["clusters"].tolist()
+    np.testing.assert_allclose(now.embeddings, then["embeddings"], atol=1e-4, rtol=1e-4)
+    np.testing.assert_allclose(now.confidence, then["confidence"], atol=1e-3)
+    assert contents_of(folder) == before
+
+
+@pytest.mark.parametrize("name", ["best_shapenet", "image_folder"])
+def test_a_checkpoint_is_scored_again_on_its_rendered_set_or_folder(name, made, tmp_path):
+    folder = made / "runs" / name
+    checkpoint = "--ckpt_path", folder / "checkpoints/last.ckpt", "--evaluate_only=true"
+    train("--config", folder / "config.yaml", *checkpoint, "--run_dir", tmp_path)
+    assert clusters_of(tmp_path) == clusters_of(folder)
+    assert results_of(tmp_path)["accuracy"] == results_of(folder)["accuracy"]
+
+
+def test_an_unfinished_run_continues_as_it_would_have(made, tmp_path):
+    folder = shutil.copytree(made / "unfinished", tmp_path / "run")
+
+    def checkpoint(run):
+        return torch.load(run / "checkpoints/last.ckpt", weights_only=True)
+
+    assert 0 < checkpoint(folder)["global_step"] < results_of(made / "continued")["steps"]
+    train("--config", folder / "config.yaml", "--run_dir", folder, "--ckpt_path=last")
+    now, then = checkpoint(folder), checkpoint(made / "continued")
+    assert now["global_step"] == then["global_step"]
+    torch.testing.assert_close(now["state_dict"], then["state_dict"], atol=1e-4, rtol=1e-4)
+    assert clusters_of(folder) == clusters_of(made / "continued")
