@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from datamodules.images import Batch
 from lightning_modules import checks
 from lightning_modules.method import Method
-from lightning_modules.pixel_graph import Comparison, form_sheets, link_similar, walk
 from lightning_modules.precision import full_precision
+from neighbours.graph import Comparison, link_similar, walk
+from neighbours.graph import form_manifolds as form_sheets
 
 LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
 ROWS_AT_ONCE = 512

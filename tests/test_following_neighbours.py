@@ -12,8 +12,8 @@ from datamodules.images import ImageDataModule, Split
 from lightning_modules.moco import MoCo
 from lightning_modules.neighbours import Neighbours
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.outlines import lie_at_any_angle, outlines, ring_spectra
-from lightning_modules.pixel_graph import form_sheets, link_similar, walk
+from neighbours.graph import form_manifolds, link_similar, walk
+from neighbours.outlines import lie_at_any_angle, outlines, ring_spectra
 from tests.helpers import digit_batch, fit
 
 
@@ -44,13 +44,13 @@ def test_links_are_the_nearest_images_that_link_back(shared):
     assert link_similar(images.split(25), links=5, shared=shared).tolist() == expected
 
 
-def test_views_of_turning_objects_form_sheets_and_handwriting_does_not():
+def test_views_of_turning_objects_form_manifolds_and_handwriting_does_not():
     digits = digit_batch(500).images / 255
-    assert form_sheets([circling_spots()[0]])
-    assert not form_sheets([digits])
-    assert not form_sheets([digits[:100].repeat(8, 1, 1, 1)])
+    assert form_manifolds([circling_spots()[0]])
+    assert not form_manifolds([digits])
+    assert not form_manifolds([digits[:100].repeat(8, 1, 1, 1)])
     near_copies = digits[:300].repeat(3, 1, 1, 1)
-    assert not form_sheets([near_copies + 0.01 * torch.randn_like(near_copies)])
+    assert not form_manifolds([near_copies + 0.01 * torch.randn_like(near_copies)])
 
 
 def test_outlines_pass_over_light_and_a_smooth_background():

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lightning_modules.pooling import average_to
+from neighbours.pixels import average_to
 
 SIDE, RINGS, ANGLES, HARMONICS = 64, 16, 96, 16
 NOISE_FLOOR = 2  # times an image's median response, since most of its pixels lie on no edge

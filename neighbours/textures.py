@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from lightning_modules.pooling import average_to
+from neighbours.pixels import average_to
 
 SIDE, PATCH, PATTERNS, REGIONS = 28, 5, 256, 4
 SAMPLE_IMAGES, SAMPLE_PATCHES, ROUNDS = 2000, 100_000, 10

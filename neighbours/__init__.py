@@ -1,0 +1,1 @@
+"""Which images are alike: descriptors, search and graphs. It knows nothing of Lightning."""
