@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats.qmc import Halton
 from sklearn.metrics.pairwise import euclidean_distances
 
+from report.layout import tsne
 from report.sorting import Sorting
-from report.tsne import tsne
 
 MOST_DOTS = 1500
 FEWEST_DOTS_OF_A_CLUSTER = 3
@@ -55,7 +56,7 @@ def _framed(places: NDArray[np.float32]) -> NDArray[np.float64]:
     centred = places - (places.min(0) + places.max(0)) / 2
     spans = np.maximum(np.ptp(places, axis=0), 1e-6)
     # Images with the same neighbours can land on one spot, where only one could be pointed at.
-    jitter = np.random.default_rng(0).uniform(-JITTER, JITTER, places.shape)
+    jitter = JITTER * (2 * Halton(2, scramble=False).random(len(places)) - 1)  # evenly spread
     return (frame / 2 + centred / spans * (frame - 2 * MARGIN) + jitter).round(1)
 
 

@@ -18,10 +18,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from report.charts import line_chart
 from report.comparison import MOST_CLASSES, compare
 from report.galleries import galleries
+from report.layout import tsne
 from report.page import write_report
 from report.sorting import Sorting
 from report.thumbnails import thumbnails
-from report.tsne import tsne
 
 CHROMIUM = shutil.which("chromium")
 HOSTILE = {  # as given: as shown
