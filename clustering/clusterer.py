@@ -1,30 +1,35 @@
 """What every clusterer shares: the preparation of features, and a state made of plain tensors."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import ClassVar, Generic, NamedTuple
 
 import torch
+from sklearn.exceptions import NotFittedError
 from torch import Tensor
 from torch.nn import functional as F
 
+from clustering.arrays import Array, as_tensor, check_features, like
 from clustering.placement import on_cuda_or_host
 
-ROWS_AT_ONCE = 8192
+ROWS_AT_ONCE, AFFINITIES_AT_ONCE = 8192, 2**21
 
 
-class Verdict(NamedTuple):
-    clusters: Tensor
-    confidence: Tensor  # in [0, 1]; it ranks images, and is no calibrated probability
-    typicality: Tensor  # the affinity to the image's own cluster
+class Verdict(NamedTuple, Generic[Array]):
+    clusters: Array
+    confidence: Array  # in [0, 1]; it ranks images, and is no calibrated probability
+    typicality: Array  # the affinity to the image's own cluster
 
 
 class Clusterer(ABC):
     """Fitted on the features of training images, then applied unchanged to any others.
 
-    It works on a CUDA GPU if the features are on one, and otherwise on the CPU.
+    Features are (N, D), as a tensor or a NumPy array, and results are of the same kind. It works
+    on a CUDA GPU if the features are on one, and otherwise on the CPU.
     """
 
     kind: ClassVar[str]
+    _was_fitted = False
 
     def __init__(self, clusters: int = 10, normalise: bool = False, pca: int | None = None) -> None:
         """
@@ -52,28 +57,57 @@ class Clusterer(ABC):
                 "ask for fewer clusters"
             )
 
-    def fit(self, features: Tensor, seed: int) -> None:
-        self.check(*features.shape)
-        prepared = self.fit_preparation(features)
+    def fit(self, features: Array, seed: int = 0) -> None:
+        rows = as_tensor(features)
+        check_features(rows)
+        self.check(*rows.shape)
+        prepared = self.fit_preparation(rows)
         self.fitted |= self._fit(prepared, seed)
+        self._was_fitted = True
 
-    def fit_preparation(self, features: Tensor) -> Tensor:
+    def fit_preparation(self, features: Array) -> Array:
         """The features, scaled and projected as the settings say."""
+        rows = as_tensor(features)
         if self.pca is not None:
-            self.fitted = _principal_axes(self._scale(features), self.pca)
-        return self._prepare(features)
+            self.fitted = _principal_axes(self._scale(rows), self.pca)
+        return like(features, self._prepare(rows))
 
-    def affinities(self, features: Tensor) -> Tensor:
+    def affinities(self, features: Array) -> Array:
         """How well each image suits each cluster, (N, clusters). Higher is better."""
-        return torch.cat([self._affinities(self._prepare(x)) for x in features.split(ROWS_AT_ONCE)])
+        chunks = [self._affinities(self._prepare(chunk)) for chunk in self._chunks(features)]
+        return like(features, torch.cat(chunks))
 
-    def predict(self, features: Tensor) -> Tensor:
-        return self.affinities(features).argmax(1)
+    def predict(self, features: Array) -> Array:
+        return self._reduce(features, lambda affinities: [affinities.argmax(1)])[0]
 
-    def judge(self, features: Tensor) -> Verdict:
-        affinities = self.affinities(features)
-        best, clusters = affinities.max(1)
-        return Verdict(clusters, self._confidence(affinities).float(), best.float())
+    def judge(self, features: Array) -> Verdict[Array]:
+        def verdict(affinities: Tensor) -> list[Tensor]:
+            best, clusters = affinities.max(1)
+            return [clusters, self._confidence(affinities).float(), best.float()]
+
+        return Verdict(*self._reduce(features, verdict))
+
+    def _reduce(self, features: Array, summary: Callable[[Tensor], list[Tensor]]) -> list[Array]:
+        """`summary` of the affinities, which are never all held at once."""
+        columns: list[Tensor] = []
+        start = 0
+        for chunk in self._chunks(features):
+            parts = summary(self.affinities(chunk))
+            # Filled in place: small results kept between the large tables would fragment the heap.
+            columns = columns or [part.new_empty(len(features)) for part in parts]
+            for column, part in zip(columns, parts, strict=True):
+                column[start : start + len(chunk)] = part
+            start += len(chunk)
+        return [like(features, column) for column in columns]
+
+    def _chunks(self, features: Array) -> Iterator[Tensor]:
+        if not (self.fitted or self._was_fitted):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted; call its fit first")
+        step = max(1, min(ROWS_AT_ONCE, AFFINITIES_AT_ONCE // self.clusters))
+        for start in range(0, max(1, len(features)), step):
+            chunk = as_tensor(features[start : start + step])
+            check_features(chunk)
+            yield chunk
 
     def _confidence(self, affinities: Tensor) -> Tensor:
         return affinities.softmax(1).amax(1)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import torch
 from sklearn.metrics import pairwise_distances, silhouette_score
-from torch import Tensor
 
+from clustering.arrays import Array, as_tensor
 from clustering.clusterer import Clusterer
 from clustering.kmeans import KMeans
 
@@ -37,10 +37,10 @@ class CountChoice:
         return text
 
 
-def choose_count(clusterer: Clusterer, features: Tensor, seed: int) -> CountChoice:
+def choose_count(clusterer: Clusterer, features: Array, seed: int) -> CountChoice:
     """Compare K-means fits of a sample of `features`, scaled and projected as `clusterer` does."""
     order = torch.randperm(len(features), generator=torch.Generator().manual_seed(seed))
-    points = clusterer.fit_preparation(features[order[:SAMPLE]]).cpu()
+    points = clusterer.fit_preparation(as_tensor(features[order[:SAMPLE].tolist()])).cpu()
     distances, scores = pairwise_distances(points.numpy()), {}
     for count in range(2, max(2, min(MOST_CLUSTERS, len(points) // FEWEST_MEMBERS)) + 1):
         kmeans = KMeans(count)

@@ -115,6 +115,8 @@ class _Full:
 
     def __call__(self, x: Tensor) -> Tensor:
         log_joint = x.new_full((len(x), len(self.means)), -math.inf)
+        if not len(x):
+            return log_joint
         for k, rows in enumerate(_rows_by_component(self._may_matter(x))):
             whitened = (x.index_select(0, rows) - self.means[k]) @ self.whiten[k]
             log_joint[rows, k] = self.log_scale[k] - whitened.square_().sum(1) / 2

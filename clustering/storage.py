@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,13 @@ KINDS: dict[str, type[Clusterer]] = {kind.kind: kind for kind in (KMeans, GMM, L
 
 def settings(clusterer: Clusterer) -> dict[str, Any]:
     """The arguments that would build this clusterer again."""
-    return {
-        name: getattr(clusterer, name) for name in inspect.signature(type(clusterer)).parameters
-    }
+    names = _arguments(type(clusterer))
+    if missing := [name for name in names if not hasattr(clusterer, name)]:
+        raise ValueError(
+            f"{type(clusterer).__name__} must keep its argument {missing[0]} as self.{missing[0]}, "
+            "so that it can be built again"
+        )
+    return {name: getattr(clusterer, name) for name in names}
 
 
 def with_count(clusterer: Clusterer, clusters: int) -> Clusterer:
@@ -38,21 +43,75 @@ def save_clusters(named: NamedClusters, path: Path) -> None:
         "kind": clusterer.kind,
         "settings": settings(clusterer),
     }
-    arrays: dict[str, Any] = {"header": json.dumps(header)}
+    if type(clusterer) not in (KMeans, GMM, LinearHead):
+        header["class"] = _full_name(type(clusterer))
+    arrays: dict[str, Any] = {"header": json.dumps(header, default=_plain)}
     for group, tensors in ("fitted", clusterer.fitted), ("names", named.names):
-        arrays |= {f"{group}.{name}": tensor.cpu().numpy() for name, tensor in tensors.items()}
+        arrays |= {f"{group}.{name}": tensor.numpy(force=True) for name, tensor in tensors.items()}
     np.savez(path, **arrays)
 
 
-def load_clusters(path: str | Path) -> NamedClusters:
+def load_clusters(path: str | Path, kinds: Sequence[type[Clusterer]] = ()) -> NamedClusters:
+    """A clusterer of one's own must be among `kinds` or be imported: a file imports nothing."""
     with np.load(path) as arrays:
         header = json.loads(arrays["header"].item())
         if header["format_version"] > FORMAT_VERSION:
             raise ValueError(f"{path} was written by a newer release; upgrade to read it")
         groups: dict[str, dict[str, torch.Tensor]] = {"fitted": {}, "names": {}}
         for key in set(arrays) - {"header"}:
-            group, name = key.split(".")
+            group, name = key.split(".", 1)
             groups[group][name] = torch.from_numpy(arrays[key])
-    clusterer = KINDS[header["kind"]](**header["settings"])
+    clusterer = _class_of(path, header, kinds)(**header["settings"])
     clusterer.fitted = groups["fitted"]
     return NamedClusters(clusterer, groups["names"])
+
+
+def _class_of(
+    path: str | Path, header: dict[str, Any], given: Sequence[type[Clusterer]]
+) -> type[Clusterer]:
+    kind, name = header["kind"], header.get("class")
+    imported = list(_subclasses(Clusterer))
+    if name is None:
+        found = [each for each in (*given, *KINDS.values(), *imported) if _kind(each) == kind]
+    else:  # a class that is given may have moved, as from a notebook to a module
+        found = [each for each in given if each.__name__ == name.rpartition(".")[2]]
+        found += [each for each in imported if _full_name(each) == name]
+    if not found:
+        raise ValueError(
+            f"{path} holds a clusterer of the class {name or kind}, which is not imported. If you "
+            "trust that class, import it before loading"
+        )
+    return found[0]
+
+
+def _subclasses(base: type[Any]) -> Iterator[type[Clusterer]]:
+    """The newest first, since a notebook's cell that is run again defines its class again."""
+    for each in reversed(base.__subclasses__()):
+        yield each
+        yield from _subclasses(each)
+
+
+def _kind(of: type[Clusterer]) -> str | None:
+    return getattr(of, "kind", None)  # an abstract class has none
+
+
+def _full_name(of: type[Clusterer]) -> str:
+    return f"{of.__module__}.{of.__qualname__}"
+
+
+def _arguments(of: type[Any]) -> list[str]:
+    """With those of its base, if it passes `**keywords` on."""
+    parameters = inspect.signature(of).parameters.values()
+    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    if any(p.kind == p.VAR_KEYWORD for p in parameters):
+        names += _arguments(next(base for base in of.__bases__ if issubclass(base, Clusterer)))
+    return names
+
+
+def _plain(setting: object) -> object:
+    if isinstance(setting, np.generic):
+        return setting.item()
+    raise ValueError(
+        f"a clusterer's setting cannot be a {type(setting).__name__}; only numbers, text, and "
+        "lists and dictionaries of them are saved"
+    )

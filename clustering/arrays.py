@@ -1,0 +1,30 @@
+"""Features come as a tensor or as a NumPy array, and results go back as the same kind."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+Array = TypeVar("Array", Tensor, NDArray[Any])
+
+
+def as_tensor(features: Array) -> Tensor:
+    """It shares an array's memory where PyTorch can."""
+    if isinstance(features, Tensor):
+        return features
+    return torch.from_numpy(np.require(features, np.float32, ["C_CONTIGUOUS", "WRITEABLE"]))
+
+
+def like(features: Array, result: Tensor) -> Array:
+    if isinstance(features, Tensor):
+        return result
+    return result.cpu().numpy()
+
+
+def check_features(features: Tensor) -> None:
+    if features.ndim != 2 or not features.shape[1]:
+        raise ValueError(f"features must have the shape (images, D), not {tuple(features.shape)}")
+    if len(features) and not all(each.isfinite() for each in features.aminmax()):
+        raise ValueError("the features hold NaN or infinity")
