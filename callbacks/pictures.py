@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.utils.tensorboard import SummaryWriter
 
-from callbacks.evaluation import ClusterEvaluation, Evaluation
+from callbacks.evaluator import Evaluation, Evaluator
 from clustering.assignment import UNNAMED, contingency
-from lightning_modules.pooling import average_to
+from lightning_modules.shared.pooling import average_to
 
 COLUMNS = 16
 MOST_ROWS = 32
@@ -22,7 +22,7 @@ PROJECTED_SIDE = 32
 class Pictures(Callback):
     """Draws each evaluation, and whatever the method offers of its own."""
 
-    def __init__(self, evaluation: ClusterEvaluation) -> None:
+    def __init__(self, evaluation: Evaluator) -> None:
         self.evaluation = evaluation
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

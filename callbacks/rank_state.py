@@ -1,4 +1,4 @@
-"""What each rank has beside the weights: random state, a place in the epoch, `Method.memory`."""
+"""What each rank has beside the weights: random state, a place in the epoch, its images' partners."""
 
 import warnings
 from typing import Any, cast
@@ -7,6 +7,7 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 
 from datamodules.loader import ResumableLoader
+from datamodules.pairs import Pairs
 from lightning_modules.method import Method
 
 
@@ -26,6 +27,9 @@ class RankState(Callback):
             self.resumed = self.ranks[trainer.global_rank]
             if isinstance(trainer.train_dataloader, ResumableLoader):
                 trainer.train_dataloader.resume_at = self.resumed.get("position")
+            memory = cast(Method, pl_module).memory = dict(self.resumed["memory"])
+            if (pairs := _pairs(trainer)) and "partners" in memory:
+                pairs.epoch, pairs.table = memory["partners"]
             return
         warnings.warn(
             "The checkpoint is from another number of devices or of steps in an epoch, "
@@ -43,7 +47,6 @@ class RankState(Callback):
         if self.resumed is None:
             return
         state, self.resumed, device = self.resumed, None, pl_module.device
-        cast(Method, pl_module).memory = state["memory"]
         torch.set_rng_state(state["cpu"])
         if device.type != "cpu" and device.type in state:
             torch.get_device_module(device).set_rng_state(state[device.type], device)
@@ -53,6 +56,8 @@ class RankState(Callback):
         method = cast(Method, trainer.lightning_module)
         device = method.device
         memory = {name: (epoch, each.cpu()) for name, (epoch, each) in method.memory.items()}
+        if (pairs := _pairs(trainer)) and pairs.table is not None:
+            memory["partners"] = pairs.epoch, pairs.table.cpu()
         state: dict[str, Any] = {"memory": memory, "cpu": torch.get_rng_state()}
         state["batches"] = trainer.num_training_batches
         if before_step and isinstance(trainer.train_dataloader, ResumableLoader):
@@ -68,3 +73,7 @@ class RankState(Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.ranks = state_dict["ranks"]
+
+
+def _pairs(trainer: Trainer) -> Pairs | None:
+    return getattr(getattr(trainer, "datamodule", None), "pairs", None)

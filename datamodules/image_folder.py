@@ -14,7 +14,6 @@ import torch
 from PIL import Image
 from platformdirs import user_cache_path
 from pytorch_lightning.utilities import rank_zero_only
-from torch.utils.data import DataLoader
 
 from datamodules.files.cache import Decoded, Unwritable, decode_folder
 from datamodules.files.decoding import Unreadable, open_picture
@@ -22,7 +21,7 @@ from datamodules.files.labels import read_labels
 from datamodules.files.listing import refuse_inside
 from datamodules.files.reading import give_notice, warn_of
 from datamodules.files.survey import Wishes
-from datamodules.images import Batch, ImageDataModule, Split
+from datamodules.images import ImageDataModule, Split
 from datamodules.preparation import Content, Preparation
 
 SIZES = 8, 1024
@@ -117,13 +116,6 @@ class ImageFolder(ImageDataModule):
                 f"memory; lower --data.size, or give --data.batch_size {fitting}"
             )
         super().setup(stage)
-
-    def val_dataloader(self) -> DataLoader[Batch]:
-        usual = super().val_dataloader()
-        size = min(usual.batch_size or 1, self._largest_batch)
-        return DataLoader(
-            usual.dataset, size, collate_fn=usual.collate_fn, generator=usual.generator
-        )
 
     @property
     def _largest_batch(self) -> int:

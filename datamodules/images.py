@@ -5,70 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from PIL import Image
 from pytorch_lightning import LightningDataModule
-from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from datamodules.arguments import RemembersArguments
+from datamodules.batching import images_at_once
 from datamodules.files.listing import Skipped
 from datamodules.loader import ResumableLoader
+from datamodules.pairs import Learner, Pairs
 from datamodules.preparation import Content, Preparation
+from datamodules.split import Batch as Batch
+from datamodules.split import PairedBatch
+from datamodules.split import Split as Split
+from neighbours.pairing import Neighbours
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory
 TYPICAL_SAMPLE = 100
-
-
-class Batch(NamedTuple):
-    """All that a method sees. It holds no labels, so none can reach a loss."""
-
-    images: Tensor  # (B, C, H, W), uint8
-    indices: Tensor  # (B,), places in the split
-
-
-@dataclass
-class Split(Dataset[Batch]):
-    images: NDArray[np.uint8]  # (N, C, H, W)
-    labels: NDArray[np.int64]  # (N,), -1 for an image that has none
-    resident: Tensor | None = None  # the images again, on the training device
-    names: NDArray[np.object_] | None = None  # of the images' files
-    is_all: bool = False  # it is the validation images, then the training images, then any others
-
-    def __len__(self) -> int:
-        return len(self.images)
-
-    def __getitems__(self, indices: Sequence[int]) -> Batch:
-        places = torch.tensor(indices)
-        if self.resident is not None:  # only from pinned memory does a copy not wait
-            places = places.pin_memory() if self.resident.is_cuda else places
-            places = places.to(self.resident.device, non_blocking=True)
-        return Batch(self.images_at(places), places)
-
-    @property
-    def pixels(self) -> NDArray[np.uint8] | Tensor:
-        """The images, from the training device if they are kept there."""
-        return self.images if self.resident is None else self.resident
-
-    def images_at(self, places: Tensor) -> Tensor:
-        if self.resident is None:
-            return torch.from_numpy(self.images[places.cpu().numpy()])
-        return self.resident[places]
-
-    def keep_on(self, device: torch.device) -> None:
-        self.resident = torch.tensor(self.images, device=device)
-
-    def take(self, which: slice | NDArray[np.int64]) -> "Split":
-        resident = None if self.resident is None else self.resident[which]
-        names = None if self.names is None else self.names[which]
-        return Split(self.images[which], self.labels[which], resident, names)
-
-    def shuffled(self) -> "Split":
-        """Always the same order: it depends on neither the labels nor the run's seed."""
-        return self.take(np.random.RandomState(0).permutation(len(self)))
 
 
 @dataclass
@@ -90,7 +46,7 @@ class Splits(NamedTuple):
     test: Split
 
 
-class ImageDataModule(LightningDataModule):
+class ImageDataModule(RemembersArguments, LightningDataModule):
     """A data set gives its `name` and a `load` method."""
 
     name: str
@@ -101,6 +57,7 @@ class ImageDataModule(LightningDataModule):
     shortest_epoch = 0  # a smaller set is gone through several times in an epoch
     suggested_epochs: int | None = None  # for a config that sets no length
     fingerprint: str | None = None  # of images that can change while a run is stopped
+    pairs: Pairs | None = None  # in training, if the method asks for neighbours
 
     def __init__(
         self,
@@ -176,6 +133,22 @@ class ImageDataModule(LightningDataModule):
         if device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
             for split in self.splits:
                 split.keep_on(device)
+        if stage == "fit" and self.trainer is not None:
+            self._serve(cast(Learner, self.trainer.lightning_module))
+
+    def _serve(self, learner: Learner) -> None:
+        """Hand a method what it asks for, so that it need not know where images are kept."""
+        train = self.splits.train
+        if count := getattr(learner, "sample_size", 0):
+            learner.sample = train.pixels[:count]
+        wanted = getattr(learner, "neighbours", None)
+        paired = isinstance(wanted, Neighbours) and wanted.used
+        self.pairs = Pairs(train, learner) if paired else None
+
+    def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch | PairedBatch:
+        if self.pairs is None or self.trainer is None or not self.trainer.training:
+            return batch
+        return self.pairs.add_to(batch, self.trainer)
 
     def batch_size_among(self, ranks: int) -> int:
         """On each device. Batch norm and batch-wide losses need whole batches."""
@@ -192,7 +165,8 @@ class ImageDataModule(LightningDataModule):
 
     def val_dataloader(self) -> DataLoader[Batch]:
         # With a generator of its own, validating more or less often changes no training draw.
-        return DataLoader(self.splits.val, 256, collate_fn=_unchanged, generator=torch.Generator())
+        size = min(256, images_at_once(self.image_shape[1], self.image_shape[2], self._device))
+        return DataLoader(self.splits.val, size, collate_fn=_unchanged, generator=torch.Generator())
 
 
 def _unchanged(batch: object) -> object:

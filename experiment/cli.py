@@ -1,63 +1,52 @@
-"""The LightningCLI behind `train.py`: it turns flags and configs into a checked `Run`."""
+"""The LightningCLI behind `train.py`: it turns flags and configs into a method, data and settings."""
 
-import logging
-import os
-import warnings
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+import yaml
+from jsonargparse import ArgumentParser
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
-from pytorch_lightning.utilities import rank_zero_only
 
-from callbacks.evaluation import ClusterEvaluation
+from callbacks.evaluation_settings import EvaluationSettings
 from datamodules.files.labels import FOLDERS
 from datamodules.images import ImageDataModule
-from experiment.checkpoints import load_weights, refuse_misplaced, refuse_other_images
-from experiment.config_files import NAMES_OR_PLACES, PLACES, changed_settings
-from experiment.devices import choose_accelerator
-from experiment.errors import warn
-from experiment.metrics_file import read_curves
+from experiment.config_files import NAMES_OR_PLACES, PLACES, read_config
+from experiment.continuing import find_checkpoint
+from experiment.isolation import NEEDLESS_WARNINGS as NEEDLESS_WARNINGS
+from experiment.isolation import silence_lightning
 from experiment.parser import Parser, configs_first
 from experiment.run import Run
-from experiment.run_folder import RunFolder, claim_unused_folder, continued_folder, replacing
-from experiment.trainer import add_training_flags, build_trainer, count_ranks
+from experiment.runner import prepare_run
+from experiment.settings import LAST as LAST
+from experiment.settings import CompileMode, RunSettings
+from experiment.trainers import TRAINER_DEFAULTS
 from lightning_modules.method import Method
 
-# Advice of Lightning's that does not hold here, or that a user cannot act on.
-NEEDLESS_WARNINGS = (
-    ".*does not have many workers",
-    ".*is smaller than the logging interval",
-    ".*recommended to use `self.log.*sync_dist=True",
-    ".*LeafSpec",
-    ".*functional.all_gather is deprecated",
-    ".*your dataloader is not resumable",
-    "Sparse invariant checks",
-    "LightningCLI's args parameter",
+# Flags that are settings of the same name.
+FLAGS = (
+    *("clusters", "run_dir", "ckpt_path", "evaluate_only"),
+    *("save_minutes", "save_each_epoch", "compile", "cuda_graph", "tf32"),
 )
 
-LAST = Path("last")
 
-
-class TrainCLI(LightningCLI):
+class Command(LightningCLI):
     """Sort images into classes without labels."""
 
     model: Method
     datamodule: ImageDataModule
-    run: Run
+    settings: RunSettings
 
     def __init__(self, args: list[str]) -> None:
-        logging.getLogger("pytorch_lightning.utilities.rank_zero").setLevel(logging.WARNING)
-        for message in NEEDLESS_WARNINGS:
-            warnings.filterwarnings("ignore", message)
+        silence_lightning()
         super().__init__(
             Method,
             ImageDataModule,
             subclass_mode_model=True,
             subclass_mode_data=True,
             parser_class=Parser,
-            parser_kwargs={"description": self.__doc__, "allow_abbrev": False},
-            trainer_defaults={"num_sanity_val_steps": 0, "enable_model_summary": False},
+            parser_kwargs={"description": Command.__doc__, "allow_abbrev": False},
+            trainer_defaults=TRAINER_DEFAULTS,
             seed_everything_default=0,
             save_config_callback=None,
             auto_configure_optimizers=False,
@@ -84,107 +73,35 @@ class TrainCLI(LightningCLI):
             type=int | Literal["auto"] | None,
             help="The number of clusters, in place of the config's; `auto` chooses it.",
         )
-        # An argument of its own, since a second config would replace `trainer.callbacks`.
-        parser.add_lightning_class_args(ClusterEvaluation, "evaluation")
+        parser.add_class_arguments(EvaluationSettings, "evaluation")
         for key in "image_shape", "content":  # the second only for a method that takes it
             parser.link_arguments(f"data.{key}", f"model.init_args.{key}", apply_on="instantiate")
 
+    def before_instantiate_classes(self) -> None:
+        """A run that began before `data.levels` existed goes on with the pixels that it had."""
+        checkpoint = find_checkpoint(self.config.ckpt_path, self.config.run_dir)
+        if checkpoint and self.config.get("data.init_args.levels"):
+            saved = checkpoint.absolute().parent.parent / "config.yaml"
+            data = yaml.safe_load(read_config(saved)).get("data") if saved.is_file() else None
+            if data and "levels" not in data.get("init_args", {}):
+                self.config["data.init_args.levels"] = "type"
+
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        """Check everything, and only then touch the disk."""
+        """It gathers the settings. The run makes the trainer, once it has checked them."""
         config = self.config_init
-        seed = int(self.config.seed_everything)
-        config.evaluation.prepare(self.model, self.datamodule.splits, seed, config.clusters)
-        runs = Path(config.trainer.default_root_dir or "runs")
-        self.datamodule.refuse_output(config.run_dir or runs, "--run_dir")
-        if config.trainer.max_epochs is None and config.trainer.max_steps == -1:
-            config.trainer.max_epochs = self.datamodule.suggested_epochs
-        ckpt_path = self._find_checkpoint()
-        first_step = self._check_checkpoint(ckpt_path)
-        choose_accelerator(config.trainer)
-        ranks = count_ranks(config)
-        self._warn_of_settings_for_handwriting()
-
-        folder = self._open_folder(ckpt_path, runs)
-        trainer = build_trainer(config, folder, first_step, ranks)
-        if config.compile:
-            self.model.compile_losses(mode=config.compile)
-        self.run = Run(
-            method=self.model,
-            data=self.datamodule,
+        self.settings = RunSettings(
             evaluation=config.evaluation,
-            trainer=trainer,
-            folder=folder,
-            seed=seed,
-            ckpt_path=ckpt_path,
-            first_step=first_step,
-            evaluate_only=config.evaluate_only,
+            trainer=vars(config.trainer),
+            seed=int(self.config.seed_everything),
+            run_name=Path(str(self.config.config[0])).stem
+            if self.config.config
+            else self.model.name,
+            verbose=True,
+            seeded=True,
+            config=self._saved_config(find_checkpoint(config.ckpt_path, config.run_dir)),
+            **{name: config[name] for name in FLAGS},
         )
-        return trainer
-
-    def _warn_of_settings_for_handwriting(self) -> None:
-        settings = self.model.settings_for_handwriting()
-        if settings and self.datamodule.content == "photographs":
-            flags = " ".join(f"--model.{name} {off}" for name, off in settings.items())
-            warn(
-                "these images are photographs, but the config's augmentation or deskewing is for "
-                f"handwriting, and spoils them. Add {flags}, or use --config image_folder."
-            )
-
-    def _find_checkpoint(self) -> Path | None:
-        if self.config.ckpt_path != LAST:
-            return self.config.ckpt_path
-        if self.config.run_dir is None:
-            raise ValueError("--ckpt_path last needs --run_dir, whose checkpoint it means")
-        path = RunFolder(self.config.run_dir).checkpoint
-        return path if path.exists() else None
-
-    def _check_checkpoint(self, path: Path | None) -> int:
-        """The step that the run starts from."""
-        if path is None:
-            if self.config.evaluate_only and self.model.learns:
-                raise ValueError("--evaluate_only needs a checkpoint; give one with --ckpt_path")
-            return 0
-        checkpoint = load_weights(path, self.model)
-        refuse_misplaced(path, checkpoint, self.model)
-        if not self.config.evaluate_only:
-            refuse_other_images(path, checkpoint, self.datamodule)
-        return checkpoint["global_step"]
-
-    def _open_folder(self, ckpt_path: Path | None, runs: Path) -> RunFolder:
-        config, saved = self.config, self._saved_config(ckpt_path)
-        # Every rank refuses what it can by reading, or it would wait for a rank 0 that has left.
-        continued = self._continued_folder(ckpt_path, saved)
-        if config.run_dir and self.model.learns and not config.evaluate_only:
-            RunFolder(config.run_dir).refuse_if_finished()
-        if getattr(rank_zero_only, "rank", 0) > 0:  # it writes nothing
-            return RunFolder(Path(os.devnull))
-        if continued is not None:
-            folder = continued.claim(continuing=True)
-        else:
-            folder = claim_unused_folder(
-                config.run_dir,
-                parent=runs,
-                name=Path(str(config.config[0])).stem if config.config else self.model.name,
-            )
-        with replacing(folder.config) as staged:
-            staged.write_text(saved, encoding="utf-8")
-        return folder
-
-    def _continued_folder(self, ckpt_path: Path | None, saved: str) -> RunFolder | None:
-        config = self.config
-        if config.ckpt_path == LAST:  # it may have been killed before its first checkpoint
-            ckpt_path = RunFolder(config.run_dir).checkpoint
-        if ckpt_path is None or config.evaluate_only:
-            return None
-        folder = continued_folder(config.run_dir, ckpt_path)
-        if folder and (changed := changed_settings(folder.config.read_text("utf-8"), saved)):
-            raise ValueError(
-                f"the run in {folder.path} has another {', '.join(changed[:3])}; continue it "
-                f"with --config {folder.config}, or give another --run_dir"
-            )
-        if folder:
-            read_curves(folder.metrics)  # if it cannot be continued, say so before training
-        return folder
+        return cast(Trainer, None)
 
     def _saved_config(self, ckpt_path: Path | None) -> str:
         """Run again from anywhere, it does the same work in a new folder."""
@@ -198,3 +115,32 @@ class TrainCLI(LightningCLI):
             if (path := saved.get(key)) and Path(path).expanduser().is_dir():
                 saved[key] = str(Path(path).expanduser().resolve())
         return self.parser.dump(saved, skip_unset=False)
+
+
+class TrainCLI(Command):
+    """The command up to a ready `run`, for a program that wants to look at it or change it."""
+
+    run: Run
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        super().instantiate_trainer()
+        self.run = prepare_run(self.model, self.datamodule, self.settings)
+        return self.run.trainer
+
+
+def add_training_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--save_minutes", type=float, default=3.0, help="Save this often within an epoch."
+    )
+    parser.add_argument(
+        "--save_each_epoch", type=bool, default=True, help="Also save between epochs."
+    )
+    parser.add_argument(
+        "--compile", type=CompileMode | None, help="The mode of torch.compile for training."
+    )
+    parser.add_argument(
+        "--cuda_graph", type=bool, default=False, help="Replay each step as one CUDA graph."
+    )
+    parser.add_argument(
+        "--tf32", type=bool, default=False, help="Train with TF32 matrix products on a GPU."
+    )

@@ -3,8 +3,6 @@
 These networks are so small that launching a kernel takes longer than running it. A graph launches
 them all at once. It repeats the kernels alone, so what the step's Python code does, such as logging
 or reading the learning rate, is done here around each replay.
-
-This replaces one of Lightning's private loops, so `setup.cfg` bounds Lightning's version.
 """
 
 import gc
@@ -16,11 +14,15 @@ from typing import Any, cast
 
 import torch
 from pytorch_lightning import Trainer
-from pytorch_lightning.loops.optimization import _AutomaticOptimization
 from torch import Tensor
 from torch.optim import Optimizer
 
 from datamodules.images import Batch
+from experiment.lightning_internals import (
+    OptimisationLoop,
+    log_as_training_step,
+    loggers_will_write,
+)
 from lightning_modules.method import Method
 
 # A capture cannot compile a kernel, choose a convolution or start an optimiser's state.
@@ -42,7 +44,7 @@ def use_cuda_graph(trainer: Trainer, compile_mode: str | None) -> None:
         trainer.fit_loop.epoch_loop.automatic_optimization = GraphedSteps(trainer)
 
 
-class GraphedSteps(_AutomaticOptimization):
+class GraphedSteps(OptimisationLoop):
     """Takes a few plain steps, captures the next, and replays that from then on."""
 
     def __init__(self, trainer: Trainer) -> None:
@@ -59,11 +61,12 @@ class GraphedSteps(_AutomaticOptimization):
 
     def run(self, optimizer: Optimizer, batch_idx: int, kwargs: OrderedDict) -> dict[str, Any]:
         method, step, batch = self.method, self.trainer.global_step, kwargs["batch"]
-        if not (method.same_each_epoch or isinstance(method.training_images, Tensor)):
-            _warn("the neighbours' images do not fit on the GPU")
+        if method.memory and not isinstance(method.training_images, Tensor):
+            _warn("the method looks up images that do not fit on the GPU")
             return super().run(optimizer, batch_idx, kwargs)
 
-        situation = batch.images.shape, None if method.same_each_epoch else method.current_epoch
+        epoch = None if method.same_each_epoch else method.current_epoch
+        situation = type(batch), batch.images.shape, epoch
         if situation != self.holds_for:
             self.graph, self.holds_for, self.plain_steps_left = None, situation, PLAIN_STEPS
         if self.plain_steps_left:
@@ -91,7 +94,7 @@ class GraphedSteps(_AutomaticOptimization):
         self, optimizer: Optimizer, batch_idx: int, kwargs: OrderedDict
     ) -> torch.cuda.CUDAGraph:
         """Lightning counts this step, but no kernel runs until the first replay."""
-        self.batch = Batch(*(each.clone() for each in kwargs["batch"]))
+        self.batch: Batch = type(kwargs["batch"])(*(each.clone() for each in kwargs["batch"]))
         self.rates = [torch.zeros((), device=self.method.device) for _ in optimizer.param_groups]
         graph = torch.cuda.CUDAGraph()
         with (
@@ -116,11 +119,9 @@ class GraphedSteps(_AutomaticOptimization):
 
     def _report(self, step: int) -> None:
         """`log` is slow, so it is called only when a logger will write."""
-        self.method.watch_losses(step)
-        if self.trainer._logger_connector.should_update_logs or self.trainer.is_last_batch:
-            self.method._current_fx_name = "training_step"  # `log` refuses to run outside a hook
-            self.method.log_curves()
-            self.method._current_fx_name = None
+        self.method.loss_log.watch(step)
+        if loggers_will_write(self.trainer) or self.trainer.is_last_batch:
+            log_as_training_step(self.method, self.method.loss_log.curves)
 
 
 @contextmanager
@@ -145,11 +146,11 @@ def _capturable(optimizer: Optimizer, rates: list[Tensor]) -> Iterator[None]:
 @contextmanager
 def _capturing(method: Method) -> Iterator[None]:
     gc.disable()  # freeing an earlier run's graph would break the capture
-    method.capturing = True
+    method.loss_log.deferred = True
     try:
         yield
     finally:
-        method.capturing = False
+        method.loss_log.deferred = False
         gc.enable()
 
 

@@ -19,6 +19,7 @@ from PIL import Image
 from torch import Tensor
 
 from callbacks.pictures import PROJECTED_IMAGES, PROJECTED_SIDE
+from callbacks.validation import STATE_KEY
 from clustering.clusterer import Clusterer
 from clustering.storage import settings
 from experiment.metrics_file import read_curves
@@ -97,7 +98,7 @@ def _validated_as_logged(
     folder: RunFolder, results: dict[str, Any], checkpoint: dict[str, Any]
 ) -> bool:
     """A checkpoint holds the last validation's clusters, and `metrics.csv` their sizes."""
-    state = checkpoint.get("callbacks", {}).get("ClusterEvaluation", {})
+    state = checkpoint.get("callbacks", {}).get(STATE_KEY, {})
     clusters = state.get("last_clusters", {}).get(results["validation_clusterer"])
     try:
         curves = read_curves(folder.metrics)

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 
-from callbacks.evaluation import Evaluation
+from callbacks.evaluator import Evaluation
 from clustering.assignment import contingency, matched
 from datamodules.files.decoding import Unreadable, open_picture
 from datamodules.images import ImageDataModule

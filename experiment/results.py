@@ -11,10 +11,11 @@ from typing import Any
 
 import torch
 
-from callbacks.evaluation import ClusterEvaluation, Evaluation
+from callbacks.evaluator import Evaluation, Evaluator
 from clustering.storage import save_clusters, settings
 from experiment.run_folder import RunFolder, replacing
 from experiment.tables import as_text, write_table
+from experiment.titles import ADDITIONS, method_title
 
 FORMAT_VERSION = 1
 PACKAGES = (
@@ -41,7 +42,7 @@ LABEL_FREE_COLUMNS = {
 NO_ACCURACY = "There is no accuracy without labels; --data.labels takes `folders` or a CSV."
 
 
-def scores(evaluation: ClusterEvaluation, val: Evaluation, test: Evaluation) -> dict[str, Any]:
+def scores(evaluation: Evaluator, val: Evaluation, test: Evaluation) -> dict[str, Any]:
     choice = evaluation.choice
     return {
         "accuracy": test.accuracy,
@@ -117,11 +118,13 @@ def read(folder: RunFolder) -> dict[str, Any]:
 
 
 def describe_method(results: dict[str, Any]) -> str:
+    """The title, and the details that it does not hold."""
     details = ", ".join(
-        f"{name} {('on' if value else 'off') if isinstance(value, bool) else value}"
+        name if value is True else f"{name} {value}"
         for name, value in results["method_details"].items()
+        if value is not False and not (value is True and name in ADDITIONS)
     )
-    return results["method"] + (f" ({details})" if details else "")
+    return method_title(results) + (f" ({details})" if details else "")
 
 
 def describe_accuracy(results: dict[str, Any]) -> str:
@@ -135,7 +138,7 @@ def describe_test(results: dict[str, Any]) -> str:
     return f"{results['n_test']:,} " + (f"images ({which})" if which else "test images")
 
 
-def summary(folder: RunFolder, results: dict[str, Any]) -> str:
+def summary(folder: RunFolder | None, results: dict[str, Any]) -> str:
     labelled = results["accuracy"] is not None
     columns = LABELLED_COLUMNS if labelled else LABEL_FREE_COLUMNS
     lines = [
@@ -151,9 +154,9 @@ def summary(folder: RunFolder, results: dict[str, Any]) -> str:
             lines.append(f"  {name} {score:.4f} (trained on labels)")
     if choice := results.get("cluster_choice"):
         lines.append(f"\n{choice['reason']}")
-    lines += [
-        f"\nAccuracy {describe_accuracy(results)}" if labelled else f"\n{NO_ACCURACY}",
-        f"Results are in {folder.path}; open {folder.report.name} there. For curves and pictures:",
-        f"  tensorboard --logdir {shlex.quote(str(folder.path))}",
-    ]
+    lines.append(f"\nAccuracy {describe_accuracy(results)}" if labelled else f"\n{NO_ACCURACY}")
+    if folder:
+        page = folder.report.name
+        lines.append(f"Results are in {folder.path}; open {page} there. For curves and pictures:")
+        lines.append(f"  tensorboard --logdir {shlex.quote(str(folder.path))}")
     return "\n".join(lines)

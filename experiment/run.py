@@ -1,14 +1,15 @@
-"""One run, from a ready trainer to a finished folder."""
+"""One run, from a ready trainer to its result."""
 
 import shlex
 import shutil
 import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from pytorch_lightning import Trainer
 
-from callbacks.evaluation import ClusterEvaluation, Evaluation
+from callbacks.evaluator import Evaluation, Evaluator
 from callbacks.pictures import Pictures
 from datamodules.images import ImageDataModule
 from experiment import results
@@ -16,8 +17,10 @@ from experiment.devices import describe_device, describe_training
 from experiment.errors import MAKE_ROOM, lacks_room
 from experiment.integrity import digests
 from experiment.reports import report_run
+from experiment.result import Result
 from experiment.run_folder import RunFolder, replacing
-from experiment.saving import LastCheckpoint
+from experiment.saving import LastCheckpoint, Stopped
+from experiment.titles import method_title
 from lightning_modules.method import Method
 
 
@@ -25,33 +28,92 @@ from lightning_modules.method import Method
 class Run:
     method: Method
     data: ImageDataModule
-    evaluation: ClusterEvaluation
+    evaluation: Evaluator
     trainer: Trainer
-    folder: RunFolder
+    folder: RunFolder | None
     seed: int
     ckpt_path: Path | None
     first_step: int
     evaluate_only: bool
+    config: str = ""
+    verbose: bool = True
 
-    def execute(self, started: float) -> None:
-        """`started` is the command's start, by `time.monotonic`."""
+    def execute(self, started: float) -> Result | None:
+        """`started` is by `time.monotonic`. A failure carries a note of what to do about it."""
         try:
-            self._train_and_score(started)
+            return self._train_and_score(started)
+        except SystemExit:
+            if self.trainer.interrupted:  # Lightning's answer to Ctrl-C would end a notebook
+                raise KeyboardInterrupt from None
+            raise
+        except (Exception, Stopped) as failure:
+            if self.trainer.is_global_zero or not isinstance(failure, Stopped):
+                failure.add_note(self._advice(failure))
+            raise
         finally:
-            self.folder.release()
+            if self.folder:
+                self.folder.release()
 
     def how_to_continue(self) -> str:
-        if not self.folder.checkpoint.exists():
+        if not self._checkpoint:
             return ""
-        return f"To continue, add --ckpt_path {shlex.quote(str(self.folder.checkpoint))}"
+        return f"To continue, add --ckpt_path {shlex.quote(str(self._checkpoint))}"
 
     def describe_failure(self, failure: OSError) -> str:
         lines = [str(failure), self.how_to_continue()]
         if lacks_room(failure):
-            if failure.strerror:  # a logger's, which names no file
+            if failure.strerror and self.folder:  # a logger's, which names no file
                 lines[0] = f"{self.folder.path} could not be written: {failure.strerror}"
             lines.append(MAKE_ROOM)
         return "\n".join(filter(None, lines))
+
+    def advice_after_divergence(self) -> str:
+        if not self.method.learns or self.evaluate_only:
+            return "Nothing was trained, so check the weights and --trainer.precision."
+        kept = self._checkpoint and f"The last good checkpoint is {self._checkpoint}"
+        return f"{kept or 'No checkpoint was saved'}. Try a lower learning rate."
+
+    @property
+    def _checkpoint(self) -> Path | None:
+        return self.folder.checkpoint if self.folder and self.folder.checkpoint.exists() else None
+
+    def _advice(self, failure: BaseException) -> str:
+        if isinstance(failure, FloatingPointError):
+            return f"{failure}.\n{self.advice_after_divergence()}"
+        if isinstance(failure, OSError):
+            return self.describe_failure(failure)
+        if isinstance(failure, Stopped):
+            return f"Stopped by {failure.signal.name}. {self.how_to_continue()}"
+        return f"The run was at step {self.trainer.global_step}. {self.how_to_continue()}"
+
+    def _train_and_score(self, started: float) -> Result | None:
+        trains = self.method.learns and not self.evaluate_only
+        if self.verbose and self.trainer.is_global_zero:
+            self._say_devices(trains)
+        if trains:
+            self.trainer.fit(
+                self.method.train(),
+                datamodule=self.data,
+                ckpt_path=self.ckpt_path,
+                weights_only=True,
+            )
+        if not self.trainer.is_global_zero:
+            return None
+        if self.folder and not trains:
+            self._keep_checkpoint(self.folder)
+
+        self.method.to(self.trainer.strategy.root_device).eval()  # the trainer left it on the CPU
+        val, test = self.evaluation.final()
+        self._log(test.metrics("test") | ({} if trains else val.metrics("val")), test)
+        record = self._record(val, test, self.trainer.global_step if trains else self.first_step)
+        if self.folder:
+            report_run(self.folder, record, self.data, test)
+        record["wall_seconds"] = round(time.monotonic() - started, 1)
+        if self.folder:
+            results.write(self.folder, record, test)
+        if self.verbose:
+            print(results.summary(self.folder, record))
+        return Result(self.method, self.data, val, test, record, self.config, self.folder)
 
     def _say_devices(self, trains: bool) -> None:
         if trains:
@@ -61,27 +123,13 @@ class Run:
             device = describe_device(self.trainer.strategy.root_device)
             print(f"Clustering on 1 device ({device}), with no training.", flush=True)
 
-    def _train_and_score(self, started: float) -> None:
-        trained = self.method.learns and not self.evaluate_only
-        if self.trainer.is_global_zero:
-            self._say_devices(trained)
-        if trained:
-            self.trainer.fit(
-                self.method, datamodule=self.data, ckpt_path=self.ckpt_path, weights_only=True
-            )
-        if not self.trainer.is_global_zero:
-            return
-        if not trained:
-            self._keep_checkpoint()
-
-        device = self.trainer.strategy.root_device
-        self.method.to(device)  # the trainer leaves it on the CPU
-        val, test = self.evaluation.final()
-        self._log(test.metrics("test") | ({} if trained else val.metrics("val")), test)
-        has_network = bool(self.method.state_dict())
+    def _record(self, val: Evaluation, test: Evaluation, steps: int) -> dict[str, Any]:
+        clusterer, details = test.fitted[0].clusterer, self.method.details()
+        if self.data.pairs and details.get("neighbours") is True is self.method.neighbours.source:
+            details["neighbours"] = self.data.pairs.pairing.source  # the images have decided
         record = {
-            "method": self.method.name if has_network else test.fitted[0].clusterer.kind,
-            "method_details": self.method.details(),
+            "method": self.method.name if self.method.state_dict() else clusterer.kind,
+            "method_details": details,
             "dataset": self.data.name,
             "dataset_details": self.data.details(),
             "preparation": asdict(self.data.preparation),
@@ -89,27 +137,17 @@ class Run:
             "n_train": len(self.data.splits.train),
             "n_val": len(val.split),
             "n_test": len(test.split),
-            "steps": self.trainer.global_step if trained else self.first_step,
+            "steps": steps,
             **results.scores(self.evaluation, val, test),
-            "digests": digests(self.method, test.fitted[0].clusterer),
-            **results.environment(device, self.trainer.world_size),
+            "digests": digests(self.method, clusterer),
+            **results.environment(self.trainer.strategy.root_device, self.trainer.world_size),
         }
-        report_run(self.folder, record, self.data, test)
-        record["wall_seconds"] = round(time.monotonic() - started, 1)
-        results.write(self.folder, record, test)
-        print(results.summary(self.folder, record))
+        return record | {"method_title": method_title(record)}
 
-    def advice_after_divergence(self) -> str:
-        if not self.method.learns or self.evaluate_only:
-            return "Nothing was trained, so check the weights and --trainer.precision."
-        checkpoint = self.folder.checkpoint
-        kept = f"The last good checkpoint is {checkpoint}" if checkpoint.exists() else None
-        return f"{kept or 'No checkpoint was saved'}. Try a lower learning rate."
-
-    def _keep_checkpoint(self) -> None:
+    def _keep_checkpoint(self, folder: RunFolder) -> None:
         """A run that trains nothing still leaves a whole folder."""
         if self.ckpt_path is not None:
-            with replacing(self.folder.checkpoint) as staged:
+            with replacing(folder.checkpoint) as staged:
                 shutil.copyfile(self.ckpt_path, staged)
             return
         self.trainer.strategy.connect(self.method)

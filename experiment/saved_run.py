@@ -12,6 +12,7 @@ import numpy as np
 import torch
 import yaml
 from numpy.typing import NDArray
+from torch import nn
 
 from clustering.clusterer import Clusterer
 from clustering.collapse import COLLAPSED_SHARE, IMAGES_ALIKE, crowding, look_alike
@@ -22,6 +23,7 @@ from datamodules.preparation import Preparation
 from experiment import results
 from experiment.checkpoints import load_weights
 from experiment.config_files import read_config
+from experiment.config_text import OWN_MODULE
 from experiment.errors import warn
 from experiment.imports import no_imports_from, off_the_import_path
 from experiment.integrity import is_damaged, refuse_other_clusterer, refuse_other_weights
@@ -109,10 +111,13 @@ class SavedRun:
                 yield np.stack(images)
 
 
-def load_run(run_dir: str | Path, device: str | torch.device = "cpu") -> SavedRun:
+def load_run(
+    run_dir: str | Path, device: str | torch.device = "cpu", backbone: nn.Module | None = None
+) -> SavedRun:
     """It needs the run's folder alone, and not the images that it was trained on.
 
-    The method comes in evaluation mode.
+    The method comes in evaluation mode. If it was given a module as its backbone, give
+    `backbone` one of the same architecture.
     """
     folder = RunFolder(Path(run_dir).expanduser())
     record = results.read(folder)
@@ -123,7 +128,7 @@ def load_run(run_dir: str | Path, device: str | torch.device = "cpu") -> SavedRu
         )
     preparation = Preparation.of(record["preparation"])
     with no_imports_from(folder.path):
-        method = _build_method(folder.config, preparation)
+        method = _build_method(folder.config, preparation, backbone)
         if method.state_dict():
             refuse_other_weights(folder, record, load_weights(folder.checkpoint, method), method)
         clusterer = _load_clusterer(folder.clusterer)
@@ -145,9 +150,16 @@ def _load_clusterer(path: Path) -> Clusterer:
         raise ValueError(f"{path} is damaged, or holds no clusterer; {remedy}") from error
 
 
-def _build_method(config: Path, preparation: Preparation) -> Method:
+def _build_method(config: Path, preparation: Preparation, backbone: nn.Module | None) -> Method:
     model = yaml.safe_load(read_config(config))["model"]
     model["init_args"] = model.get("init_args", {}) | {"image_shape": list(preparation.shape)}
+    if model["init_args"].get("backbone") == OWN_MODULE:
+        if backbone is None:
+            raise ValueError(
+                f"the run in {config.parent} was given a module as its backbone; to load it in "
+                "Python, pass one of the same architecture as `backbone`"
+            )
+        model["init_args"]["backbone"] = backbone
     try:
         if "." in model["class_path"]:
             pkgutil.resolve_name(model["class_path"])

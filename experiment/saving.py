@@ -18,6 +18,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 
 from callbacks.rank_state import RankState
 from experiment.checkpoints import stamp
+from experiment.lightning_internals import log_at_the_global_step
 from lightning_modules.method import Method
 
 # submitit has SLURM send this before it ends a job. Windows has no such signal.
@@ -58,8 +59,7 @@ class LastCheckpoint(Checkpoint):
     def on_train_batch_start(
         self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
     ) -> None:
-        # The step that loggers write. Lightning counts one too many when it continues a run.
-        trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step
+        log_at_the_global_step(trainer)
         if batch_idx % trainer.accumulate_grad_batches == 0:  # no gradient is half summed
             late = time.monotonic() - self.saved_at >= 60 * self.minutes
             due = late or (self.each_epoch and batch_idx == 0)
@@ -101,7 +101,7 @@ class LastCheckpoint(Checkpoint):
 
     def _save(self, trainer: Trainer, before_step: bool) -> None:
         method = cast(Method, trainer.lightning_module)
-        method.divergence.check()
+        method.loss_log.divergence.check()
         for name, tensor in method.state_dict().items():
             if not tensor.isfinite().all():
                 raise FloatingPointError(f"at step {trainer.global_step} {name} is not finite")

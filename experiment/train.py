@@ -12,24 +12,23 @@ def main(arguments: list[str] | None = None) -> None:
     prepare_process()
     try:
         with quick_imports():
-            from experiment.cli import TrainCLI
+            from experiment.cli import Command
             from experiment.errors import MISTAKES, describe
+            from experiment.runner import run_method
             from experiment.saving import WARNING_SIGNALS, Stopped
 
         try:
-            run = TrainCLI(sys.argv[1:] if arguments is None else arguments).run
-        except MISTAKES as mistake:
-            sys.exit(f"error: {describe(mistake)}")
-        try:
+            command = Command(sys.argv[1:] if arguments is None else arguments)
             with quiet_event_writer():
-                run.execute(started)
-        except FloatingPointError as failure:
-            sys.exit(f"\nerror: {failure}.\n{run.advice_after_divergence()}")
-        except OSError as failure:
-            sys.exit(f"\nerror: {run.describe_failure(failure)}")
+                run_method(command.model, command.datamodule, command.settings, started)
+        except (FloatingPointError, *MISTAKES) as failure:
+            notes = getattr(failure, "__notes__", None)
+            if notes and not isinstance(failure, FloatingPointError | OSError):
+                raise  # the settings were checked, so this is a fault in the code
+            sys.exit(f"\nerror: {notes[-1]}" if notes else f"error: {describe(failure)}")
         except Stopped as stop:
-            if run.trainer.is_global_zero:
-                print(f"\nStopped by {stop.signal.name}. {run.how_to_continue()}", file=sys.stderr)
+            for note in getattr(stop, "__notes__", []):
+                print(f"\n{note}", file=sys.stderr)
             if stop.signal in WARNING_SIGNALS and callable(signal.getsignal(stop.signal)):
                 signal.raise_signal(stop.signal)  # for a caller that queues the job again
             sys.exit(128 + stop.signal)

@@ -12,10 +12,10 @@ from torch.nn import functional as F
 
 from datamodules.deskew import deskewed
 from datamodules.images import Batch
-from lightning_modules import checks
-from lightning_modules.backbones import small_cnn, small_generator
+from lightning_modules.backbones import Backbone, backbone_name, build_backbone, small_generator
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
+from lightning_modules.shared import checks
 
 
 class Autoencoder(Method):
@@ -30,6 +30,7 @@ class Autoencoder(Method):
         bottleneck: int = 16,
         deskew: bool = False,
         optimisation: Optimisation = Optimisation(),
+        backbone: Backbone | None = None,
     ) -> None:
         """An autoencoder under the mean squared error.
 
@@ -41,10 +42,15 @@ class Autoencoder(Method):
             channels: Channels of each convolution, if there are any.
             bottleneck: The number of features; with `pooled`, the image's size decides it.
             deskew: First centre each light shape on its dark ground, and shear it upright.
+            backbone: In place of the `convolutional` encoder's convolutions: one of ours, a
+                torchvision name, `timm/NAME`, or a module.
         """
         super().__init__()
         checks.positive(hidden=hidden, channels=channels, bottleneck=bottleneck)
         self.architecture, self.deskew, self.optimisation = architecture, deskew, optimisation
+        self.backbone = None if backbone is None else backbone_name(backbone)
+        if backbone is not None and architecture != "convolutional":
+            raise ValueError("model.backbone needs model.architecture convolutional")
         if architecture == "dense":
             widths = [math.prod(image_shape), *hidden, bottleneck]
             self.encoder = nn.Sequential(nn.Flatten(), _dense(widths))
@@ -53,8 +59,9 @@ class Autoencoder(Method):
             self.encoder, self.decoder = _pooled(image_shape, channels)
         else:
             widths = [*hidden, bottleneck]
+            network = "small_cnn" if backbone is None else backbone
             self.encoder = nn.Sequential(
-                small_cnn(image_shape, hidden[0], channels), _dense(widths)
+                build_backbone(network, image_shape, hidden[0], channels), _dense(widths)
             )
             self.decoder = nn.Sequential(
                 _dense(widths[::-1]), nn.ReLU(), small_generator(hidden[0], channels, image_shape)
@@ -78,7 +85,8 @@ class Autoencoder(Method):
         return {"reconstructions": torch.stack([images, self(images)])}
 
     def details(self) -> dict[str, object]:
-        return {"architecture": self.architecture, "deskew": self.deskew}
+        backbone = {"backbone": self.backbone} if self.backbone else {}
+        return {"architecture": self.architecture, "deskew": self.deskew} | backbone
 
     def _prepare(self, images: Tensor) -> Tensor:
         return deskewed(images) if self.deskew else images

@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import nn
 
 from lightning_modules.contrast import dense_block
-from lightning_modules.pooling import MaxPoolTo
+from lightning_modules.foreign_backbones import adapt
+from lightning_modules.shared.pooling import MaxPoolTo
 
 BackboneName = Literal[
     "small_cnn",
@@ -21,25 +22,48 @@ BackboneName = Literal[
     "resnet101",
     "resnet152",
 ]
-SMALLEST_SIDE = {"two_layer": 6, "alexnet": 63}
+# One of those or of `OWN`, any other torchvision classifier's name, `timm/NAME`, or a module.
+Backbone = str | nn.Module
+OWN = "small_cnn", "pooled_cnn", "two_layer", "narrow_two_layer"
+SMALLEST_SIDE = {"two_layer": 6, "narrow_two_layer": 6, "alexnet": 63}
 POOLED_SIDE = 9
 
 
+def backbone_name(backbone: Backbone) -> str:
+    return backbone if isinstance(backbone, str) else type(backbone).__name__
+
+
 def build_backbone(
-    name: BackboneName, image_shape: Sequence[int], features: int, channels: Sequence[int]
+    name: Backbone, image_shape: Sequence[int], features: int, channels: Sequence[int]
 ) -> nn.Module:
-    """(B, C, H, W) -> (B, features). Only `small_cnn` reads `channels`."""
+    """(B, C, H, W) -> (B, features). Only `small_cnn` and `pooled_cnn` read `channels`."""
     depth, height, width = image_shape
-    if min(height, width) < SMALLEST_SIDE.get(name, 1):
+    if isinstance(name, str) and min(height, width) < SMALLEST_SIDE.get(name, 1):
         raise ValueError(
             f"model.backbone {name} needs images of {SMALLEST_SIDE[name]} pixels a side or more, "
             f"not {height}x{width}; choose small_cnn"
         )
-    if name == "small_cnn":
-        return small_cnn(image_shape, features, channels)
-    if name == "two_layer":
-        return _two_layer(image_shape, features)
-    return _alexnet(depth, features) if name == "alexnet" else _resnet(name, depth, features)
+    if name in ("small_cnn", "pooled_cnn"):
+        return (small_cnn if name == "small_cnn" else pooled_cnn)(image_shape, features, channels)
+    if name in ("two_layer", "narrow_two_layer"):
+        return _two_layer(image_shape, features, 32 if name == "two_layer" else 8)
+    if name == "alexnet":
+        return _alexnet(depth, features)
+    if isinstance(name, str) and name in get_args(BackboneName):
+        return _resnet(name, depth, features)
+    maps, shape = adapt(name, image_shape, OWN)
+    return nn.Sequential(maps, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(shape[0], features))
+
+
+def build_feature_maps(
+    name: Backbone, image_shape: Sequence[int], channels: Sequence[int]
+) -> tuple[nn.Module, tuple[int, ...]]:
+    """A backbone up to its last feature maps, and their channels, height and width."""
+    if name in OWN:
+        layers = build_backbone(name, image_shape, 1, channels).children()
+        spatial = nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.MaxPool2d
+        name = nn.Sequential(*itertools.takewhile(lambda each: isinstance(each, spatial), layers))
+    return adapt(name, image_shape, OWN)
 
 
 def small_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]) -> nn.Sequential:
@@ -96,18 +120,18 @@ def level_convolution(depth: int) -> list[nn.Module]:
     return [nn.ZeroPad2d((1, 2, 1, 2)), convolution, nn.BatchNorm2d(depth)]
 
 
-def _two_layer(image_shape: Sequence[int], features: int) -> nn.Sequential:
+def _two_layer(image_shape: Sequence[int], features: int, first: int) -> nn.Sequential:
     """The study's network for MNIST. It gives no widths."""
     depth, height, width = image_shape
     return nn.Sequential(
-        nn.Conv2d(depth, 32, 3),
+        nn.Conv2d(depth, first, 3),
         nn.ReLU(inplace=True),
-        nn.Conv2d(32, 64, 3),
-        nn.ReLU(inplace=True),
-        nn.MaxPool2d(2),
+        nn.Conv2d(first, 2 * first, 3),
+        nn.MaxPool2d(2),  # it commutes with the ReLU, and leaves that a quarter of the work
+        nn.ReLU(),
         nn.Flatten(),
-        nn.Linear(64 * ((height - 4) // 2) * ((width - 4) // 2), features),
-    )
+        nn.Linear(2 * first * ((height - 4) // 2) * ((width - 4) // 2), features),
+    ).to(memory_format=torch.channels_last)
 
 
 def _alexnet(depth: int, features: int) -> nn.Module:

@@ -16,15 +16,16 @@ from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
-from lightning_modules import checks
-from lightning_modules.backbones import small_generator
+from lightning_modules.backbones import Backbone, backbone_name, small_generator
 from lightning_modules.contrast import dense_block, paired_info_nce, paired_mutual_information
 from lightning_modules.infogan_critic import CODE_FEATURES, Critic, Verdict
 from lightning_modules.method import Method
-from lightning_modules.neighbours import Neighbours, Partners
 from lightning_modules.optimisation import Optimisation
+from lightning_modules.shared import checks
+from neighbours.pairing import Neighbours
 
 PROJECTION_SIZE, TEMPERATURE = 32, 0.5
+RELEASED_DEVIATION = 0.02
 KMEANS_IMAGES, SHARPNESS = 10_000, 5.0
 SHOWN_ROWS, SHOWN_COLUMNS, SWEEP_LIMIT = 32, 11, 1.5
 
@@ -66,6 +67,8 @@ class InfoGAN(Method):
         neighbours: Neighbours = Neighbours(),
         kmeans_epoch: int | None = None,
         level_layers: int = 0,
+        as_released: bool = False,
+        backbone: Backbone | None = None,
     ) -> None:
         """InfoGAN. An image's cluster is the category that Q finds most likely.
 
@@ -81,6 +84,10 @@ class InfoGAN(Method):
             kmeans_epoch: From this epoch on, begin each epoch by restarting Q's categories from
                 K-means on its features, which parts classes that the codes have merged.
             level_layers: More convolutions, of stride 1, at the narrow end of both networks.
+            as_released: Follow the authors' code where their paper is silent: weights start with
+                a deviation of 0.02, the noise is uniform, and Q's deviation is fixed at 1.
+            backbone: In place of the trunk of D and Q: one of ours, a torchvision name,
+                `timm/NAME`, or a module.
         """
         super().__init__()
         checks.positive(noise=noise, channels=channels, hidden=hidden)
@@ -93,15 +100,23 @@ class InfoGAN(Method):
         self.weights, self.optimisation, self.kmeans_epoch = weights, optimisation, kmeans_epoch
         self.generator_learning_rate = generator_learning_rate
         self.codes_must_agree = not kmeans_epoch
-        self.same_each_epoch = self.codes_must_agree and not neighbours.used
-        self.view_agreement, self.views, self.partners = view_agreement, views, Partners(neighbours)
+        self.same_each_epoch = self.codes_must_agree
+        self.sample_size = 0 if kmeans_epoch is None else KMEANS_IMAGES
+        self.view_agreement, self.views = view_agreement, views
+        self.neighbours = neighbours if view_agreement else Neighbours()
+        self.backbone = None if backbone is None else backbone_name(backbone)
 
         self.generator = nn.Sequential(
             dense_block(noise + categories + continuous, hidden),
             small_generator(hidden, channels, image_shape, level_layers),
             nn.Sigmoid(),
         )
-        self.critic = Critic(image_shape, channels, hidden, categories, continuous, level_layers)
+        self.critic = Critic(
+            image_shape, channels, hidden, categories, continuous, level_layers, backbone
+        )
+        self.as_released = as_released
+        if as_released:
+            (self if backbone is None else self.generator).apply(_start_as_released)
         if view_agreement:
             self.projection = nn.Sequential(
                 dense_block(CODE_FEATURES, CODE_FEATURES), nn.Linear(CODE_FEATURES, PROJECTION_SIZE)
@@ -117,7 +132,7 @@ class InfoGAN(Method):
         size, like = len(batch.images), self.critic.category.weight
         category = torch.randint(self.categories, (size,), device=self.device)
         continuous = like.new_empty(size, self.continuous).uniform_(-1, 1)
-        return category, continuous, like.new_empty(size, self.noise).normal_()
+        return category, continuous, self._draw_noise(like.new_empty(size, self.noise))
 
     def embed(self, images: Tensor) -> Tensor:
         return self.critic(images).features
@@ -131,7 +146,7 @@ class InfoGAN(Method):
         category, continuous, noise = self.draw_codes(batch)
         fake = augment(self.generate(category, continuous, noise).to(real.dtype), self.views)
         if self.view_agreement:
-            real = torch.cat([real, self.partners.of(batch, self, self.embed)])
+            real = torch.cat([real, self.to_unit(batch.partners)])
 
         of_real = self.critic(augment(real, self.views))
         for_critic = self._judge_fakes(fake.detach(), train_critic=True)
@@ -157,7 +172,8 @@ class InfoGAN(Method):
     def on_train_epoch_start(self) -> None:
         if self.kmeans_epoch is None or self.current_epoch < self.kmeans_epoch:
             return
-        features = self.embed_all(self.training_images[:KMEANS_IMAGES])
+        assert self.sample is not None
+        features = self.embed_all(self.sample)
         kmeans = KMeans(self.categories)
         kmeans.fit(features, seed=int(torch.randint(2**31, ())))
         # Each code takes the cluster most like its own, so that the generator need not relearn it.
@@ -185,7 +201,8 @@ class InfoGAN(Method):
         """A row for each category. Along it the noise changes, or one continuous code."""
         rows = min(self.categories, SHOWN_ROWS)
         category = torch.arange(rows, device=self.device).repeat_interleave(SHOWN_COLUMNS)
-        noise = torch.randn(SHOWN_COLUMNS, self.noise, generator=torch.Generator().manual_seed(0))
+        same_each_time = torch.Generator().manual_seed(0)
+        noise = self._draw_noise(torch.empty(SHOWN_COLUMNS, self.noise), same_each_time)
         noise = noise.to(images).repeat(rows, 1)
         centre = images.new_zeros(len(category), self.continuous)
         grids = {"categories": self.generate(category, centre, noise)}
@@ -196,16 +213,27 @@ class InfoGAN(Method):
         return {name: grid.unflatten(0, (rows, -1)) for name, grid in grids.items()}
 
     def details(self) -> dict[str, object]:
-        neighbours = self.view_agreement and self.partners.settings.used
-        restart = self.kmeans_epoch is not None
-        return {"view_agreement": self.view_agreement, "neighbours": neighbours, "kmeans": restart}
+        return {
+            "view_agreement": self.view_agreement,
+            "neighbours": self.neighbours.used,
+            "kmeans": self.kmeans_epoch is not None,
+            **({"backbone": self.backbone} if self.backbone else {}),
+        }
 
     def _judge_fakes(self, images: Tensor, train_critic: bool) -> Verdict:
         """On copies of batch norm's statistics, which must describe real images alone."""
         state = {name: each.clone() for name, each in self.critic.named_buffers()}
         if not train_critic:
             state |= {name: each.detach() for name, each in self.critic.named_parameters()}
-        return functional_call(self.critic, state, images)
+        verdict: Verdict = functional_call(self.critic, state, images)
+        if self.as_released:
+            return verdict._replace(deviation=torch.ones_like(verdict.mean))
+        return verdict
+
+    def _draw_noise(self, noise: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        if self.as_released:
+            return noise.uniform_(-1, 1, generator=generator)
+        return noise.normal_(generator=generator)
 
     def _agreement(self, verdict: Verdict) -> dict[str, Tensor]:
         projected = self.whole_batch(self.projection(verdict.features), views=2)
@@ -215,6 +243,13 @@ class InfoGAN(Method):
             "feature_agreement": self.weights.feature_agreement * of_features,
             "code_agreement": self.weights.code_agreement * self.codes_must_agree * of_codes,
         }
+
+
+def _start_as_released(layer: nn.Module) -> None:
+    if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
+        nn.init.normal_(layer.weight, std=RELEASED_DEVIATION)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)
 
 
 def information_losses(verdict: Verdict, category: Tensor, continuous: Tensor) -> dict[str, Tensor]:

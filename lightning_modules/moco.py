@@ -12,21 +12,22 @@ from torch.optim.swa_utils import update_bn
 
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
-from lightning_modules import checks
-from lightning_modules.backbones import BackboneName, build_backbone
+from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.contrast import dense_block
 from lightning_modules.method import Method
-from lightning_modules.neighbours import Neighbours, Partners
 from lightning_modules.optimisation import Optimisation
+from lightning_modules.shared import checks
+from neighbours.pairing import Neighbours
 
 
 class MoCo(Method):
+    same_each_epoch = True
     queue: Tensor
 
     def __init__(
         self,
         image_shape: Sequence[int],
-        backbone: BackboneName = "small_cnn",
+        backbone: Backbone = "small_cnn",
         channels: tuple[int, ...] = (16, 32, 64),
         features: int = 128,
         projection: int | None = 32,
@@ -42,7 +43,7 @@ class MoCo(Method):
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
-            backbone: The network that gives the features.
+            backbone: One of ours, a torchvision name, `timm/NAME`, or a module.
             channels: Channels of each of `small_cnn`'s convolutions.
             features: The size of the backbone's output.
             projection: The output size of a two-layer head for the loss; with none, no head.
@@ -58,9 +59,10 @@ class MoCo(Method):
         checks.not_negative(queue_length=queue_length)
         if not queue_length and not batch_negatives:
             raise ValueError("model.queue_length 0 leaves no negatives; set model.batch_negatives")
-        self.backbone, self.momentum, self.temperature = backbone, momentum, temperature
+        self.backbone = backbone_name(backbone)
+        self.momentum, self.temperature = momentum, temperature
         self.batch_negatives, self.views, self.optimisation = batch_negatives, views, optimisation
-        self.partners, self.same_each_epoch = Partners(neighbours), not neighbours.used
+        self.neighbours = neighbours
 
         self.query_encoder = nn.Sequential(
             build_backbone(backbone, image_shape, features, channels)
@@ -87,11 +89,10 @@ class MoCo(Method):
         return keys
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        partners = self.partners.of(batch, self, self.query_encoder[0])
         views = augment(self.to_unit(batch.images), self.views)
         self._start_statistics(views)
         queries = F.normalize(self.query_encoder(views))
-        keys = self.keys(augment(partners, self.views))
+        keys = self.keys(augment(self.to_unit(batch.partners), self.views))
         logits, targets = self.contrast(queries, keys)
         self._end_step(keys, (logits.argmax(1) == targets).float().mean())
         return {"info_nce": F.cross_entropy(logits, targets)}
@@ -124,7 +125,7 @@ class MoCo(Method):
         return {"views": torch.stack([images, *(augment(images, self.views) for _ in range(2))])}
 
     def details(self) -> dict[str, object]:
-        return {"backbone": self.backbone, "neighbours": self.partners.settings.used}
+        return {"backbone": self.backbone, "neighbours": self.neighbours.used}
 
     def _shuffled_keys(self, images: Tensor) -> Tensor:
         """He et al.'s shuffling batch norm: each device encodes a random share of all images."""

@@ -14,15 +14,17 @@ from torch.nn import functional as F
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from datamodules.preparation import Content
-from lightning_modules import checks
-from lightning_modules.backbones import pooled_cnn
+from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.contrast import dense_block, paired_info_nce
 from lightning_modules.method import Method
-from lightning_modules.neighbours import Neighbours, Partners
 from lightning_modules.optimisation import Optimisation
+from lightning_modules.shared import checks
+from neighbours.pairing import Neighbours
 
 
 class NeighbourContrast(Method):
+    same_each_epoch = True
+
     def __init__(
         self,
         image_shape: Sequence[int],
@@ -35,6 +37,7 @@ class NeighbourContrast(Method):
         photograph_views: Augmentation | None = None,
         neighbours: Neighbours = Neighbours(),
         optimisation: Optimisation = Optimisation(),
+        backbone: Backbone = "pooled_cnn",
     ) -> None:
         """Contrast between neighbours. It clusters the very features that the loss compares.
 
@@ -46,6 +49,7 @@ class NeighbourContrast(Method):
             features: The size of the output.
             temperature: InfoNCE's temperature. A high one gives few, tight clusters.
             photograph_views: If set, photographs take these in place of `views`.
+            backbone: One of ours, a torchvision name, `timm/NAME`, or a module.
         """
         super().__init__()
         checks.positive(
@@ -54,9 +58,9 @@ class NeighbourContrast(Method):
         self.content = content if photograph_views else None
         self.views = photograph_views if photograph_views and content == "photographs" else views
         self.temperature, self.optimisation = temperature, optimisation
-        self.partners = Partners(neighbours)
+        self.neighbours, self.backbone = neighbours, backbone_name(backbone)
         self.encoder = nn.Sequential(
-            pooled_cnn(image_shape, hidden, channels),
+            build_backbone(backbone, image_shape, hidden, channels),
             dense_block(hidden, hidden),
             nn.Linear(hidden, features),
         )
@@ -69,7 +73,7 @@ class NeighbourContrast(Method):
         return F.normalize(self.encoder(images))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        pairs = torch.cat([self.to_unit(batch.images), self.partners.of(batch, self, self.embed)])
+        pairs = self.to_unit(torch.cat([batch.images, batch.partners]))
         features = self.whole_batch(self.encoder(augment(pairs, self.views)), views=2)
         return {"info_nce": paired_info_nce(features, self.temperature)}
 
@@ -81,4 +85,5 @@ class NeighbourContrast(Method):
 
     def details(self) -> dict[str, object]:
         views = {"views": self.content} if self.content else {}
-        return views | {"neighbours": self.partners.source}
+        backbone = {} if self.backbone == "pooled_cnn" else {"backbone": self.backbone}
+        return backbone | views | {"neighbours": self.neighbours.source}

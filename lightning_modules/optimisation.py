@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 from torch.optim.optimizer import ParamsT
 
-from lightning_modules import checks
+from lightning_modules.shared import checks
 
 WARM_UP_SHARE = 0.15
 

@@ -8,29 +8,42 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_modules.backbones import Backbone, backbone_name
+from lightning_modules.foreign_backbones import TIMM as TIMM
+from lightning_modules.foreign_backbones import TORCHVISION, adapt, torchvision_body
 from lightning_modules.method import Method
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-TIMM = "timm/"
 
 
 class Pretrained(Method):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, image_shape: Sequence[int], backbone: str = "facebook/dinov2-small") -> None:
+    def __init__(
+        self, image_shape: Sequence[int], backbone: Backbone = "facebook/dinov2-small"
+    ) -> None:
         """A frozen, pretrained backbone. It needs the extra `pretrained`.
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
             backbone: A DINOv2 model's name on Hugging Face or its folder, or a timm model's
-                name, such as `resnet18.a1_in1k`.
+                name, such as `resnet18.a1_in1k`, or `torchvision/NAME`, or a module of your own
+                that takes pixels in [0, 1].
         """
         super().__init__()
+        self.plain = isinstance(backbone, nn.Module) or backbone.startswith(TORCHVISION)
+        if isinstance(backbone, nn.Module):
+            self.backbone = backbone_name(backbone)
+            self._freeze(adapt(backbone, image_shape)[0], {"mean": [0.0], "std": [1.0]})
+            return
         self.backbone, folder = backbone, Path(backbone).expanduser()
         self.from_timm = not folder.is_dir() and "/" not in backbone.removeprefix(TIMM)
         try:
-            network, inputs = _timm(backbone) if self.from_timm else _dinov2(backbone, folder)
+            if self.plain:
+                network, inputs = _torchvision(backbone, image_shape), {}
+            else:
+                network, inputs = _timm(backbone) if self.from_timm else _dinov2(backbone, folder)
         except ImportError as error:
             raise ValueError(
                 f"a pretrained backbone needs {error.name}: "
@@ -39,6 +52,9 @@ class Pretrained(Method):
         except Exception as error:  # the two libraries and the hub's client raise many kinds
             cause = str(error).strip().partition("\n")[0]
             raise ValueError(f"model.backbone {backbone} could not be loaded: {cause}") from error
+        self._freeze(network, inputs)
+
+    def _freeze(self, network: nn.Module, inputs: dict[str, Any]) -> None:
         self.network = network.requires_grad_(False).eval()
         self.size = inputs["input_size"][1:] if inputs.get("fixed_input_size") else None
         for name, usual in ("mean", IMAGENET_MEAN), ("std", IMAGENET_STD):
@@ -48,10 +64,17 @@ class Pretrained(Method):
         if self.size:
             images = F.interpolate(images, self.size, mode="bilinear", antialias=True)
         outputs = self.network((images - self.mean) / self.std)  # grey becomes three channels
+        if self.plain:
+            return outputs.mean((2, 3))
         return outputs if self.from_timm else outputs.pooler_output
 
     def details(self) -> dict[str, object]:
         return {"pretrained": True, "backbone": self.backbone}
+
+
+def _torchvision(name: str, image_shape: Sequence[int]) -> nn.Module:
+    body = torchvision_body(name.removeprefix(TORCHVISION), weights="DEFAULT")
+    return adapt(body, (3, *image_shape[1:]))[0]
 
 
 def _timm(name: str) -> tuple[nn.Module, dict[str, Any]]:

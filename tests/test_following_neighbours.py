@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from lightning_modules.neighbours import Neighbours
 from torch.nn import functional as F
 
 from clustering.assignment import contingency
@@ -10,7 +11,6 @@ from clustering.kmeans import KMeans
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import ImageDataModule, Split
 from lightning_modules.moco import MoCo
-from lightning_modules.neighbours import Neighbours
 from lightning_modules.optimisation import Optimisation
 from neighbours.graph import form_manifolds, link_similar, walk
 from neighbours.outlines import lie_at_any_angle, outlines, ring_spectra

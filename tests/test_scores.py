@@ -6,10 +6,10 @@ from collections import Counter
 import numpy as np
 import pytest
 import torch
+from callbacks.evaluation import ClusterEvaluation
 from sklearn import metrics
 from torch import nn
 
-from callbacks.evaluation import ClusterEvaluation
 from clustering.assignment import UNNAMED, contingency, majority, matched
 from clustering.gmm import GMM
 from clustering.kmeans import KMeans

@@ -5,10 +5,10 @@ import math
 
 import pytest
 import torch
+from lightning_modules.neighbours import nearest
 from torch.nn import functional as F
 
 from lightning_modules.contrast import paired_info_nce, paired_mutual_information
-from lightning_modules.neighbours import nearest
 from lightning_modules.optimisation import TensorFlowRMSprop, one_cycle
 
 

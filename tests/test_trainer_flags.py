@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-
 from callbacks.evaluation import CollapseWarning
+
 from lightning_modules.pixels import Pixels
 from tests.helpers import results_of, train
 

@@ -7,6 +7,7 @@ model:
     noise: 62
     channels: [64, 128]
     hidden: 1024
+    as_released: true
     generator_learning_rate: 1e-3
     optimisation:
       algorithm: adam
@@ -18,5 +19,4 @@ data:
   init_args:
     batch_size: 128
 trainer:
-  max_epochs: 50
-  check_val_every_n_epoch: 5
+  max_steps: 5000  # the authors' 50 epochs have 100 steps each

@@ -8,6 +8,7 @@ model:
     channels: [64, 128, 256]
     level_layers: 2
     hidden: 1024
+    as_released: true
     generator_learning_rate: 1e-3
     optimisation:
       algorithm: adam
@@ -20,5 +21,4 @@ data:
     size: 64
     batch_size: 128
 trainer:
-  max_epochs: 50
-  check_val_every_n_epoch: 5
+  max_steps: 5000

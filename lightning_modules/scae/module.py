@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from importlib.util import find_spec
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
-from lightning_modules import checks
+from lightning_modules.backbones import Backbone, backbone_name
 from lightning_modules.contrast import dense_block, paired_info_nce
 from lightning_modules.method import Method
-from lightning_modules.neighbours import Neighbours, Partners
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.precision import full_precision
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
 from lightning_modules.scae.object_capsules import ObjectDecoder, Objects, part_log_likelihood
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
@@ -23,11 +23,16 @@ from lightning_modules.scae.scene import Scene, dense_log_likelihood, reconstruc
 from lightning_modules.scae.set_transformer import SetTransformer
 from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettings, PartSettings
 from lightning_modules.scae.sparsity import posterior_sparsity, prior_sparsity
+from lightning_modules.shared import checks
+from lightning_modules.shared.precision import full_precision
+from neighbours.pairing import Neighbours
 
 SUMMARY_SIZE, PROJECTION_SIZE = 128, 32
 
 
 class SCAE(Method):
+    same_each_epoch = True
+
     def __init__(
         self,
         image_shape: Sequence[int],
@@ -47,6 +52,7 @@ class SCAE(Method):
         fused: bool = True,
         optimisation: Optimisation = Optimisation(),
         triton: bool = False,
+        backbone: Backbone | None = None,
     ) -> None:
         """The Stacked Capsule Autoencoder. Its features are the objects' prior presences.
 
@@ -61,6 +67,8 @@ class SCAE(Method):
             likelihood_images: Take both likelihoods on only this many images on each device.
             fused: On a CPU, take the image likelihood through the Numba kernel.
             triton: On CUDA, take it through the Triton kernel, if installed. Not yet run on a GPU.
+            backbone: In place of the part encoder's convolutions: one of ours, a torchvision
+                name, `timm/NAME`, or a module.
         """
         super().__init__()
         checks.positive(parts=parts, objects=objects, classes=classes)
@@ -73,12 +81,14 @@ class SCAE(Method):
         self.size = (height, width) if canvas is None else (canvas, canvas)
         self.classes, self.presence_noise, self.weights = classes, presence_noise, weights
         self.views, self.view_agreement, self.agreement = views, view_agreement, agreement
-        self.partners, self.object_settings = Partners(neighbours), object_capsules
+        self.neighbours = neighbours if view_agreement else Neighbours()
+        self.object_settings = object_capsules
+        self.backbone = None if backbone is None else backbone_name(backbone)
         self.likelihood_images, self.fused = likelihood_images, fused
         self.triton = triton and find_spec("triton") is not None
-        self.optimisation, self.same_each_epoch = optimisation, not neighbours.used
+        self.optimisation = optimisation
 
-        self.part_encoder = PartEncoder((channels, *self.size), parts, part_capsules)
+        self.part_encoder = PartEncoder((channels, *self.size), parts, part_capsules, backbone)
         self.part_decoder = PartDecoder(channels, parts, part_capsules)
         inputs = 6 + 1 + part_capsules.features
         if object_capsules.sees_templates:
@@ -107,7 +117,7 @@ class SCAE(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images = self.to_unit(batch.images)
         if self.view_agreement:
-            images = torch.cat([images, self.partners.of(batch, self, self._summarise)])
+            images = torch.cat([images, self.to_unit(batch.partners)])
         images = augment(self._on_canvas(images), self.views)
         parts, objects = self(images)
         presence = self.whole_batch(objects.prior_presence, views=1 + self.view_agreement)
@@ -117,6 +127,10 @@ class SCAE(Method):
         terms |= prior_sparsity(presence, self.classes)
         terms = {name: getattr(self.weights, name) * term for name, term in terms.items()}
         return terms | (self._agreement(parts, presence) if self.view_agreement else {})
+
+    def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor:
+        with self.evaluating():
+            return torch.cat([self._summarise(each).float() for each in self.batches(images)])
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         return self.optimisation.configure(self.parameters(), self.trainer)
@@ -132,8 +146,8 @@ class SCAE(Method):
         }
 
     def details(self) -> dict[str, object]:
-        neighbours = self.view_agreement and self.partners.settings.used
-        return {"view_agreement": self.view_agreement, "neighbours": neighbours}
+        details = {"view_agreement": self.view_agreement, "neighbours": self.neighbours.used}
+        return {**details, **({"backbone": self.backbone} if self.backbone else {})}
 
     def _likelihoods(self, images: Tensor, parts: Parts, objects: Objects) -> dict[str, Tensor]:
         scene = self.part_decoder(parts)

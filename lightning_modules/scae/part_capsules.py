@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_modules.backbones import Backbone, build_feature_maps
 from lightning_modules.scae import poses
 from lightning_modules.scae.layers import StackedLinear, add_noise, mlp
 from lightning_modules.scae.scene import Scene
@@ -26,26 +27,20 @@ class Parts:
 class PartEncoder(nn.Module):
     """Convolutions, then attention pooling over positions for each part."""
 
-    def __init__(self, image_shape: Sequence[int], parts: int, settings: PartSettings) -> None:
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        parts: int,
+        settings: PartSettings,
+        backbone: Backbone | None = None,
+    ) -> None:
         super().__init__()
-        depth, height, width = image_shape
-        padding, batch_norm = settings.padding, settings.batch_norm
         self.pose_gain = settings.pose_gain
-        self.convolutions = nn.Sequential()
-        for out, stride in zip(settings.channels, settings.strides, strict=True):
-            self.convolutions.append(nn.Conv2d(depth, out, 3, stride, padding, bias=not batch_norm))
-            if batch_norm:
-                self.convolutions.append(nn.BatchNorm2d(out))
-            self.convolutions.append(nn.ReLU(inplace=True))
-            depth = out
-            height, width = ((side + 2 * padding - 3) // stride + 1 for side in (height, width))
-            if min(height, width) < 1:
-                raise ValueError(
-                    f"images of {image_shape[1]}x{image_shape[2]} are too small for "
-                    f"model.part_capsules.strides {list(settings.strides)}; "
-                    "lower them, or add padding"
-                )
-        self.convolutions.to(memory_format=torch.channels_last)
+        self.convolutions, (depth, height, width) = (
+            _convolutions(image_shape, settings)
+            if backbone is None
+            else build_feature_maps(backbone, image_shape, settings.channels)
+        )
         self.position_bias = nn.Parameter(torch.zeros(height * width, depth))
         self.attention = nn.Linear(depth, parts, bias=False)  # a softmax would cancel a bias
         self.outputs = StackedLinear(parts, depth, 6 + 1 + settings.features)
@@ -62,6 +57,29 @@ class PartEncoder(nn.Module):
             add_noise(logit.squeeze(-1), noise).sigmoid(),
             features,
         )
+
+
+def _convolutions(
+    image_shape: Sequence[int], settings: PartSettings
+) -> tuple[nn.Module, tuple[int, ...]]:
+    """The published ones, and the shape of their output."""
+    depth, height, width = image_shape
+    padding, batch_norm = settings.padding, settings.batch_norm
+    layers = nn.Sequential()
+    for out, stride in zip(settings.channels, settings.strides, strict=True):
+        layers.append(nn.Conv2d(depth, out, 3, stride, padding, bias=not batch_norm))
+        if batch_norm:
+            layers.append(nn.BatchNorm2d(out))
+        layers.append(nn.ReLU(inplace=True))
+        depth = out
+        height, width = ((side + 2 * padding - 3) // stride + 1 for side in (height, width))
+        if min(height, width) < 1:
+            raise ValueError(
+                f"images of {image_shape[1]}x{image_shape[2]} are too small for "
+                f"model.part_capsules.strides {list(settings.strides)}; "
+                "lower them, or add padding"
+            )
+    return layers.to(memory_format=torch.channels_last), (depth, height, width)
 
 
 class PartDecoder(nn.Module):

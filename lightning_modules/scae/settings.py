@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from lightning_modules import checks
+from lightning_modules.shared import checks
 
 
 @dataclass(frozen=True)

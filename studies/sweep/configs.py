@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from experiment.cli import TrainCLI
+from experiment.cli import Command
 from experiment.config_files import PLACES, flattened, read_config
 from experiment.errors import MISTAKES, describe
 from experiment.run_folder import RunFolder
@@ -22,12 +22,12 @@ CIRCUMSTANCES = {
 }
 
 
-class _ParsingOnly(TrainCLI):
+class _ParsingOnly(Command):
     def _set_seed(self) -> None:
         """The runs would inherit it through the environment."""
 
     def instantiate_classes(self) -> None:
-        """It would load the data, and claim a folder."""
+        """It would load the data."""
 
 
 @functools.cache

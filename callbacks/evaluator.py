@@ -1,26 +1,23 @@
 """Clusters a method's features and scores the clusters: at each validation, and at the end."""
 
+import copy
 import warnings
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
+from callbacks.evaluation_settings import EvaluationSettings
 from clustering.assignment import Assignment
 from clustering.clusterer import Clusterer
-from clustering.collapse import COLLAPSED_SHARE as COLLAPSED_SHARE
-from clustering.collapse import COLLAPSED_SPREAD as COLLAPSED_SPREAD
-from clustering.collapse import FEWEST_TO_JUDGE as FEWEST_TO_JUDGE
 from clustering.collapse import CollapseWarning, collapse_message
 from clustering.count import CountChoice, choose_count
 from clustering.probes import supervised_probes
 from clustering.protocol import Embedded, NamedClusters, Scored
-from clustering.scores import agreement
 from clustering.storage import with_count
-from datamodules.images import Batch, Split, Splits
+from datamodules.images import Split, Splits
 from lightning_modules.method import Method
 
 MOST_SIZE_CURVES = 32
@@ -63,70 +60,18 @@ class Evaluation:
         return metrics | {f"{prefix}/{name}": score for name, score in self.supervised.items()}
 
 
-class ClusterEvaluation(Callback):
+class Evaluator:
     def __init__(
         self,
-        headline: Clusterer | None = None,
-        assignment: Assignment = "matched",
-        others: list[Clusterer] | None = None,
-        final_only: list[Clusterer] | None = None,
-        epoch_fit_size: int | None = 10_000,
-        supervised_probes: bool = False,
-    ) -> None:
-        """How features are clustered and scored.
-
-        Args:
-            headline: The clusterer whose accuracy leads the results; by default the method's own.
-            assignment: How the headline accuracy names clusters. Both ways are always scored.
-            others: More clusterers, for every validation and the end.
-            final_only: More clusterers, for the end alone.
-            epoch_fit_size: How many training images a validation fits on; the end uses them all.
-            supervised_probes: At the end, also score a nearest-neighbour and a linear classifier.
-        """
-        if epoch_fit_size is not None and epoch_fit_size < 2:
-            raise ValueError(f"evaluation.epoch_fit_size must be at least 2, not {epoch_fit_size}")
-        self.headline, self.assignment = headline, assignment
-        self.others, self.final_only = others or [], final_only or []
-        self.epoch_fit_size, self.supervised_probes = epoch_fit_size, supervised_probes
-        self.latest: Evaluation | None = None
-        self.choice: CountChoice | None = None  # made at the end, for `--clusters auto`
-        self._last_clusters: dict[str, Tensor] = {}
-        self._batches: list[tuple[Tensor, Tensor]] = []
-
-    def prepare(
-        self,
+        settings: EvaluationSettings,
         method: Method,
         splits: Splits,
         seed: int,
         clusters: int | Literal["auto"] | None = None,
     ) -> None:
-        """Take the run's method and data, and refuse now what would fail after training."""
-        self.method, self.splits, self.seed = method, splits, seed
-        self.chooses_count = clusters == "auto"
-        if clusters is not None and self.headline is None:
-            raise ValueError(
-                "--clusters needs an evaluation.headline; a method's own clusters have a setting "
-                "of the model, such as --model.categories"
-            )
-        if isinstance(clusters, int):
-            self._set_count(clusters)
-        elif self.chooses_count and self.headline is not None:  # for the validations
-            self._set_count(min(self.headline.clusters, len(splits.train)))
-        clusterers = self._clusterers(final=True)
-        if self.headline is None and method.own_clusterer() is None:
-            raise ValueError(f"{method.name} has no clusters of its own; set evaluation.headline")
-        names = [clusterer.name for clusterer in clusterers]
-        if repeated := [name for name in names if names.count(name) > 1]:
-            raise ValueError(f"evaluation lists {repeated[0]} twice; keep one")
-        if self.supervised_probes and any((split.labels < 0).all() for split in splits):
-            raise ValueError("evaluation.supervised_probes needs labels in every split")
-        width = method.embed_all(splits.train.images[:2]).shape[1]
-        for clusterer in clusterers:
-            clusterer.check(len(splits.train), width)
-        most = max(clusterer.clusters for clusterer in self._clusterers(final=False))
-        if method.learns and most > (self.epoch_fit_size or most):
-            raise ValueError(f"{most} clusters are more than evaluation.epoch_fit_size; raise it")
-        self.validation_clusterer = clusterers[0].name
+        """It refuses now what would fail after training. It fits copies of the clusterers."""
+        self._take(copy.deepcopy(settings))
+        self._prepare(method, splits, seed, clusters)
 
     def final(self) -> tuple[Evaluation, Evaluation]:
         """Fit on all training images; score the validation and the test images."""
@@ -145,57 +90,56 @@ class ClusterEvaluation(Callback):
         self._warn_on_collapse(test)
         return val, test
 
-    def on_validation_batch_end(
-        self,
-        trainer: Trainer,
-        pl_module: LightningModule,
-        outputs: Any,
-        batch: Batch,
-        batch_idx: int,
-        dataloader_idx: int = 0,
-    ) -> None:
-        if not trainer.sanity_checking:
-            self._batches.append((batch.indices, outputs))
-
-    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.sanity_checking:
-            return
-        self.method.divergence.check()
-        indices, features = self._gather(trainer)
-        metrics = self._validate(indices, features) if trainer.is_global_zero else {}
-        # Every rank must log every metric, or one that monitors it waits for ever.
-        for name, value in trainer.strategy.broadcast(metrics).items():
-            pl_module.log(name, value, prog_bar=name == "val/cluster_accuracy")
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"last_clusters": self._last_clusters}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._last_clusters = state_dict["last_clusters"]
-
-    def _gather(self, trainer: Trainer) -> tuple[np.ndarray, Tensor]:
-        """Each validated image once: a distributed sampler pads with repeats."""
-        ranks, self._batches = [self._batches] * trainer.world_size, []
-        if trainer.world_size > 1:
-            own = [(indices.cpu(), features.cpu()) for indices, features in ranks[0]]
-            torch.distributed.all_gather_object(ranks, own)
-        batches = [batch for rank in ranks for batch in rank]
-        indices, features = (torch.cat(column) for column in zip(*batches, strict=True))
-        unique, places = np.unique(indices.cpu().numpy(), return_index=True)
-        return unique, features[places].to(self.method.device)
-
-    def _validate(self, indices: np.ndarray, features: Tensor) -> dict[str, float]:
+    def validate(self, indices: np.ndarray, features: Tensor) -> Evaluation:
+        """Fit on a sample of the training images; score the validation images at these places."""
         train = self._embed(self.splits.train.take(slice(self.epoch_fit_size)))
         fitted = self._fit(train, final=False)
-        evaluation = self._score(fitted, self.splits.val.take(indices), features)
-        for named, now in zip(fitted, evaluation.scored, strict=True):
-            before = self._last_clusters.get(named.clusterer.name)
-            if before is not None and len(before) == len(now.clusters):
-                now.scores["agreement_with_last"] = agreement(now.clusters, before)
-            self._last_clusters[named.clusterer.name] = now.clusters
-        self.latest = evaluation
-        self._warn_on_collapse(evaluation)
-        return evaluation.metrics("val")
+        self.latest = self._score(fitted, self.splits.val.take(indices), features)
+        self._warn_on_collapse(self.latest)
+        return self.latest
+
+    def _take(self, settings: EvaluationSettings) -> None:
+        self.headline, self.assignment = settings.headline, settings.assignment
+        self.others, self.final_only = settings.others or [], settings.final_only or []
+        self.epoch_fit_size = settings.epoch_fit_size
+        self.supervised_probes = settings.supervised_probes
+        self.latest: Evaluation | None = None  # of the last validation
+        self.choice: CountChoice | None = None  # made at the end, for `--clusters auto`
+
+    def _prepare(
+        self, method: Method, splits: Splits, seed: int, clusters: int | Literal["auto"] | None
+    ) -> None:
+        self.method, self.splits, self.seed = method, splits, seed
+        self.chooses_count = clusters == "auto"
+        if clusters is not None and self.headline is None:
+            raise ValueError(
+                "--clusters needs an evaluation.headline; a method's own clusters have a setting "
+                "of the model, such as --model.categories"
+            )
+        if isinstance(clusters, int):
+            self._set_count(clusters)
+        elif self.chooses_count and self.headline is not None:  # for the validations
+            self._set_count(min(self.headline.clusters, len(splits.train)))
+        elif self.headline and len(splits.train) < self.headline.clusters <= len(splits.test):
+            if splits.test.is_all:  # a tiny folder, of which only the validation images are lacking
+                self._set_count(count := len(splits.train))
+                message = f"There are only {count} training images, so there are {count} clusters."
+                warnings.warn(message, stacklevel=1)
+        clusterers = self._clusterers(final=True)
+        if self.headline is None and method.own_clusterer() is None:
+            raise ValueError(f"{method.name} has no clusters of its own; set evaluation.headline")
+        names = [clusterer.name for clusterer in clusterers]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"evaluation lists {repeated[0]} twice; keep one")
+        if self.supervised_probes and any((split.labels < 0).all() for split in splits):
+            raise ValueError("evaluation.supervised_probes needs labels in every split")
+        width = method.embed_all(splits.train.images[:2]).shape[1]
+        for clusterer in clusterers:
+            clusterer.check(len(splits.train), width)
+        most = max(clusterer.clusters for clusterer in self._clusterers(final=False))
+        if method.learns and most > (self.epoch_fit_size or most):
+            raise ValueError(f"{most} clusters are more than evaluation.epoch_fit_size; raise it")
+        self.validation_clusterer = clusterers[0].name
 
     def _clusterers(self, final: bool) -> list[Clusterer]:
         listed = [self.headline, self.method.own_clusterer(), *self.others]

@@ -1,34 +1,28 @@
-"""Pairs an image with a similar one, so that agreement also spans what no augmentation imitates."""
+"""Pairs each image with a similar one, so that a method learns what no augmentation imitates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
+from neighbours.graph import Comparison, form_manifolds, link_similar, walk
 from torch import Tensor
 from torch.nn import functional as F
 
-from datamodules.images import Batch
-from lightning_modules import checks
-from lightning_modules.method import Method
-from lightning_modules.precision import full_precision
-from neighbours.graph import Comparison, link_similar, walk
-from neighbours.graph import form_manifolds as form_sheets
-
 LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
 ROWS_AT_ONCE = 512
-SHEET_SAMPLE = 60_000  # dense enough to tell, in 250 MB
+MANIFOLD_SAMPLE = 60_000  # dense enough to tell, in 250 MB
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Take the second view from another image. With no `pool` or `walk`, both are of one image.
+    """Pair each image with another. With no `pool` or `walk`, an image is its own partner.
 
     Args:
         pool: Take the nearest, by the method's own features, of this many random training images.
             A smaller pool gives more distant neighbours.
         after_epochs: Epochs to train before a pool is searched, until the features are worth it.
         walk: Or walk this many random steps between images whose pixels are nearly the same.
-            With a pool too, walks are taken only if the images form thin sheets.
+            With a pool too, walks are taken only if the images lie on low-dimensional manifolds.
         links: A step leads to one of this many nearest images.
         shared: And only if the two have this many of their nearest in common.
         compare: What makes images near, for a walk.
@@ -42,7 +36,10 @@ class Neighbours:
     compare: Comparison = "pixels"
 
     def __post_init__(self) -> None:
-        checks.not_negative("neighbours", after_epochs=self.after_epochs)
+        if self.after_epochs < 0:
+            raise ValueError(
+                f"model.neighbours.after_epochs must be 0 or more, not {self.after_epochs}"
+            )
         limits = ("pool", 2, LARGEST_POOL), ("walk", 1, LONGEST_WALK), ("links", 1, MOST_LINKS)
         for name, low, high in limits:
             if (value := getattr(self, name)) is not None and not low <= value <= high:
@@ -56,48 +53,57 @@ class Neighbours:
     def used(self) -> bool:
         return bool(self.pool or self.walk)
 
+    @property
+    def source(self) -> str | bool:
+        """For the results. It is True where the images decide between a pool and walks."""
+        if bool(self.pool) == bool(self.walk):
+            return self.used
+        return "by walks" if self.walk else "from a pool"
 
-class Partners:
-    """The image that each training image is paired with, found anew in each epoch."""
 
-    def __init__(self, settings: Neighbours) -> None:
-        self.settings = settings
-        self.graph: Tensor | None = None
-        # With a pool too, the training images decide.
+class Pairing:
+    """Draws a partner for each of a set of images, anew for each epoch."""
+
+    def __init__(
+        self,
+        settings: Neighbours,
+        images: Callable[[int | None], Iterable[Tensor]],
+        features: Callable[[], Tensor],
+    ) -> None:
+        """
+        Args:
+            settings: The pairing that is wanted.
+            images: Gives the first so many images, or all, as batches in [0, 1].
+            features: Gives every image's present features, by which a pool is searched.
+        """
+        self.settings, self.images, self.features = settings, images, features
         self.walks = None if settings.walk and settings.pool else bool(settings.walk)
+        self.graph: Tensor | None = None
 
     @property
     def source(self) -> str | bool:
-        """For the results. True if the images decide, and this process has not trained on them."""
         if self.walks is None or not self.settings.used:
-            return self.settings.used
+            return self.settings.source
         return "by walks" if self.walks else "from a pool"
 
-    @torch.compiler.disable
-    def of(self, batch: Batch, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor:
-        """The batch's partners, in [0, 1]. `describe` gives the features to search by."""
+    def draw(self, epoch: int) -> Tensor | None:
+        """The place of each image's partner; None while each image is its own."""
         settings = self.settings
         if self.walks is None:
-            self.walks = form_sheets(method.batches(method.training_images[:SHEET_SAMPLE]))
-        if not (self.walks or (settings.pool and method.current_epoch >= settings.after_epochs)):
-            return method.to_unit(batch.images)
-        table = method.once_per_epoch("partners", lambda: self._pair(method, describe))
-        return method.training_batch(table[batch.indices])
-
-    def _pair(self, method: Method, describe: Callable[[Tensor], Tensor]) -> Tensor:
-        settings, batches = self.settings, method.batches(method.training_images)
-        if settings.pool and not self.walks:
-            with method.evaluating():
-                features = torch.cat([describe(each).float() for each in batches])
-            with full_precision(features):
-                return nearest(features, settings.pool)
-        if self.graph is None:
-            graph = link_similar(batches, settings.links, settings.compare, settings.shared)
-            self.graph = graph.to(method.device)
-        return walk(self.graph, settings.walk or 0)
+            self.walks = form_manifolds(self.images(MANIFOLD_SAMPLE))
+        if self.walks:
+            if self.graph is None:
+                batches = self.images(None)
+                self.graph = link_similar(
+                    batches, settings.links, settings.compare, settings.shared
+                )
+            return walk(self.graph, settings.walk or 0)
+        if settings.pool and epoch >= settings.after_epochs:
+            return nearest_in_pools(self.features(), settings.pool)
+        return None
 
 
-def nearest(features: Tensor, pool: int) -> Tensor:
+def nearest_in_pools(features: Tensor, pool: int) -> Tensor:
     """Deal the rows into random groups of about `pool`; give each its group's most similar row."""
     unit, table = F.normalize(features), torch.empty(len(features), dtype=torch.long)
     for group in torch.randperm(len(unit)).tensor_split(max(1, len(unit) // pool)):

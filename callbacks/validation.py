@@ -1,0 +1,73 @@
+"""At each validation, gathers the features of all ranks, has them scored, and logs the scores."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from callbacks.evaluator import Evaluator
+from clustering.scores import agreement
+from datamodules.images import Batch
+
+STATE_KEY = "ClusterEvaluation"  # its name in checkpoints
+
+
+class Validation(Callback):
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self._last_clusters: dict[str, Tensor] = {}
+        self._batches: list[tuple[Tensor, Tensor]] = []
+
+    @property
+    def state_key(self) -> str:
+        return STATE_KEY
+
+    def on_validation_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Batch,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        if not trainer.sanity_checking:
+            self._batches.append((batch.indices, outputs))
+
+    def on_validation_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.sanity_checking:
+            return
+        self.evaluator.method.loss_log.divergence.check()
+        indices, features = self._gather(trainer)
+        metrics = self._validate(indices, features) if trainer.is_global_zero else {}
+        # Every rank must log every metric, or one that monitors it waits for ever.
+        for name, value in trainer.strategy.broadcast(metrics).items():
+            pl_module.log(name, value, prog_bar=name == "val/cluster_accuracy")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"last_clusters": self._last_clusters}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._last_clusters = state_dict["last_clusters"]
+
+    def _gather(self, trainer: Trainer) -> tuple[np.ndarray, Tensor]:
+        """Each validated image once: a distributed sampler pads with repeats."""
+        ranks, self._batches = [self._batches] * trainer.world_size, []
+        if trainer.world_size > 1:
+            own = [(indices.cpu(), features.cpu()) for indices, features in ranks[0]]
+            torch.distributed.all_gather_object(ranks, own)
+        batches = [batch for rank in ranks for batch in rank]
+        indices, features = (torch.cat(column) for column in zip(*batches, strict=True))
+        unique, places = np.unique(indices.cpu().numpy(), return_index=True)
+        return unique, features[places].to(self.evaluator.method.device)
+
+    def _validate(self, indices: np.ndarray, features: Tensor) -> dict[str, float]:
+        evaluation = self.evaluator.validate(indices, features)
+        for named, now in zip(evaluation.fitted, evaluation.scored, strict=True):
+            before = self._last_clusters.get(named.clusterer.name)
+            if before is not None and len(before) == len(now.clusters):
+                now.scores["agreement_with_last"] = agreement(now.clusters, before)
+            self._last_clusters[named.clusterer.name] = now.clusters
+        return evaluation.metrics("val")

@@ -1,0 +1,49 @@
+"""Puts each image's partner into its batch, for a method that asks for neighbours."""
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+from pytorch_lightning import Trainer
+from torch import Tensor
+
+from datamodules.split import Batch, PairedBatch, Split
+from neighbours.pairing import Neighbours, Pairing
+
+
+class Learner(Protocol):
+    """What a method tells the data about itself."""
+
+    neighbours: Neighbours
+    sample_size: int
+    sample: NDArray[Any] | Tensor | None
+
+    def batches(self, images: NDArray[Any] | Tensor) -> Iterator[Tensor]: ...
+
+    def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor: ...
+
+
+class Pairs:
+    def __init__(self, split: Split, learner: Learner) -> None:
+        self.split = split
+        self.pairing = Pairing(
+            learner.neighbours,
+            images=lambda count: learner.batches(split.pixels[:count]),
+            features=lambda: learner.neighbour_features(split.pixels),
+        )
+        self.epoch = -1
+        self.table: Tensor | None = None  # the place of each image's partner in that epoch
+
+    def add_to(self, batch: Batch, trainer: Trainer) -> Batch | PairedBatch:
+        if self.epoch != trainer.current_epoch:
+            self._draw(trainer)
+        if self.table is None:
+            return batch
+        self.table = self.table.to(batch.indices.device)
+        return PairedBatch(*batch, self.split.images_at(self.table[batch.indices]))
+
+    def _draw(self, trainer: Trainer) -> None:
+        """One rank searches for all."""
+        self.epoch = trainer.current_epoch
+        table = self.pairing.draw(self.epoch) if trainer.is_global_zero else None
+        self.table = trainer.strategy.broadcast(table)

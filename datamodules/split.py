@@ -1,0 +1,72 @@
+"""A set of `uint8` images in one array, and the batches that are sliced from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset
+
+
+class Batch(NamedTuple):
+    """All that a method sees. It holds no labels, so none can reach a loss."""
+
+    images: Tensor  # (B, C, H, W), uint8
+    indices: Tensor  # (B,), places in the split
+
+    @property
+    def partners(self) -> Tensor:
+        """The image that each is paired with: here, itself."""
+        return self.images
+
+
+class PairedBatch(NamedTuple):
+    """A batch for a method that asks for neighbours."""
+
+    images: Tensor
+    indices: Tensor
+    partners: Tensor  # (B, C, H, W), uint8
+
+
+@dataclass
+class Split(Dataset[Batch]):
+    images: NDArray[np.uint8]  # (N, C, H, W)
+    labels: NDArray[np.int64]  # (N,), -1 for an image that has none
+    resident: Tensor | None = None  # the images again, on the training device
+    names: NDArray[np.object_] | None = None  # of the images' files
+    is_all: bool = False  # it is the validation images, then the training images, then any others
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitems__(self, indices: Sequence[int]) -> Batch:
+        places = torch.tensor(indices)
+        if self.resident is not None:  # only from pinned memory does a copy not wait
+            places = places.pin_memory() if self.resident.is_cuda else places
+            places = places.to(self.resident.device, non_blocking=True)
+        return Batch(self.images_at(places), places)
+
+    @property
+    def pixels(self) -> NDArray[np.uint8] | Tensor:
+        """The images, from the training device if they are kept there."""
+        return self.images if self.resident is None else self.resident
+
+    def images_at(self, places: Tensor) -> Tensor:
+        if self.resident is None:
+            return torch.from_numpy(self.images[places.cpu().numpy()])
+        return self.resident[places]
+
+    def keep_on(self, device: torch.device) -> None:
+        self.resident = torch.tensor(self.images, device=device)
+
+    def take(self, which: slice | NDArray[np.int64]) -> "Split":
+        resident = None if self.resident is None else self.resident[which]
+        names = None if self.names is None else self.names[which]
+        return Split(self.images[which], self.labels[which], resident, names)
+
+    def shuffled(self) -> "Split":
+        """Always the same order: it depends on neither the labels nor the run's seed."""
+        return self.take(np.random.RandomState(0).permutation(len(self)))

@@ -1,0 +1,48 @@
+"""A run inside someone else's program leaves that program's settings as it found them."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+CHATTY_LOGGERS = "pytorch_lightning.utilities.rank_zero", "pytorch_lightning.accelerators.cuda"
+# Advice of Lightning's that does not hold here, or that a user cannot act on.
+NEEDLESS_WARNINGS = (
+    ".*does not have many workers",
+    ".*is smaller than the logging interval",
+    ".*recommended to use `self.log.*sync_dist=True",
+    ".*LeafSpec",
+    ".*functional.all_gather is deprecated",
+    ".*your dataloader is not resumable",
+    "Sparse invariant checks",
+    "LightningCLI's args parameter",
+)
+
+
+def silence_lightning() -> None:
+    for name in CHATTY_LOGGERS:
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for message in NEEDLESS_WARNINGS:
+        warnings.filterwarnings("ignore", message)
+
+
+@contextmanager
+def quiet_lightning() -> Iterator[None]:
+    levels = {logger: logger.level for logger in map(logging.getLogger, CHATTY_LOGGERS)}
+    try:
+        with warnings.catch_warnings():
+            silence_lightning()
+            yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)
+
+
+@contextmanager
+def own_random_state() -> Iterator[None]:
+    """PyTorch's, which is the only one that a run draws from. It starts no GPU to ask."""
+    in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(in_use, device_type="cuda"):
+        yield

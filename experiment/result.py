@@ -1,0 +1,50 @@
+"""What a run gives back, and how that becomes a finished run folder."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from callbacks.evaluator import Evaluation
+from clustering.clusterer import Clusterer
+from datamodules.images import ImageDataModule
+from experiment import results
+from experiment.checkpoints import AtomicCheckpoints, stamp
+from experiment.reports import report_run
+from experiment.run_folder import RunFolder, claim_unused_folder, replacing
+from lightning_modules.method import Method
+
+
+@dataclass
+class Result:
+    method: Method  # trained, and in evaluation mode
+    data: ImageDataModule
+    val: Evaluation
+    test: Evaluation
+    record: dict[str, Any]  # what `results.json` holds
+    config: str  # the text of `config.yaml`
+    folder: RunFolder | None = None
+
+    @property
+    def accuracy(self) -> float | None:
+        """The headline clusterer's on the test images; None without labels."""
+        return self.test.accuracy
+
+    @property
+    def clusterer(self) -> Clusterer:
+        return self.test.fitted[0].clusterer
+
+    def save(self, run_dir: str | Path) -> RunFolder:
+        """Write a finished run folder. Its checkpoint holds the weights alone, and no curves."""
+        folder = claim_unused_folder(Path(run_dir).expanduser(), Path(), self.method.name)
+        weights = {name: each.cpu() for name, each in self.method.state_dict().items()}
+        checkpoint = {"state_dict": weights, "global_step": self.record["steps"]}
+        stamp(checkpoint, self.method)
+        try:
+            with replacing(folder.config) as staged:
+                staged.write_text(self.config, encoding="utf-8")
+            AtomicCheckpoints().save_checkpoint(checkpoint, folder.checkpoint)
+            report_run(folder, self.record, self.data, self.test)
+            results.write(folder, self.record, self.test)
+        finally:
+            folder.release()
+        return folder

@@ -1,0 +1,33 @@
+"""A name that says what ran, such as "SCAE + contrastive"."""
+
+from typing import Any
+
+NAMES = {
+    "kmeans": "K-means",
+    "gmm": "GMM",
+    "graph": "Neighbour graph",
+    "autoencoder": "Autoencoder",
+    "infogan": "InfoGAN",
+    "moco": "MoCo",
+    "scae": "SCAE",
+    "neighbour-contrast": "Neighbour contrast",
+    "pretrained": "Pretrained network",
+}
+# What a method's details may hold that its paper does not.
+ADDITIONS = {
+    "view_agreement": "contrastive",
+    "neighbours": "neighbours",
+    "kmeans": "K-means restarts",
+    "deskew": "deskewing",
+}
+
+
+def method_title(results: dict[str, Any]) -> str:
+    """From a run's results, so that runs of any release have one."""
+    name, details = NAMES.get(results["method"], results["method"]), results["method_details"]
+    used = {key for key in ADDITIONS if details.get(key)}
+    if results["evaluations"][results["clusterer"]].get("start") == "patches":
+        used.add("neighbours")  # the GMM starts from clusters of the neighbour graph
+    if name.startswith("Neighbour"):
+        used.discard("neighbours")
+    return " + ".join([name, *(title for key, title in ADDITIONS.items() if key in used)])

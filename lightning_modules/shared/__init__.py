@@ -1,0 +1,1 @@
+"""What the methods share beside networks: checks of settings, precision and logging."""

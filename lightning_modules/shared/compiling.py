@@ -1,0 +1,18 @@
+"""A method's augmentation, networks and losses as one `torch.compile`d function."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def compile_losses(method: nn.Module, **options: Any) -> None:
+    """Embedding stays eager, and the weights keep their names."""
+    compiled: Callable[..., dict[str, Tensor]] = torch.compile(type(method).losses, **options)  # type: ignore[attr-defined]
+
+    def losses(batch: Any) -> dict[str, Tensor]:
+        torch.compiler.cudagraph_mark_step_begin()
+        return compiled(method, batch)
+
+    vars(method)["losses"] = losses
