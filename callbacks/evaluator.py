@@ -120,11 +120,10 @@ class Evaluator:
             self._set_count(clusters)
         elif self.chooses_count and self.headline is not None:  # for the validations
             self._set_count(min(self.headline.clusters, len(splits.train)))
-        elif self.headline and len(splits.train) < self.headline.clusters <= len(splits.test):
-            if splits.test.is_all:  # a tiny folder, of which only the validation images are lacking
-                self._set_count(count := len(splits.train))
-                message = f"There are only {count} training images, so there are {count} clusters."
-                warnings.warn(message, stacklevel=1)
+        elif self.headline and _only_lacks_validation_images(self.headline.clusters, splits):
+            self._set_count(count := len(splits.train))
+            message = f"There are only {count} training images, so there are {count} clusters."
+            warnings.warn(message, stacklevel=1)
         clusterers = self._clusterers(final=True)
         if self.headline is None and method.own_clusterer() is None:
             raise ValueError(f"{method.name} has no clusters of its own; set evaluation.headline")
@@ -185,6 +184,11 @@ class Evaluator:
         held_out = _embedded(split, features)
         scored = [named.score(held_out) for named in fitted]
         return Evaluation(split, features, fitted, scored, self.assignment)
+
+
+def _only_lacks_validation_images(clusters: int, splits: Splits) -> bool:
+    """Whether a tiny folder has images enough for the clusters, but not among its training ones."""
+    return splits.test.is_all and len(splits.train) < clusters <= len(splits.test)
 
 
 def _embedded(split: Split, features: Tensor) -> Embedded:

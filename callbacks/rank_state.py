@@ -1,4 +1,4 @@
-"""What each rank has beside the weights: random state, a place in the epoch, its images' partners."""
+"""What each rank has beside the weights: random state, a place in the epoch, and the pairs."""
 
 import warnings
 from typing import Any, cast

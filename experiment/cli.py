@@ -1,4 +1,4 @@
-"""The LightningCLI behind `train.py`: it turns flags and configs into a method, data and settings."""
+"""The LightningCLI behind `train.py`: flags and configs become a method, data and settings."""
 
 from pathlib import Path
 from typing import Any, Literal, cast

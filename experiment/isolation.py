@@ -46,3 +46,17 @@ def own_random_state() -> Iterator[None]:
     in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with torch.random.fork_rng(in_use, device_type="cuda"):
         yield
+
+
+@contextmanager
+def flushing_denormals() -> Iterator[None]:
+    """Weight decay drives unused weights below 1e-38, where a CPU computes many times slower.
+
+    It holds for this thread, and for those that start meanwhile.
+    """
+    flushed_before = bool(torch.tensor(1e-30) * 1e-10 == 0)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(flushed_before)

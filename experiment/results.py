@@ -151,7 +151,7 @@ def summary(folder: RunFolder | None, results: dict[str, Any]) -> str:
         lines.append(f"  {name:<12}{scored['clusters']:>9}{cells}")
     for name, score in results["supervised"].items():
         if name != "val":
-            lines.append(f"  {name} {score:.4f} (trained on labels)")
+            lines.append(f"  {name} {score:.4f} (trained on labels, scored on other images)")
     if choice := results.get("cluster_choice"):
         lines.append(f"\n{choice['reason']}")
     lines.append(f"\nAccuracy {describe_accuracy(results)}" if labelled else f"\n{NO_ACCURACY}")

@@ -1,4 +1,4 @@
-"""The one function that runs a method on data. The commands, sweeps and `uvl.Sorter` all call it."""
+"""The one function that runs a method on data. The commands, sweeps and `uvl.Sorter` call it."""
 
 import os
 import time
@@ -16,7 +16,7 @@ from experiment.config_text import config_text
 from experiment.continuing import check_checkpoint, find_checkpoint, folder_to_continue
 from experiment.devices import choose_accelerator
 from experiment.errors import warn
-from experiment.isolation import own_random_state, quiet_lightning
+from experiment.isolation import flushing_denormals, own_random_state, quiet_lightning
 from experiment.result import Result
 from experiment.run import Run
 from experiment.run_folder import RunFolder, claim_unused_folder, replacing
@@ -38,7 +38,7 @@ def run_method(
     left as they were. The run's time counts from `started`, by `time.monotonic`, or from now.
     """
     settings, started = settings or RunSettings(), started or time.monotonic()
-    with quiet_lightning(), own_random_state():
+    with quiet_lightning(), own_random_state(), flushing_denormals():
         if not settings.seeded:
             torch.manual_seed(settings.seed)
         return prepare_run(method, data, settings).execute(started)

@@ -14,12 +14,13 @@ def main(arguments: list[str] | None = None) -> None:
         with quick_imports():
             from experiment.cli import Command
             from experiment.errors import MISTAKES, describe
+            from experiment.isolation import flushing_denormals
             from experiment.runner import run_method
             from experiment.saving import WARNING_SIGNALS, Stopped
 
         try:
-            command = Command(sys.argv[1:] if arguments is None else arguments)
-            with quiet_event_writer():
+            with flushing_denormals(), quiet_event_writer():  # before PyTorch starts its threads
+                command = Command(sys.argv[1:] if arguments is None else arguments)
                 run_method(command.model, command.datamodule, command.settings, started)
         except (FloatingPointError, *MISTAKES) as failure:
             notes = getattr(failure, "__notes__", None)

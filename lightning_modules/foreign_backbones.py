@@ -1,4 +1,4 @@
-"""Networks of torchvision, of timm and of the user, made to take our images and give feature maps."""
+"""Networks from torchvision, timm or the user, made to take our images and give feature maps."""
 
 import copy
 import difflib
