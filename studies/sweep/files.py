@@ -11,6 +11,7 @@ from experiment.run_folder import replacing
 from studies.rows import NUMBER, Row, write_rows
 from studies.sweep import markdown
 from studies.sweep.outcomes import Outcome
+from studies.sweep.spread import titles
 
 FACTS = "method", "dataset", "clusterer", "clusters", "assignment", "n_train", "steps"
 SCORES = (
@@ -51,6 +52,7 @@ def _row(outcome: Outcome, extra: Row) -> Row:
     # A setting may be called as a result is: `clusters`. What the run found then stands.
     row = {**trial.settings, "seed": trial.seed, "status": outcome.status}
     row |= {key: value for key, value in scored.items() if value is not None or key not in row}
+    row["method_title"] = titles([outcome])
     return {**row, **extra, "folder": str(trial.folder.path), "failure": outcome.failure}
 
 
@@ -64,6 +66,7 @@ def _write_hparams(folder: Path, outcomes: Sequence[Outcome]) -> None:
         trial = outcome.trial
         chosen = {k: v if k in texts else float(v) for k, v in trial.settings.items()}
         chosen |= {key: outcome.results[key] for key in ("method", "dataset", "seed")}
+        chosen["method_title"] = titles([outcome])
         scores = {name: score for name in SCORES if (score := outcome.score(name)) is not None}
         with SummaryWriter(folder / trial.name) as writer:
             # `add_hparams` would write into one more folder, under a name of its own.

@@ -57,4 +57,4 @@ def add_legend(figure: Figure) -> None:
 
 
 def _plain(text: str) -> str:
-    return readable(text, longest=70).replace("$", r"\$")  # Matplotlib would read a formula
+    return readable(text, longest=110).replace("$", r"\$")  # Matplotlib would read a formula

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from experiment.titles import method_title
 from studies.sweep.outcomes import Outcome
 
 
@@ -53,3 +54,8 @@ def measures(outcomes: Iterable[Outcome]) -> str:
     """Each measure that the headline accuracies have, since they may differ."""
     found = ("{assignment}, {clusters}".format(**each.results) for each in outcomes if each.results)
     return "; ".join(dict.fromkeys(found))
+
+
+def titles(outcomes: Iterable[Outcome]) -> str:
+    """What ran, with whatever it adds to the published method."""
+    return "; ".join(dict.fromkeys(method_title(each.results) for each in outcomes if each.results))

@@ -12,7 +12,7 @@ from studies.sweep.files import failures, write_study
 from studies.sweep.grid import Grid, cells
 from studies.sweep.outcomes import Outcome, check_out, complete, raise_if_any_failed
 from studies.sweep.plots import ranges_figure
-from studies.sweep.spread import measures, median_time, seeds_finished, shown, spread_of
+from studies.sweep.spread import measures, median_time, seeds_finished, shown, spread_of, titles
 from studies.sweep.trials import Trial
 
 LABELLED = {"validation accuracy": "val_accuracy", "test accuracy": "accuracy"}
@@ -72,9 +72,9 @@ def _table(grid: Grid, outcomes: Sequence[Outcome], scores: dict[str, str]) -> s
     for cell in cells(grid):
         runs = _in_cell(outcomes, cell)
         figures = (shown(spread_of(runs, score)) for score in scores.values())
-        facts = measures(runs), seeds_finished(runs), median_time(runs)
+        facts = measures(runs), seeds_finished(runs), median_time(runs), titles(runs)
         rows.append([*cell.values(), *figures, *facts])
-    return markdown.table([*grid, *scores, "measure, clusters", "seeds", "time"], rows)
+    return markdown.table([*grid, *scores, "measure, clusters", "seeds", "time", "method"], rows)
 
 
 def _notes(flags: Sequence[str]) -> list[str]:
@@ -86,14 +86,25 @@ def _figure(grid: Grid, outcomes: Sequence[Outcome], scores: dict[str, str]) -> 
     """The first setting runs along the axis, and each combination of the others is a line."""
     first = dict(list(grid.items())[:1])
     places, lines = cells(first), cells({key: grid[key] for key in grid if key not in first})
+    by_label: dict[str, list[list[Outcome]]] = {}
+    for line in lines:
+        for index, place in enumerate(places):
+            for run in _in_cell(outcomes, place | line):
+                if run.results:
+                    runs = by_label.setdefault(_label(line, run), [[] for _ in places])
+                    runs[index].append(run)
     panels = {
         title: {
-            ", ".join(f"{key}={value}" for key, value in line.items()): [
-                spread_of(_in_cell(outcomes, place | line), score) for place in places
-            ]
-            for line in lines
+            label: [spread_of(runs, score) for runs in at_places]
+            for label, at_places in by_label.items()
         }
         for title, score in scores.items()
     }
     names = ["".join(place.values()) for place in places]
     return ranges_figure(panels, names, "".join(first), "median and range over seeds")
+
+
+def _label(line: dict[str, str], run: Outcome) -> str:
+    """Runs of two measures, or with and without an added loss, never share a line."""
+    measure = [] if run.score("accuracy") is None else [run.results["assignment"]]
+    return ", ".join([*(f"{key}={value}" for key, value in line.items()), titles([run]), *measure])

@@ -39,7 +39,8 @@ class Choices:
             raise ValueError(f"--curve takes 2 clusters or more, not {min(self.curve)}")
 
     def config(self, entry: Entry) -> str:
-        return f"{'paper/' if self.paper else ''}{entry.method}_{entry.dataset}"
+        paper = self.paper and entry.method != "graph"  # the study has no such method
+        return f"{'paper/' if paper else ''}{entry.method}_{entry.dataset}"
 
     def root_flags(self, dataset: str) -> list[str]:
         root = self.mnist_root if dataset == "mnist" else self.chairs_root

@@ -10,6 +10,7 @@ from studies.sweep import markdown
 from studies.sweep.configs import departures, planned_config, saved_config
 from studies.sweep.files import failures, write_study
 from studies.sweep.outcomes import Outcome, raise_if_any_failed
+from studies.sweep.spread import titles
 from studies.tables.choices import Choices
 from studies.tables.filling import Filled, all_outcomes
 
@@ -52,6 +53,8 @@ def _notes(table: Sequence[Filled], choices: Choices) -> list[str]:
     over = f"the median and range of seeds {seeds}" if choices.seeds[1:] else f"seed {seeds} alone"
     configs = "configs of the study's settings" if choices.paper else "tuned configs"
     notes = [f"Ours are test scores of the {configs}: {over}."]
+    if finished:
+        notes.append(f"What ran: {titles(finished)}.")
     if len(finished) < len(outcomes):
         notes.append(f"Only {len(finished)} of {counted(len(outcomes), 'run')} finished.")
     notes += _grouped(finished, "Shortened or changed", _departures)

@@ -21,6 +21,7 @@ METHODS = {
     "infogan": Method("InfoGAN", "majority", CLASSES),
     "scae": Method("SCAE", "matched", CLASSES),
     "moco": Method("MoCo", "majority", MOST_COMPONENTS),
+    "graph": Method("Neighbour graph", "matched", CLASSES),  # our baseline, and not the study's
 }
 
 # Accuracy and seconds. Its InfoGAN came pretrained, and for MNIST alone.
@@ -37,6 +38,7 @@ TABLE_1: dict[tuple[str, str], tuple[float | None, int | None]] = {
     ("infogan", "shapenet"): (None, None),
     ("scae", "shapenet"): (0.228, 6 * DAY),
     ("moco", "shapenet"): (0.752, 16 * HOUR),
+    ("graph", "shapenet"): (None, None),
 }
 
 CAPSULES = (30, 16), (40, 32), (60, 40)  # parts and objects

@@ -19,6 +19,7 @@ from studies.sweep.spread import (
     shown,
     spread,
     spread_of,
+    titles,
 )
 from studies.tables.choices import Choices, Entry
 from studies.tables.curve import rescoring, scores_by_count
@@ -57,6 +58,10 @@ class Line(Filled):
         return among(self.outcomes) or among([self.rescored] if self.rescored else [])
 
     @property
+    def title(self) -> str:
+        return titles(self.outcomes) or METHODS[self.entry.method].title
+
+    @property
     def comparable(self) -> Spread | None:
         """Under the measure that the study used for this method."""
         method = METHODS[self.entry.method]
@@ -69,6 +74,8 @@ def run(choices: Choices, execution: Execution) -> None:
         for (method, dataset), (accuracy, _) in TABLE_1.items()
         if method in choices.methods and dataset in choices.datasets
     ]
+    if not entries:
+        raise ValueError("the neighbour graph is a row for chairs alone; add --datasets shapenet")
     lines = [Line(each.entry, each.outcomes) for each in fill(entries, choices, execution)]
     counts = sorted(set(choices.curve))
     if execution.dry_run:
@@ -93,7 +100,8 @@ def run(choices: Choices, execution: Execution) -> None:
 def _rescore(
     lines: Sequence[Line], counts: Sequence[int], choices: Choices, execution: Execution
 ) -> list[Outcome]:
-    ready = [line for line in lines if line.finished]
+    # A graph has as many clusters as it has components.
+    ready = [line for line in lines if line.finished and line.entry.method != "graph"]
     trials = [
         rescoring(line.finished[0], counts, choices.root_flags(line.entry.dataset))
         for line in ready
@@ -115,7 +123,7 @@ def _table(lines: Sequence[Line]) -> str:
         measure = f"{method.assignment}, {method.clusters}"
         ours = line.comparable, *(line.accuracy(*each) for each in BOTH_MEASURES)
         costs = duration(seconds), median_time(line.outcomes), seeds_finished(line.outcomes)
-        rows.append([method.title, measure, as_published(accuracy), *map(shown, ours), *costs])
+        rows.append([line.title, measure, as_published(accuracy), *map(shown, ours), *costs])
     return markdown.table([*header, "the study's time", "our time", "seeds"], rows)
 
 
@@ -137,7 +145,7 @@ def _time_figure(by_dataset: dict[str, list[Line]]) -> Figure:
             method, time = line.entry.method, spread_of(line.outcomes, "wall_seconds")
             style: dict[str, Any] = {"color": COLOURS[method], "marker": "o", "ms": 9, "ls": ""}
             if time and (ours := line.comparable):
-                draw_ranges(axes, [time.median], [ours], label=METHODS[method].title, **style)
+                draw_ranges(axes, [time.median], [ours], label=line.title, **style)
             accuracy, seconds = TABLE_1[method, line.entry.dataset]
             if accuracy and seconds:
                 axes.plot(seconds, accuracy, markerfacecolor="none", **style)
@@ -153,7 +161,7 @@ def _clusters_figure(by_dataset: dict[str, list[Line]]) -> Figure:
         for line in lines:
             if scores := scores_by_count(line.rescored) if line.rescored else {}:
                 method, ours = line.entry.method, [s["majority_accuracy"] for s in scores.values()]
-                axes.plot(list(scores), ours, "o-", c=COLOURS[method], label=METHODS[method].title)
+                axes.plot(list(scores), ours, "o-", c=COLOURS[method], label=line.title)
                 ticks |= set(scores)
         axes.axvline(MOST_COMPONENTS, color="grey", linestyle=":", label="where the study stops")
         axes.set(xscale="log", xlabel="clusters", ylabel="test accuracy, by majority")

@@ -3,9 +3,9 @@
 from studies.sweep import markdown
 from studies.sweep.execution import Execution
 from studies.sweep.plots import ranges_figure
-from studies.sweep.spread import measures, median_time, seeds_finished, shown, spread, spread_of
+from studies.sweep.spread import measures, median_time, seeds_finished, shown, spread, spread_of, titles
 from studies.tables.choices import Choices, Entry
-from studies.tables.filling import Filled, fill
+from studies.tables.filling import Filled, all_outcomes, fill
 from studies.tables.page import as_published, publish
 from studies.tables.published import CAPSULES, DATASETS, TABLE_2
 
@@ -28,7 +28,7 @@ def run(choices: Choices, execution: Execution) -> None:
         rows = [filled for filled in table if filled.entry.dataset == dataset]
         blocks += f"## {DATASETS[dataset]}", markdown.table(HEADER, map(_row, rows))
         panels[DATASETS[dataset]] = {
-            "ours": [spread_of(row.outcomes, "accuracy") for row in rows],
+            titles(all_outcomes(rows)) or "ours": [spread_of(row.outcomes, "accuracy") for row in rows],
             "the study": [spread([row.entry.accuracy]) for row in rows],
         }
     places = [f"{parts}, {objects}" for parts, objects in CAPSULES]

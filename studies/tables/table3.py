@@ -12,7 +12,7 @@ from studies.sweep import markdown
 from studies.sweep.execution import Execution
 from studies.sweep.outcomes import Outcome
 from studies.sweep.plots import side_by_side
-from studies.sweep.spread import measures, shown, spread, spread_of
+from studies.sweep.spread import measures, shown, spread, spread_of, titles
 from studies.tables.choices import Choices, Entry
 from studies.tables.filling import Filled, all_outcomes, fill
 from studies.tables.page import as_published, publish
@@ -88,7 +88,7 @@ def _figure(table: Sequence[Filled]) -> Figure:
     """Each side has its own colour scale, since the claims are about where the best cell lies."""
     medians = (spread_of(cell.outcomes, "accuracy") for cell in table)
     sides = {
-        "Ours": [each.median if each else None for each in medians],
+        f"Ours: {titles(all_outcomes(table))}": [each.median if each else None for each in medians],
         "The study (blank: no convergence)": [cell.entry.accuracy for cell in table],
     }
     figure, all_axes = side_by_side(list(sides))
