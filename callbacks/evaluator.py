@@ -61,6 +61,9 @@ class Evaluation:
 
 
 class Evaluator:
+    latest: Evaluation | None = None  # of the last validation
+    choice: CountChoice | None = None  # made at the end, for `--clusters auto`
+
     def __init__(
         self,
         settings: EvaluationSettings,
@@ -103,8 +106,6 @@ class Evaluator:
         self.others, self.final_only = settings.others or [], settings.final_only or []
         self.epoch_fit_size = settings.epoch_fit_size
         self.supervised_probes = settings.supervised_probes
-        self.latest: Evaluation | None = None  # of the last validation
-        self.choice: CountChoice | None = None  # made at the end, for `--clusters auto`
 
     def _prepare(
         self, method: Method, splits: Splits, seed: int, clusters: int | Literal["auto"] | None

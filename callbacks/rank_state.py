@@ -47,7 +47,10 @@ class RankState(Callback):
         if self.resumed is None:
             return
         state, self.resumed, device = self.resumed, None, pl_module.device
-        torch.set_rng_state(state["cpu"])
+        pairs, (saved_in, _) = _pairs(trainer), state["memory"].get("partners", (-1, None))
+        # Release 0.1.0 saved before it drew an epoch's pairs; the stream is then past them already.
+        if not (pairs and pairs.table is not None and pairs.epoch != saved_in):
+            torch.set_rng_state(state["cpu"])
         if device.type != "cpu" and device.type in state:
             torch.get_device_module(device).set_rng_state(state[device.type], device)
 

@@ -143,7 +143,7 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
             learner.sample = train.pixels[:count]
         wanted = getattr(learner, "neighbours", None)
         paired = isinstance(wanted, Neighbours) and wanted.used
-        self.pairs = Pairs(train, learner) if paired else None
+        self.pairs = Pairs(train, learner, self._device) if paired else None
 
     def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch | PairedBatch:
         if self.pairs is None or self.trainer is None or not self.trainer.training:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+import torch
 from numpy.typing import NDArray
 from pytorch_lightning import Trainer
 from torch import Tensor
@@ -24,12 +25,13 @@ class Learner(Protocol):
 
 
 class Pairs:
-    def __init__(self, split: Split, learner: Learner) -> None:
+    def __init__(self, split: Split, learner: Learner, device: torch.device) -> None:
         self.split = split
         self.pairing = Pairing(
             learner.neighbours,
             images=lambda count: learner.batches(split.pixels[:count]),
             features=lambda: learner.neighbour_features(split.pixels),
+            device=device,
         )
         self.epoch = -1
         self.table: Tensor | None = None  # the place of each image's partner in that epoch
@@ -46,4 +48,4 @@ class Pairs:
         """One rank searches for all."""
         self.epoch = trainer.current_epoch
         table = self.pairing.draw(self.epoch) if trainer.is_global_zero else None
-        self.table = trainer.strategy.broadcast(table)
+        self.table = trainer.strategy.broadcast(None if table is None else table.cpu())

@@ -1,5 +1,5 @@
 """The command line, run folders and checkpoints."""
 
-import os
+from pathlib import Path
 
-__path__.append(os.path.join(__path__[0], "_released"))  # noqa: PTH118
+__path__.append(str(Path(__file__).with_name("_released")))

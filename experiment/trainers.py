@@ -59,7 +59,8 @@ def make_trainer(
         flags["strategy"] = "ddp_find_unused_parameters_true"
     if folder:
         flags["default_root_dir"] = folder.path
-    trainer = Trainer(**flags | {"callbacks": callbacks, "plugins": plugins})
+    flags.update(callbacks=callbacks, plugins=plugins)
+    trainer = Trainer(**flags)
     if settings.cuda_graph:
         use_cuda_graph(trainer, settings.compile)
     return trainer

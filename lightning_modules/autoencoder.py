@@ -86,7 +86,7 @@ class Autoencoder(Method):
 
     def details(self) -> dict[str, object]:
         backbone = {"backbone": self.backbone} if self.backbone else {}
-        return {"architecture": self.architecture, "deskew": self.deskew} | backbone
+        return {"architecture": self.architecture, "deskew": self.deskew, **backbone}
 
     def _prepare(self, images: Tensor) -> Tensor:
         return deskewed(images) if self.deskew else images

@@ -39,6 +39,7 @@ class Pretrained(Method):
             return
         self.backbone, folder = backbone, Path(backbone).expanduser()
         self.from_timm = not folder.is_dir() and "/" not in backbone.removeprefix(TIMM)
+        inputs: dict[str, Any]
         try:
             if self.plain:
                 network, inputs = _torchvision(backbone, image_shape), {}

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import torch
-from neighbours.graph import Comparison, form_manifolds, link_similar, walk
 from torch import Tensor
 from torch.nn import functional as F
+
+from neighbours.graph import Comparison, form_manifolds, link_similar, walk
 
 LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
 ROWS_AT_ONCE = 512
@@ -69,14 +70,17 @@ class Pairing:
         settings: Neighbours,
         images: Callable[[int | None], Iterable[Tensor]],
         features: Callable[[], Tensor],
+        device: torch.device | None = None,
     ) -> None:
         """
         Args:
             settings: The pairing that is wanted.
             images: Gives the first so many images, or all, as batches in [0, 1].
             features: Gives every image's present features, by which a pool is searched.
+            device: Where walks are taken.
         """
         self.settings, self.images, self.features = settings, images, features
+        self.device = device
         self.walks = None if settings.walk and settings.pool else bool(settings.walk)
         self.graph: Tensor | None = None
 
@@ -97,7 +101,7 @@ class Pairing:
                 self.graph = link_similar(
                     batches, settings.links, settings.compare, settings.shared
                 )
-            return walk(self.graph, settings.walk or 0)
+            return walk(self.graph.to(self.device), settings.walk or 0)
         if settings.pool and epoch >= settings.after_epochs:
             return nearest_in_pools(self.features(), settings.pool)
         return None

@@ -70,7 +70,6 @@ def test_a_step_reads_no_value_on_the_host(ready, monkeypatch):
     split.keep_on(method.device)
     for counter in "current_epoch", "global_step":  # the first step of an epoch may wait
         monkeypatch.setattr(Trainer, counter, 1)
-    method.memory["partners"] = 1, torch.arange(len(split))
     loss = method.training_step(split.__getitems__([0, 1, 2, 3]), 0)
     loss.backward()
     method.on_before_zero_grad(None)

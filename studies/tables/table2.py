@@ -3,7 +3,15 @@
 from studies.sweep import markdown
 from studies.sweep.execution import Execution
 from studies.sweep.plots import ranges_figure
-from studies.sweep.spread import measures, median_time, seeds_finished, shown, spread, spread_of, titles
+from studies.sweep.spread import (
+    measures,
+    median_time,
+    seeds_finished,
+    shown,
+    spread,
+    spread_of,
+    titles,
+)
 from studies.tables.choices import Choices, Entry
 from studies.tables.filling import Filled, all_outcomes, fill
 from studies.tables.page import as_published, publish
@@ -27,8 +35,11 @@ def run(choices: Choices, execution: Execution) -> None:
     for dataset in datasets:
         rows = [filled for filled in table if filled.entry.dataset == dataset]
         blocks += f"## {DATASETS[dataset]}", markdown.table(HEADER, map(_row, rows))
+        ours = titles(all_outcomes(rows)) or "ours"
         panels[DATASETS[dataset]] = {
-            titles(all_outcomes(rows)) or "ours": [spread_of(row.outcomes, "accuracy") for row in rows],
+            ours: [
+                spread_of(row.outcomes, "accuracy") for row in rows
+            ],
             "the study": [spread([row.entry.accuracy]) for row in rows],
         }
     places = [f"{parts}, {objects}" for parts, objects in CAPSULES]
