@@ -11,12 +11,14 @@ import torch
 
 from clustering.clusterer import Clusterer
 from clustering.gmm import GMM
+from clustering.graph import GraphComponents
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
 from clustering.protocol import NamedClusters
 
 FORMAT_VERSION = 1
-KINDS: dict[str, type[Clusterer]] = {kind.kind: kind for kind in (KMeans, GMM, LinearHead)}
+_OURS = KMeans, GMM, LinearHead, GraphComponents
+KINDS: dict[str, type[Clusterer]] = {kind.kind: kind for kind in _OURS}
 
 
 def settings(clusterer: Clusterer) -> dict[str, Any]:
@@ -43,7 +45,7 @@ def save_clusters(named: NamedClusters, path: Path) -> None:
         "kind": clusterer.kind,
         "settings": settings(clusterer),
     }
-    if type(clusterer) not in (KMeans, GMM, LinearHead):
+    if type(clusterer) not in _OURS:
         header["class"] = _full_name(type(clusterer))
     arrays: dict[str, Any] = {"header": json.dumps(header, default=_plain)}
     for group, tensors in ("fitted", clusterer.fitted), ("names", named.names):

@@ -5,8 +5,6 @@ import math
 from torch import Tensor
 from torch.nn import functional as F
 
-from clustering.placement import on_cuda_or_host
-
 THUMBNAIL_VALUES = 1024
 
 
@@ -19,4 +17,4 @@ def thumbnails(images: Tensor) -> Tensor:
 
 def average_to(images: Tensor, height: int, width: int) -> Tensor:
     """Apple's MPS pools only to sizes that divide, so its images come back on the CPU."""
-    return F.adaptive_avg_pool2d(on_cuda_or_host(images), (height, width))
+    return F.adaptive_avg_pool2d(images.cpu() if images.is_mps else images, (height, width))

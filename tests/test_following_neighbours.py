@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from clustering.assignment import contingency
 from clustering.gmm import GMM
+from clustering.graph import GraphComponents
 from clustering.kmeans import KMeans
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import ImageDataModule, Split
@@ -142,3 +143,13 @@ def test_a_gmm_started_from_patches_keeps_close_sheets_apart():
         for start in ("kmeans", "patches")
     }
     assert by_start["kmeans"] < 0.85 < 0.95 < by_start["patches"]
+
+
+def test_the_graphs_components_are_the_objects_also_for_unseen_views():
+    images, labels = circling_spots()
+    points = images.flatten(1)
+    graph = GraphComponents(2, links=60)  # with all 60, the two objects are joined
+    graph.fit(points[::2])
+    table = contingency(graph.predict(points[1::2]), labels[1::2], 2, 2)
+    assert sorted(table.flatten().tolist()) == [0, 0, 120, 120]
+    assert purity(KMeans(2), points, labels) < 0.6

@@ -37,9 +37,7 @@ def run(choices: Choices, execution: Execution) -> None:
         blocks += f"## {DATASETS[dataset]}", markdown.table(HEADER, map(_row, rows))
         ours = titles(all_outcomes(rows)) or "ours"
         panels[DATASETS[dataset]] = {
-            ours: [
-                spread_of(row.outcomes, "accuracy") for row in rows
-            ],
+            ours: [spread_of(row.outcomes, "accuracy") for row in rows],
             "the study": [spread([row.entry.accuracy]) for row in rows],
         }
     places = [f"{parts}, {objects}" for parts, objects in CAPSULES]

@@ -1,0 +1,198 @@
+"""The plain function that runs a method, and methods that need no trainer."""
+
+import logging
+import random
+import re
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from callbacks.evaluation_settings import EvaluationSettings
+from clustering.kmeans import KMeans
+from datamodules.batching import images_at_once
+from datamodules.mnist import MNIST
+from datamodules.split import PairedBatch
+from experiment.runner import run_method
+from experiment.saved_run import load_run
+from experiment.settings import RunSettings
+from lightning_modules.autoencoder import Autoencoder
+from lightning_modules.infogan import InfoGAN
+from lightning_modules.moco import MoCo
+from lightning_modules.neighbour_contrast import NeighbourContrast
+from lightning_modules.pixels import Pixels
+from lightning_modules.scae import SCAE
+from neighbours.pairing import Neighbours
+from tests.helpers import REPOSITORY, Digits, clusters_of, digit_batch, fit, results_of, train
+
+SHAPE = 1, 28, 28
+SHORT = {"max_steps": 3, "accelerator": "cpu", "enable_progress_bar": False}
+
+
+def small_moco(**settings):
+    torch.manual_seed(0)
+    return MoCo(SHAPE, channels=(4,), features=8, **settings)
+
+
+def few_digits():
+    return Digits(batch_size=16, val_size=20, train_size=64)
+
+
+def test_without_a_folder_it_writes_nothing_and_leaves_the_caller_alone(
+    tmp_path, monkeypatch, capfd
+):
+    monkeypatch.chdir(tmp_path)
+    method, data = small_moco(), few_digits()
+    logger = logging.getLogger("pytorch_lightning.utilities.rank_zero")
+    monkeypatch.setattr(logger, "level", logging.INFO)
+
+    def state():
+        streams = (
+            torch.get_rng_state().tolist(),
+            np.random.get_state()[1].tolist(),
+            random.getstate(),
+        )
+        return streams, logger.level, list(warnings.filters), float(torch.tensor(1e-30) * 1e-10)
+
+    run_method(small_moco(), data, RunSettings(trainer=SHORT))  # lazy imports add their filters
+    before = state()
+    result = run_method(method, data, RunSettings(trainer=SHORT))
+    assert state() == before
+    assert not list(tmp_path.iterdir())
+    assert capfd.readouterr().out == ""
+    assert (result.record["steps"], result.method.training) == (3, False)
+    clusters = result.clusterer.predict(method.embed_all(data.splits.test.images))
+    named = result.test.classes[clusters].numpy()
+    assert result.accuracy == pytest.approx((named == data.splits.test.labels).mean())
+
+
+def test_the_seed_decides_the_training():
+    weights = []
+    for seed, earlier_draws in (1, 0), (1, 5), (2, 0):
+        method = small_moco()
+        torch.rand(earlier_draws)
+        run_method(method, few_digits(), RunSettings(trainer=SHORT, seed=seed))
+        weights.append(method.queue[0].tolist())
+    assert weights[0] == weights[1] != weights[2]
+
+
+def test_a_run_made_in_python_saves_a_config_that_the_command_runs(small_root, tmp_path):
+    data = MNIST(str(small_root), val_size=50)
+    evaluation = EvaluationSettings(KMeans(4, pca=5))
+    settings = RunSettings(evaluation, SHORT, seed=3, run_dir=tmp_path / "python")
+    run_method(Pixels(data.image_shape, deskew=True), data, settings)
+    assert not evaluation.headline.fitted
+    train("--config", tmp_path / "python/config.yaml", "--run_dir", tmp_path / "command")
+    assert clusters_of(tmp_path / "command") == clusters_of(tmp_path / "python")
+    assert results_of(tmp_path / "command")["method_title"] == "K-means + deskewing"
+
+
+def test_a_saved_result_with_a_backbone_of_ones_own_opens_again(tmp_path):
+    def network():
+        return nn.Sequential(nn.Conv2d(3, 6, 5, 4), nn.ReLU())
+
+    given, data = network(), few_digits()
+    untrained = given[0].weight.clone()
+    result = run_method(small_moco(backbone=given), data, RunSettings(trainer=SHORT))
+    assert given[0].weight.equal(untrained)
+    result.save(tmp_path)
+    with pytest.raises(ValueError, match="pass one of the same architecture"):
+        load_run(tmp_path)
+    loaded = load_run(tmp_path, backbone=network())
+    torch.testing.assert_close(
+        loaded.method.embed_all(data.splits.test.images), result.test.features
+    )
+    with pytest.raises(FileExistsError, match="finished run"):
+        result.save(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda **pairs: small_moco(**pairs),
+        lambda **pairs: NeighbourContrast(SHAPE, channels=(4,), **pairs),
+        lambda **pairs: InfoGAN(SHAPE, channels=(4,), hidden=8, view_agreement=True, **pairs),
+        lambda **pairs: SCAE(SHAPE, 3, 4, view_agreement=True, fused=False, **pairs),
+    ],
+    ids=["moco", "neighbour-contrast", "infogan", "scae"],
+)
+def test_losses_need_no_trainer_and_read_the_batchs_partners(build):
+    method, batch = build(neighbours=Neighbours(pool=100, after_epochs=0)), digit_batch(8)
+
+    def loss(partners):
+        torch.manual_seed(0)
+        given = batch if partners is None else PairedBatch(*batch, partners)
+        return sum(method.losses(given).values()).item()
+
+    assert loss(None) == loss(batch.images) != loss(batch.images.roll(1, 0))
+
+
+def test_a_pools_partners_are_the_nearest_by_the_methods_features():
+    batches = []
+
+    class Recording(Pixels):
+        neighbours = Neighbours(pool=64, after_epochs=1)
+
+        def losses(self, batch):
+            batches.append(batch)
+            return {"nothing": self.weight.sum()}
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    method, data = Recording(SHAPE), few_digits()
+    method.weight = nn.Parameter(torch.zeros(1))
+    fit(method, data, max_epochs=2)
+    images = torch.from_numpy(data.splits.train.images)
+    unit = nn.functional.normalize(images.flatten(1).float())
+    nearest = (unit @ unit.T).fill_diagonal_(-1).argmax(1)
+    assert len(batches) == 8
+    assert all(batch.partners.equal(batch.images) for batch in batches[:4])
+    assert all(batch.partners.equal(images[nearest[batch.indices]]) for batch in batches[4:])
+
+
+def test_large_images_are_embedded_many_at_once_in_bounded_memory():
+    sizes = {side: images_at_once(side, side, torch.device("cpu")) for side in (28, 224, 1024)}
+    assert sizes == {28: 256, 224: 32, 1024: 2}
+    assert images_at_once(224, 224, torch.device("cuda")) == 128
+
+
+def test_one_file_uses_lightnings_private_members():
+    private = r"(trainer|_loop|module|method)\._[a-z]|self\._trainer|pytorch_lightning\S* import _"
+    sources = (path for path in REPOSITORY.glob("[a-z]*/**/*.py") if "tests" not in path.parts)
+    assert [p.name for p in sources if re.search(private, p.read_text())] == [
+        "lightning_internals.py"
+    ]
+
+
+METHODS = {
+    "moco": lambda shape, backbone: MoCo(shape, backbone, features=8),
+    "contrast": lambda shape, backbone: NeighbourContrast(shape, hidden=8, backbone=backbone),
+    "autoencoder": lambda shape, backbone: Autoencoder(shape, hidden=(8,), backbone=backbone),
+    "infogan": lambda shape, backbone: InfoGAN(shape, channels=(4,), hidden=8, backbone=backbone),
+    "scae": lambda shape, backbone: SCAE(shape, 3, 4, fused=False, backbone=backbone),
+}
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "backbone",
+    [
+        "narrow_two_layer",
+        "squeezenet1_1",
+        "timm/test_vit",
+        nn.Sequential(nn.Flatten(), nn.Linear(784, 5)),
+    ],
+    ids=["ours", "torchvision", "timm", "module"],
+)
+def test_any_method_trains_any_backbone(method, backbone):
+    model = METHODS[method](SHAPE, backbone)
+    sum(model.losses(digit_batch(4)).values()).backward()
+    unreached = [n for n, p in model.named_parameters() if p.requires_grad and p.grad is None]
+    assert not unreached
+    features = model.embed_all(digit_batch(3).images)
+    assert features.ndim == 2
+    assert features.isfinite().all()
+    assert model.details()["backbone"] == (backbone if isinstance(backbone, str) else "Sequential")
