@@ -1,0 +1,86 @@
+"""A program's own images, prepared as a folder's are, but with no cache on disk."""
+
+import math
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from PIL import Image
+
+from datamodules.files.cache import Decoded
+from datamodules.files.survey import Wishes
+from datamodules.image_folder import (
+    FEWEST_EPOCHS,
+    FEWEST_IMAGES,
+    LARGEST_VALIDATION,
+    SEEN_PER_ROOT,
+    SIZES,
+    ImageFolder,
+)
+from datamodules.images import ImageDataModule
+from datamodules.preparation import Content
+from datamodules.sources import Source, random_order, source_of
+
+
+class InMemory(ImageFolder):
+    name = "own images"
+
+    def __init__(
+        self,
+        images: Any,
+        content: Content | Literal["auto"] = "auto",
+        size: int = 32,
+        colour: bool | Literal["auto"] = "auto",
+        crop: bool | Literal["auto"] = "auto",
+        batch_size: int = 128,
+        val_size: int | None = None,
+        train_size: int | None = None,
+        shortest_epoch: int = 4000,
+        levels: Literal["data", "type"] = "data",
+        progress: bool = True,
+    ) -> None:
+        """`images` are in any form that `source_of` takes. The settings are `ImageFolder`'s."""
+        if not SIZES[0] <= size <= SIZES[1]:
+            raise ValueError(f"data.size must lie between {SIZES[0]} and {SIZES[1]}, not {size}")
+        source = source_of(images)
+        self._read(source, Wishes(size, content, colour, crop, levels), progress)
+        self.init_arguments["images"] = self.decoded.images  # the caller's are not held on to
+        self.folder, self.paths, self.skipped = source.root, source.paths, source.skipped
+        self.skipped_paths = source.skipped_paths
+        self.root, count = (source.root or Path()).absolute(), len(source.names)
+        if count < FEWEST_IMAGES:
+            raise ValueError(f"training needs {FEWEST_IMAGES} images or more, not {count}")
+        self.labels = np.full(count, -1)
+        if val_size is None:
+            val_size = max(2, min(count // 10, LARGEST_VALIDATION))
+        ImageDataModule.__init__(self, batch_size, val_size, train_size)
+        trained, self.shortest_epoch = len(self.splits.train), shortest_epoch
+        epoch = trained * max(1, math.ceil(shortest_epoch / trained))
+        epochs = round(SEEN_PER_ROOT * trained**0.5 / epoch)
+        self.suggested_epochs = max(FEWEST_EPOCHS, epochs)
+
+    def _read(self, source: Source, wishes: Wishes, progress: bool) -> None:
+        """They are stored in a random order, since an array is often sorted by class."""
+        preparation = source.survey(wishes)
+        pixels = np.empty((len(source.names), *preparation.shape), np.uint8)
+        for row, image in enumerate(source.read(preparation, progress)):
+            pixels[row] = image
+        order = random_order(len(source.names))
+        self.rows = np.argsort(order)  # where each image of the input is stored
+        names = [source.names[place] for place in order]
+        self.decoded = Decoded(
+            pixels[order], names, source.skipped, preparation, "", source.notices
+        )
+
+    def test_picture(self, index: int, side: int) -> Image.Image:
+        if self.paths is None:
+            return ImageDataModule.test_picture(self, index, side)
+        return super().test_picture(index, side)
+
+    def refuse_output(self, path: Path, flag: str) -> None:
+        if self.folder:
+            super().refuse_output(path, flag)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the splits, which are views here, but would each be copied."""
+        return {name: each for name, each in vars(self).items() if name != "splits"}
