@@ -29,12 +29,12 @@ def config_text(method: Method, data: ImageDataModule, settings: RunSettings) ->
     arguments = {k: v for k, v in method.init_arguments.items() if k != "image_shape"}
     config = {
         "seed_everything": settings.seed,
-        "model": _class_entry(method, _plain_entries(arguments)),
+        "model": _class_entry(method, plain_entries(arguments)),
         "evaluation": _plain(settings.evaluation),
-        "trainer": _plain_entries(settings.trainer),
+        "trainer": plain_entries(settings.trainer),
         **{name: _plain(getattr(settings, name)) for name in FLAGS},
     }
-    if len(stored := _plain_entries(data.init_arguments)) == len(data.init_arguments):
+    if len(stored := plain_entries(data.init_arguments)) == len(data.init_arguments):
         if stored.get("root"):
             stored["root"] = str(Path(stored["root"]).expanduser().resolve())
         config["data"] = _class_entry(data, stored)
@@ -46,7 +46,7 @@ def _class_entry(instance: object, arguments: Mapping[str, Any]) -> dict[str, An
     return {"class_path": f"{kind.__module__}.{kind.__qualname__}", "init_args": arguments}
 
 
-def _plain_entries(entries: Mapping[str, Any]) -> dict[str, Any]:
+def plain_entries(entries: Mapping[str, Any]) -> dict[str, Any]:
     plain = {}
     for name, value in entries.items():
         try:

@@ -1,11 +1,15 @@
 """A run inside someone else's program leaves that program's settings as it found them."""
 
 import logging
+import random
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
+
+from experiment.surroundings import kept_surroundings
 
 CHATTY_LOGGERS = "pytorch_lightning.utilities.rank_zero", "pytorch_lightning.accelerators.cuda"
 # Advice of Lightning's that does not hold here, or that a user cannot act on.
@@ -44,8 +48,26 @@ def quiet_lightning() -> Iterator[None]:
 def own_random_state() -> Iterator[None]:
     """PyTorch's, which is the only one that a run draws from. It starts no GPU to ask."""
     in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with torch.random.fork_rng(in_use, device_type="cuda"):
-        yield
+    try:
+        with torch.random.fork_rng(in_use, device_type="cuda"):
+            yield
+    finally:
+        if not in_use:  # the seed that a GPU would have started from
+            torch.cuda.manual_seed_all(torch.initial_seed())
+
+
+@contextmanager
+def isolated(seed: int | None = None) -> Iterator[None]:
+    """For work that imports libraries, and calls the user's code, such as a Dataset's."""
+    numpy_state = np.random.get_state()
+    try:
+        with kept_surroundings(), quiet_lightning(), own_random_state():
+            if seed is not None:
+                for set_seed in random.seed, np.random.seed, torch.manual_seed:
+                    set_seed(seed)
+            yield
+    finally:
+        np.random.set_state(numpy_state)
 
 
 @contextmanager

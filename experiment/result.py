@@ -7,6 +7,7 @@ from typing import Any
 from callbacks.evaluator import Evaluation
 from clustering.clusterer import Clusterer
 from datamodules.images import ImageDataModule
+from datamodules.preparation import Preparation
 from experiment import results
 from experiment.checkpoints import AtomicCheckpoints, stamp
 from experiment.reports import report_run
@@ -32,6 +33,18 @@ class Result:
     @property
     def clusterer(self) -> Clusterer:
         return self.test.fitted[0].clusterer
+
+    @property
+    def preparation(self) -> Preparation:
+        return self.data.preparation
+
+    def forget_training(self) -> None:
+        """Let go of the trainer and of the GPU's copies of the images, so that it pickles."""
+        self.method.trainer = self.data.trainer = self.data.pairs = self.method.sample = None
+        vars(self.method).pop("losses", None)  # the compiled one
+        self.method.zero_grad()
+        for split in self.data.splits:
+            split.resident = None
 
     def save(self, run_dir: str | Path) -> RunFolder:
         """Write a finished run folder. Its checkpoint holds the weights alone, and no curves."""

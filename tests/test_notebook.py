@@ -1,0 +1,81 @@
+"""In a real kernel: the sorter leaves its caller alone, and every snippet of docs/api.md runs."""
+
+import re
+
+import nbformat
+from nbclient import NotebookClient
+
+from tests.folders import write_digits
+from tests.helpers import REPOSITORY
+
+LEAVES_THE_CALLER_ALONE = """
+import logging, os, random, sys, warnings
+from pathlib import Path
+
+import uvl
+
+assert not {"torch", "sklearn"} & set(sys.modules)
+
+import numpy as np
+import sklearn
+import torch
+
+ours = logging.getLogger("pytorch_lightning")
+ours.setLevel(logging.ERROR)
+
+
+def state():
+    return {
+        "random": (random.getstate(), str(np.random.get_state()), torch.get_rng_state().tolist()),
+        "environment": dict(os.environ),
+        "logging": [(log.level, log.handlers[:], log.propagate) for log in (logging.root, ours)],
+        "warnings": warnings.filters[:],
+        "files": sorted(Path("..").rglob("*")),
+    }
+
+
+class Noisy(torch.utils.data.Dataset):
+    def __len__(self):
+        return 20
+
+    def __getitem__(self, place):
+        return torch.rand(8, 8) * np.random.rand() * random.random()
+
+
+before = state()
+first = uvl.Sorter(3, overrides={"trainer.max_steps": 2}).fit("my images")
+first.predict(Noisy())
+assert [name for name, each in state().items() if each != before[name]] == []
+first
+"""
+SILENT = "uvl.Sorter(3, overrides={'trainer.max_steps': 2}, progress=False).fit(Noisy());"
+SHORTEN_TRAINING = """
+import experiment.runner
+
+flags = experiment.runner._trainer_flags
+experiment.runner._trainer_flags = lambda *given: flags(*given) | {"max_steps": 2}
+"""
+EXPORT_AGREES = """
+wanted = torch.tensor(sorter.transform(images))
+assert ((program.module()(batch) - wanted).norm(dim=1) <= 0.02 * wanted.norm(dim=1)).all()
+"""
+
+
+def test_in_a_notebook(tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    write_digits(home / "work/my images", 40)
+    write_digits(home / "work/more images", 5)
+    monkeypatch.setenv("PYTHONPATH", str(REPOSITORY))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(home / "cache"))
+    for name in "IPYTHONDIR", "JUPYTER_DATA_DIR", "MPLCONFIGDIR":
+        monkeypatch.setenv(name, str(tmp_path / name))
+    snippets = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/api.md").read_text(), re.S)
+    sources = LEAVES_THE_CALLER_ALONE, SILENT, SHORTEN_TRAINING, *snippets, EXPORT_AGREES
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    NotebookClient(notebook, timeout=600, startup_timeout=300).execute(cwd=home / "work")
+
+    shown, silent = (cell.outputs for cell in notebook.cells[:2])
+    assert "Epoch" in str(shown) or "widget" in str(shown)
+    assert "Sorter(clusters=3" in shown[-1].data["text/plain"]
+    assert silent == []
+    assert (home / "work/sorted/report.html").exists()
