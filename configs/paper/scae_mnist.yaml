@@ -4,6 +4,7 @@ model:
   init_args:
     parts: 40
     objects: 32
+    initialisation: authors
     canvas: 40
     views:
       shift_pixels: 6

@@ -4,6 +4,7 @@ model:
   init_args:
     parts: 40
     objects: 32
+    initialisation: authors
     optimisation:
       algorithm: rmsprop
       learning_rate: 3e-5

@@ -26,3 +26,13 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 def add_noise(logits: Tensor, limit: float) -> Tensor:
     """Uniform noise pushes presence logits away from 0, so that presences become binary."""
     return logits + torch.empty_like(logits).uniform_(-limit, limit) if limit else logits
+
+
+def start_as_released(layer: nn.Module) -> None:
+    """The authors' start: a normal of deviation 1 / sqrt(fan-in), cut at two, and zero biases."""
+    if isinstance(layer, StackedLinear | nn.Linear | nn.Conv2d):
+        stacked = isinstance(layer, StackedLinear)
+        deviation = (layer.weight.shape[1] if stacked else layer.weight[0].numel()) ** -0.5
+        nn.init.trunc_normal_(layer.weight, std=deviation, a=-2 * deviation, b=2 * deviation)
+        if layer.bias is not None:
+            nn.init.zeros_(layer.bias)

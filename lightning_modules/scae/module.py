@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from lightning_modules.contrast import dense_block, paired_info_nce
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
+from lightning_modules.scae.layers import start_as_released
 from lightning_modules.scae.object_capsules import ObjectDecoder, Objects, part_log_likelihood
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import Scene, dense_log_likelihood, reconstruct
@@ -53,6 +54,7 @@ class SCAE(Method):
         optimisation: Optimisation = Optimisation(),
         triton: bool = False,
         backbone: Backbone | None = None,
+        initialisation: Literal["pytorch", "authors"] = "pytorch",
     ) -> None:
         """The Stacked Capsule Autoencoder. Its features are the objects' prior presences.
 
@@ -69,6 +71,7 @@ class SCAE(Method):
             triton: On CUDA, take it through the Triton kernel, if installed. Not yet run on a GPU.
             backbone: In place of the part encoder's convolutions: one of ours, a torchvision
                 name, `timm/NAME`, or a module.
+            initialisation: How the weights of the layers start.
         """
         super().__init__()
         checks.positive(parts=parts, objects=objects, classes=classes)
@@ -95,6 +98,13 @@ class SCAE(Method):
             inputs += channels * part_capsules.template_size**2
         self.object_encoder = SetTransformer(inputs, parts, objects, object_capsules)
         self.object_decoder = ObjectDecoder(objects, parts, object_capsules)
+        if initialisation == "authors":
+            given = set(self.part_encoder.convolutions.modules()) if self.backbone else set()
+            for layer in self.modules():
+                if layer not in given:
+                    start_as_released(layer)
+        if object_capsules.rigid_start:
+            self.object_decoder.start_rigid()
         if view_agreement:
             self.part_summary = dense_block(parts * part_capsules.features, SUMMARY_SIZE)
             self.part_projection = nn.Linear(SUMMARY_SIZE, PROJECTION_SIZE)
@@ -124,7 +134,7 @@ class SCAE(Method):
 
         few = self.likelihood_images or len(images)
         terms = self._likelihoods(images[:few], parts.first(few), objects.first(few))
-        terms |= prior_sparsity(presence, self.classes)
+        terms |= prior_sparsity(presence, self.classes, self.object_settings.per_image)
         terms = {name: getattr(self.weights, name) * term for name, term in terms.items()}
         return terms | (self._agreement(parts, presence) if self.view_agreement else {})
 

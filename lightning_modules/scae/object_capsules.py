@@ -55,6 +55,14 @@ class ObjectDecoder(nn.Module):
         self.scales = StackedLinear(objects, hidden, parts)
         self.deformations = StackedLinear(objects, hidden, 6 * parts, bias=False)
         self.static_poses = nn.Parameter(0.05 * torch.randn(6, objects, 1, parts))
+        self.smallest_scale = settings.smallest_scale
+
+    @torch.no_grad()
+    def start_rigid(self) -> None:
+        assert self.object_pose.bias is not None
+        self.deformations.weight *= 0.1
+        self.object_pose.weight *= 0.1
+        self.object_pose.bias[..., :2] = 2  # scales of about 0.9
 
     def forward(self, codes: Tensor, noise: float) -> Objects:
         hidden = self.mlp(codes.transpose(0, 1))
@@ -71,7 +79,7 @@ class ObjectDecoder(nn.Module):
         object_pose = poses.from_raw(raw_pose.permute(2, 0, 1).unsqueeze(-1).contiguous())
         return Votes(
             pose=poses.compose(object_pose, poses.from_raw(self.static_poses + deformation)),
-            scale=F.softplus(scale + 0.5) + 0.01,
+            scale=F.softplus(scale + 0.5) + self.smallest_scale,
             log_presence=objects.log_vote_presence,
             deformation=deformation,
         )

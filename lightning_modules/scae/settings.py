@@ -58,6 +58,10 @@ class ObjectSettings:
         query_scale: Multiplies the starting size of the objects' queries.
         batch_norm: Batch norm on the codes.
         normalise_votes: Normalise the votes' weights, as the study's eq. 13 does.
+        smallest_scale: The least standard deviation of a vote. With a large one, an object gains
+            nothing from copying a part or two exactly, and must explain many at once.
+        rigid_start: Start each object near the identity pose, and nearly without deformations.
+        per_image: How many objects an image should hold; by default objects / classes.
     """
 
     width: int = 16
@@ -71,11 +75,16 @@ class ObjectSettings:
     query_scale: float = 1.0
     batch_norm: bool = False
     normalise_votes: bool = False
+    smallest_scale: float = 0.01
+    rigid_start: bool = False
+    per_image: float | None = None
 
     def __post_init__(self) -> None:
-        names = "width", "code_size", "hidden", "features", "query_scale"
+        names = "width", "code_size", "hidden", "features", "query_scale", "smallest_scale"
         checks.positive("object_capsules", **{name: getattr(self, name) for name in names})
         checks.not_negative("object_capsules", blocks=self.blocks)
+        if self.per_image is not None:
+            checks.positive("object_capsules", per_image=self.per_image)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from torch import Tensor
 TINY = 1e-8
 
 
-def prior_sparsity(presence: Tensor, classes: int) -> dict[str, Tensor]:
+def prior_sparsity(presence: Tensor, classes: int, per_image: float | None = None) -> dict[str, Tensor]:
     """`presence` is each object's prior presence, (B, K)."""
     images, objects = presence.shape
     return {
-        "prior_within": (presence.sum(1) - objects / classes).square().mean(),
+        "prior_within": (presence.sum(1) - (per_image or objects / classes)).square().mean(),
         "prior_between": (presence.sum(0) - images / classes).square().mean(),
     }
 
