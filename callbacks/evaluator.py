@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from callbacks.evaluation_settings import EvaluationSettings
 from clustering.assignment import Assignment
@@ -17,6 +18,7 @@ from clustering.count import CountChoice, choose_count
 from clustering.probes import supervised_probes
 from clustering.protocol import Embedded, NamedClusters, Scored
 from clustering.storage import with_count
+from datamodules.batching import images_at_once
 from datamodules.images import Split, Splits
 from lightning_modules.method import Method
 
@@ -61,6 +63,7 @@ class Evaluation:
 
 
 class Evaluator:
+    progress = False  # whether to show a bar while all images are embedded
     latest: Evaluation | None = None  # of the last validation
     choice: CountChoice | None = None  # made at the end, for `--clusters auto`
 
@@ -159,9 +162,20 @@ class Evaluator:
     def _embed_splits(self) -> list[Tensor]:
         train, val, test = self.splits
         if not test.is_all:
-            return [self.method.embed_all(split.pixels) for split in self.splits]
-        features = self.method.embed_all(test.pixels)
+            return [self._embed_all(split) for split in self.splits]
+        features = self._embed_all(test)
         return [features[len(val) :][: len(train)], features[: len(val)], features]
+
+    def _embed_all(self, split: Split) -> Tensor:
+        height, width = split.images.shape[2:]
+        step, blocks = 4 * images_at_once(height, width, self.method.device), []
+        with tqdm(
+            total=len(split), desc="Embedding", unit=" images", delay=3, disable=not self.progress
+        ) as bar:
+            for start in range(0, len(split), step):
+                blocks.append(self.method.embed_all(split.pixels[start : start + step]))
+                bar.update(len(blocks[-1]))
+        return torch.cat(blocks)
 
     def _not_trained_on(self, of_test: Tensor) -> Embedded:
         """The test images, less the training images that a folder counts among them."""

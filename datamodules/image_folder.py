@@ -33,6 +33,11 @@ SEEN_PER_ROOT, FEWEST_EPOCHS = 2500, 8
 STEP_BYTES_PER_PIXEL, LARGEST_STEP = 400, 2**33
 
 
+def check_size(size: int) -> None:
+    if not SIZES[0] <= size <= SIZES[1]:
+        raise ValueError(f"data.size must lie between {SIZES[0]} and {SIZES[1]}, not {size}")
+
+
 class ImageFolder(ImageDataModule):
     name = "image-folder"
     stored_shuffled = True
@@ -72,8 +77,7 @@ class ImageFolder(ImageDataModule):
         """
         if not root:
             raise ValueError("give the folder of your images as --data.root")
-        if not SIZES[0] <= size <= SIZES[1]:
-            raise ValueError(f"data.size must lie between {SIZES[0]} and {SIZES[1]}, not {size}")
+        check_size(size)
         self.root = Path(root).expanduser()
         caches = Path(cache or user_cache_path("unsupervised-visual-learning")).expanduser()
         self.refuse_output(caches, "--data.cache")
@@ -94,8 +98,14 @@ class ImageFolder(ImageDataModule):
             labels, self.root, self.decoded.names, self.skipped
         )
         self.fingerprint = self.decoded.fingerprint
+        self._plan(batch_size, val_size, train_size, shortest_epoch)
+
+    def _plan(
+        self, batch_size: int, val_size: int | None, train_size: int | None, shortest_epoch: int
+    ) -> None:
+        """The number of images decides the size of the validation split and the run's length."""
         if val_size is None:
-            val_size = max(2, min(count // 10, LARGEST_VALIDATION))
+            val_size = max(2, min(len(self.labels) // 10, LARGEST_VALIDATION))
         super().__init__(batch_size, val_size, train_size)
         images = len(self.splits.train)
         self.shortest_epoch = shortest_epoch

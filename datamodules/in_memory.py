@@ -1,6 +1,5 @@
 """A program's own images, prepared as a folder's are, but with no cache on disk."""
 
-import math
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,12 +9,9 @@ from PIL import Image
 from datamodules.files.cache import Decoded
 from datamodules.files.survey import Wishes
 from datamodules.image_folder import (
-    FEWEST_EPOCHS,
     FEWEST_IMAGES,
-    LARGEST_VALIDATION,
-    SEEN_PER_ROOT,
-    SIZES,
     ImageFolder,
+    check_size,
 )
 from datamodules.images import ImageDataModule
 from datamodules.preparation import Content
@@ -40,8 +36,7 @@ class InMemory(ImageFolder):
         progress: bool = True,
     ) -> None:
         """`images` are in any form that `source_of` takes. The settings are `ImageFolder`'s."""
-        if not SIZES[0] <= size <= SIZES[1]:
-            raise ValueError(f"data.size must lie between {SIZES[0]} and {SIZES[1]}, not {size}")
+        check_size(size)
         source = source_of(images)
         self._read(source, Wishes(size, content, colour, crop, levels), progress)
         self.init_arguments["images"] = self.decoded.images  # the caller's are not held on to
@@ -51,13 +46,7 @@ class InMemory(ImageFolder):
         if count < FEWEST_IMAGES:
             raise ValueError(f"training needs {FEWEST_IMAGES} images or more, not {count}")
         self.labels = np.full(count, -1)
-        if val_size is None:
-            val_size = max(2, min(count // 10, LARGEST_VALIDATION))
-        ImageDataModule.__init__(self, batch_size, val_size, train_size)
-        trained, self.shortest_epoch = len(self.splits.train), shortest_epoch
-        epoch = trained * max(1, math.ceil(shortest_epoch / trained))
-        epochs = round(SEEN_PER_ROOT * trained**0.5 / epoch)
-        self.suggested_epochs = max(FEWEST_EPOCHS, epochs)
+        self._plan(batch_size, val_size, train_size, shortest_epoch)
 
     def _read(self, source: Source, wishes: Wishes, progress: bool) -> None:
         """They are stored in a random order, since an array is often sorted by class."""

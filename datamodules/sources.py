@@ -74,7 +74,9 @@ class Files(Source):
         return [Path(self.root or "", name) for name in self.names]
 
     def read(self, preparation: Preparation, progress: bool) -> Iterator[NDArray[np.uint8]]:
-        reads = read_with_notices(self.root or Path(), self.names, preparation, self.notices)
+        reads = read_with_notices(
+            self.root or Path(), self.names, preparation, self.notices, progress
+        )
         for place, read in enumerate(reads):
             if not isinstance(read, Skipped):
                 yield read

@@ -5,7 +5,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from jsonargparse import Namespace
 from pytorch_lightning.utilities import rank_zero_only
 
@@ -16,7 +15,7 @@ from experiment.config_text import config_text
 from experiment.continuing import check_checkpoint, find_checkpoint, folder_to_continue
 from experiment.devices import choose_accelerator
 from experiment.errors import warn
-from experiment.isolation import flushing_denormals, own_random_state, quiet_lightning
+from experiment.isolation import flushing_denormals, isolated
 from experiment.result import Result
 from experiment.run import Run
 from experiment.run_folder import RunFolder, claim_unused_folder, replacing
@@ -38,9 +37,7 @@ def run_method(
     left as they were. The run's time counts from `started`, by `time.monotonic`, or from now.
     """
     settings, started = settings or RunSettings(), started or time.monotonic()
-    with quiet_lightning(), own_random_state(), flushing_denormals():
-        if not settings.seeded:
-            torch.manual_seed(settings.seed)
+    with isolated(None if settings.seeded else settings.seed), flushing_denormals():
         return prepare_run(method, data, settings).execute(started)
 
 
@@ -50,6 +47,7 @@ def prepare_run(method: Method, data: ImageDataModule, settings: RunSettings) ->
     evaluator = Evaluator(
         settings.evaluation, method, data.splits, settings.seed, settings.clusters
     )
+    evaluator.progress = settings.trainer.get("enable_progress_bar") is not False
     runs = Path(settings.trainer.get("default_root_dir") or "runs")
     run_dir = None if settings.run_dir is None else Path(settings.run_dir).expanduser()
     if settings.writes:

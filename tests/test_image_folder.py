@@ -326,3 +326,12 @@ def test_training_is_as_long_as_the_folder_deserves(tmp_path):
         return data.suggested_epochs * len(data.train_dataloader().dataset)
 
     assert 1.5 < images_seen(1000) / images_seen(250) < 2.5
+
+
+def test_ten_images_train_with_the_default_number_of_clusters(tmp_path):
+    folder = write_digits(tmp_path / "images", 10)
+    flags = "--config=image_folder", "--trainer.accelerator=cpu", "--trainer.max_steps=2"
+    with pytest.warns(UserWarning, match="only 8 training images, so there are 8 clusters"):
+        train(*flags, "--data.root", folder, "--run_dir", tmp_path / "run")
+    assert results_of(tmp_path / "run")["clusters"] == 8
+    assert len(rows_of(tmp_path / "run/test_clusters.csv")) == 10

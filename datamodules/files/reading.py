@@ -53,7 +53,11 @@ def read_images(root: Path, names: Sequence[str], preparation: Preparation) -> I
 
 
 def read_with_notices(
-    root: Path, names: Sequence[str], preparation: Preparation, notices: dict[str, str]
+    root: Path,
+    names: Sequence[str],
+    preparation: Preparation,
+    notices: dict[str, str],
+    progress: bool = True,
 ) -> Iterator[Read]:
     """What is lost of a file that is read is added to `notices`, under its name."""
     root, workers = root.resolve(), _workers(root, names)
@@ -65,7 +69,14 @@ def read_with_notices(
     )
     with (
         parallel,
-        tqdm(total=len(names), desc="Reading", unit=" images", delay=1, mininterval=1) as progress,
+        tqdm(
+            total=len(names),
+            desc="Reading",
+            unit=" images",
+            delay=1,
+            mininterval=1,
+            disable=not progress,
+        ) as bar,
     ):
         for block in _pieces(names, at_once):
             tasks = _pieces(block, min(FILES_IN_A_TASK, math.ceil(len(block) / workers)))
@@ -75,7 +86,7 @@ def read_with_notices(
                 read, notice = result or _read_alone(root, name, preparation)
                 if notice:
                     notices[name] = notice
-                progress.update()
+                bar.update()
                 yield read
 
 

@@ -6,7 +6,9 @@ from torch import Tensor
 TINY = 1e-8
 
 
-def prior_sparsity(presence: Tensor, classes: int, per_image: float | None = None) -> dict[str, Tensor]:
+def prior_sparsity(
+    presence: Tensor, classes: int, per_image: float | None = None
+) -> dict[str, Tensor]:
     """`presence` is each object's prior presence, (B, K)."""
     images, objects = presence.shape
     return {
