@@ -65,8 +65,7 @@ class GraphedSteps(OptimisationLoop):
             _warn("the method looks up images that do not fit on the GPU")
             return super().run(optimizer, batch_idx, kwargs)
 
-        epoch = None if method.same_each_epoch else method.current_epoch
-        situation = type(batch), batch.images.shape, epoch
+        situation = type(batch), batch.images.shape, method.phase
         if situation != self.holds_for:
             self.graph, self.holds_for, self.plain_steps_left = None, situation, PLAIN_STEPS
         if self.plain_steps_left:

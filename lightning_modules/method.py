@@ -43,6 +43,11 @@ class Method(RemembersArguments, ReleasedMembers):
         return any(parameter.requires_grad for parameter in self.parameters())
 
     @property
+    def phase(self) -> object:
+        """While this stays the same, one CUDA graph serves every step."""
+        return None if self.same_each_epoch else self.current_epoch
+
+    @property
     def ranks(self) -> int:
         try:
             return self.trainer.world_size

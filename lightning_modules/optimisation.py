@@ -1,7 +1,7 @@
 """The optimisers and the schedule that configs choose from."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -16,6 +16,9 @@ from torch.optim.optimizer import ParamsT
 from lightning_modules.shared import checks
 
 WARM_UP_SHARE = 0.15
+PLATEAU_RISE, PLATEAU_FALL = 0.005, 0.12  # shares of the run
+
+Factor = Callable[[int], float]
 
 
 @dataclass(frozen=True)
@@ -27,30 +30,38 @@ class Optimisation:
             `adamw` decouples it; `rmsprop` is TensorFlow's.
         learning_rate: The largest learning rate.
         schedule: `one_cycle` rises over the first 15% of the run, then falls as a cosine.
+            `plateau` rises at once, and falls in a line over the last 12%.
         momentum: Momentum, or Adam's first beta.
         weight_decay: Weight decay.
         epsilon: What Adam and RMSprop add to their divisor.
+        second_beta: Adam's second beta.
     """
 
     algorithm: Literal["adamw", "adam", "sgd", "rmsprop"] = "adamw"
     learning_rate: float = 1e-3
-    schedule: Literal["one_cycle", "constant"] = "one_cycle"
+    schedule: Literal["one_cycle", "plateau", "constant"] = "one_cycle"
     momentum: float = 0.9
     weight_decay: float = 0.0
     epsilon: float = 1e-8
+    second_beta: float = 0.999
 
     def __post_init__(self) -> None:
         checks.positive("optimisation", learning_rate=self.learning_rate, epsilon=self.epsilon)
         checks.not_negative("optimisation", weight_decay=self.weight_decay)
-        if not 0 <= self.momentum < 1:
-            raise ValueError(f"model.optimisation.momentum must lie in [0, 1), not {self.momentum}")
+        for name in "momentum", "second_beta":
+            if not 0 <= (value := getattr(self, name)) < 1:
+                raise ValueError(f"model.optimisation.{name} must lie in [0, 1), not {value}")
 
-    def configure(self, parameters: ParamsT, trainer: Trainer) -> OptimizerLRSchedulerConfig:
+    def configure(
+        self, parameters: ParamsT, trainer: Trainer, factors: Sequence[Factor] = ()
+    ) -> OptimizerLRSchedulerConfig:
+        """Each of `factors` gives, by step, one more factor on a group's learning rate."""
         # Lightning will not clip a fused optimiser's gradients under mixed precision.
         fused = trainer.precision.endswith("-true") or not trainer.gradient_clip_val
         optimiser = self._optimiser(parameters, fused)
-        steps = trainer.estimated_stepping_batches if self.schedule == "one_cycle" else math.inf
-        schedule = Schedule(optimiser, steps)
+        steps = math.inf if self.schedule == "constant" else trainer.estimated_stepping_batches
+        shape = plateau if self.schedule == "plateau" else one_cycle
+        schedule = Schedule(optimiser, steps, shape, factors)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def _optimiser(self, parameters: ParamsT, fused: bool) -> Optimizer:
@@ -60,7 +71,7 @@ class Optimisation:
         if self.algorithm == "rmsprop":
             return TensorFlowRMSprop(parameters, momentum=self.momentum, eps=self.epsilon, **shared)
         adam = torch.optim.AdamW if self.algorithm == "adamw" else torch.optim.Adam
-        betas = self.momentum, 0.999
+        betas = self.momentum, self.second_beta
         # False would also turn off the next best form, which takes all tensors at once.
         return adam(parameters, betas=betas, eps=self.epsilon, fused=fused or None, **shared)
 
@@ -70,8 +81,16 @@ class Schedule(LambdaLR):
 
     SETTINGS = "initial_lr", "weight_decay", "momentum", "betas", "eps"
 
-    def __init__(self, optimiser: Optimizer, steps: float) -> None:
-        super().__init__(optimiser, partial(one_cycle, steps=steps))
+    def __init__(
+        self,
+        optimiser: Optimizer,
+        steps: float,
+        shape: Callable[..., float] | None = None,
+        factors: Sequence[Factor] = (),
+    ) -> None:
+        shared = partial(shape or one_cycle, steps=steps)
+        by_group: list[Factor] = [partial(_product, shared, each) for each in factors]
+        super().__init__(optimiser, by_group or shared)
         self.configured = [
             {key: group[key] for key in self.SETTINGS if key in group}
             for group in optimiser.param_groups
@@ -86,6 +105,10 @@ class Schedule(LambdaLR):
             group.update(settings)
 
 
+def _product(first: Factor, second: Factor, step: int) -> float:
+    return first(step) * second(step)
+
+
 def one_cycle(step: int, steps: float) -> float:
     """The share of the largest learning rate. A run with no set end keeps all of it."""
     if not 0 < steps < math.inf:
@@ -94,6 +117,13 @@ def one_cycle(step: int, steps: float) -> float:
     if progress < WARM_UP_SHARE:
         return progress / WARM_UP_SHARE
     return (1 + math.cos(math.pi * (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
+
+
+def plateau(step: int, steps: float) -> float:
+    if not 0 < steps < math.inf:
+        return 1.0
+    progress = min((step + 0.5) / steps, 1)
+    return min(progress / PLATEAU_RISE, 1, (1 - progress) / PLATEAU_FALL)
 
 
 class TensorFlowRMSprop(Optimizer):

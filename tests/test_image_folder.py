@@ -146,6 +146,8 @@ def test_a_batch_that_would_exhaust_memory_is_refused(tmp_path, monkeypatch):
     root = str(write_digits(tmp_path, 12))
     with pytest.raises(ValueError, match=r"batch of 10 .* --data\.batch_size 5$"):
         ImageFolder(root).setup("fit")
+    monkeypatch.setattr("datamodules.batching.MOST_PIXELS", 32 * 32 * 5)
+    monkeypatch.setattr("datamodules.batching.PIXELS_AT_ONCE", 1)
     fitting = ImageFolder(root, batch_size=5, val_size=7)
     fitting.setup("fit")
     assert [len(batch.images) for batch in fitting.val_dataloader()] == [5, 2]

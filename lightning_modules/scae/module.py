@@ -1,6 +1,8 @@
 """Pixels to parts, parts to objects, and the loss. Equation numbers are the study's."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -20,10 +22,11 @@ from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likeliho
 from lightning_modules.scae.layers import start_as_released
 from lightning_modules.scae.object_capsules import ObjectDecoder, Objects, part_log_likelihood
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
-from lightning_modules.scae.scene import Scene, dense_log_likelihood, reconstruct
+from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
 from lightning_modules.scae.set_transformer import SetTransformer
 from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettings, PartSettings
 from lightning_modules.scae.sparsity import posterior_sparsity, prior_sparsity
+from lightning_modules.scae.stages import Side, Stage, Stages
 from lightning_modules.shared import checks
 from lightning_modules.shared.precision import full_precision
 from neighbours.pairing import Neighbours
@@ -55,6 +58,7 @@ class SCAE(Method):
         triton: bool = False,
         backbone: Backbone | None = None,
         initialisation: Literal["pytorch", "authors"] = "pytorch",
+        stages: Stages = Stages(),
     ) -> None:
         """The Stacked Capsule Autoencoder. Its features are the objects' prior presences.
 
@@ -89,7 +93,11 @@ class SCAE(Method):
         self.backbone = None if backbone is None else backbone_name(backbone)
         self.likelihood_images, self.fused = likelihood_images, fused
         self.triton = triton and find_spec("triton") is not None
-        self.optimisation = optimisation
+        self.optimisation, self.stages = optimisation, stages
+        self.stage: Stage = "both"
+        self.total_steps = math.inf
+        if view_agreement and stages.used:
+            raise ValueError("model.stages cannot be combined with model.view_agreement")
 
         self.part_encoder = PartEncoder((channels, *self.size), parts, part_capsules, backbone)
         self.part_decoder = PartDecoder(channels, parts, part_capsules)
@@ -109,17 +117,14 @@ class SCAE(Method):
             self.part_summary = dense_block(parts * part_capsules.features, SUMMARY_SIZE)
             self.part_projection = nn.Linear(SUMMARY_SIZE, PROJECTION_SIZE)
 
+    @property
+    def phase(self) -> Stage:
+        return self.stage
+
     def forward(self, images: Tensor) -> tuple[Parts, Objects]:
-        """`images` are on the canvas. Of a part, only the features learn from the objects."""
-        noise = self.presence_noise if self.training else 0
-        parts = self.part_encoder(images, noise)
-        pose, presence = parts.pose.detach().permute(1, 2, 0), parts.presence.detach()
-        described = [pose, 1 - presence.unsqueeze(-1), parts.features]
-        if self.object_settings.sees_templates:
-            with torch.no_grad():
-                described.append(self.part_decoder(parts).coloured_templates().flatten(2))
-        codes = self.object_encoder(torch.cat(described, dim=-1), presence)
-        return parts, self.object_decoder(codes, noise)
+        """`images` are on the canvas."""
+        parts = self.part_encoder(images, self._noise)
+        return parts, self._objects(parts)
 
     def embed(self, images: Tensor) -> Tensor:
         return self(self._on_canvas(images))[1].prior_presence
@@ -128,22 +133,47 @@ class SCAE(Method):
         images = self.to_unit(batch.images)
         if self.view_agreement:
             images = torch.cat([images, self.to_unit(batch.partners)])
-        images = augment(self._on_canvas(images), self.views)
-        parts, objects = self(images)
-        presence = self.whole_batch(objects.prior_presence, views=1 + self.view_agreement)
-
+        images = self._on_canvas(images)
         few = self.likelihood_images or len(images)
-        terms = self._likelihoods(images[:few], parts.first(few), objects.first(few))
+
+        if self.stage == "objects":
+            parts, terms = self._fixed_parts(images), {}
+        else:
+            if self.stage == "parts" or not self.stages.parts:
+                images = augment(images, self.views)
+            parts = self.part_encoder(images, self._noise)
+            terms = {"image_likelihood": -self._image_likelihood(parts.first(few), images[:few])}
+        if self.stage == "parts":
+            return self._weighted(terms)
+
+        objects = self._objects(parts)
+        presence = self.whole_batch(objects.prior_presence, views=1 + self.view_agreement)
+        terms |= self._object_terms(parts.first(few), objects.first(few))
         terms |= prior_sparsity(presence, self.classes, self.object_settings.per_image)
-        terms = {name: getattr(self.weights, name) * term for name, term in terms.items()}
-        return terms | (self._agreement(parts, presence) if self.view_agreement else {})
+        added = self._agreement(parts, presence) if self.view_agreement else {}
+        return self._weighted(terms) | added
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        self.stage = self.stages.at(self.global_step, self.total_steps)
 
     def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor:
         with self.evaluating():
             return torch.cat([self._summarise(each).float() for each in self.batches(images)])
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return self.optimisation.configure(self.parameters(), self.trainer)
+        if not self.stages.used:
+            return self.optimisation.configure(self.parameters(), self.trainer)
+        self.total_steps = self.trainer.estimated_stepping_batches
+        decoder = self.part_decoder
+        networks = self.part_encoder, *decoder.children()
+        sides: dict[Side, list[nn.Parameter]] = {
+            "objects": [*self.object_encoder.parameters(), *self.object_decoder.parameters()],
+            "part encoder": [each for network in networks for each in network.parameters()],
+            "templates": list(decoder.parameters(recurse=False)),
+        }
+        factors = [partial(self.stages.rate, side, self.total_steps) for side in sides]
+        groups = [{"params": parameters} for parameters in sides.values()]
+        return self.optimisation.configure(groups, self.trainer, factors)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
         images = self._on_canvas(images)
@@ -159,32 +189,56 @@ class SCAE(Method):
         details = {"view_agreement": self.view_agreement, "neighbours": self.neighbours.used}
         return {**details, **({"backbone": self.backbone} if self.backbone else {})}
 
-    def _likelihoods(self, images: Tensor, parts: Parts, objects: Objects) -> dict[str, Tensor]:
+    @property
+    def _noise(self) -> float:
+        if not self.training:
+            return 0
+        first = self.stages.parts_noise if self.stage == "parts" else None
+        return self.presence_noise if first is None else first
+
+    def _fixed_parts(self, images: Tensor) -> Parts:
+        self.part_encoder.eval()
+        with torch.no_grad():
+            parts = self.part_encoder(images, 0)
+        self.part_encoder.train(self.training)
+        return parts
+
+    def _objects(self, parts: Parts) -> Objects:
+        """Of a part, only the features learn from the objects."""
+        settings = self.object_settings
+        pose, presence = parts.pose.detach().permute(1, 2, 0), parts.presence.detach()
+        described = [pose, 1 - presence.unsqueeze(-1), parts.features]
+        if settings.sees_templates:
+            with torch.no_grad():
+                described.append(self.part_decoder(parts).coloured_templates().flatten(2))
+        codes = self.object_encoder(torch.cat(described, dim=-1), presence)
+        return self.object_decoder(codes, self._noise)
+
+    def _image_likelihood(self, parts: Parts, images: Tensor) -> Tensor:
         scene = self.part_decoder(parts)
-        votes = self.object_decoder.vote(objects)
         with full_precision(images):
-            of_image = self._image_likelihood(scene, images)
-            of_parts, mass = part_log_likelihood(
-                votes,
-                parts.pose.detach(),
-                parts.presence.detach(),
-                self.object_settings.normalise_votes,
-            )
+            if self.triton and images.is_cuda and images.dtype == torch.float32:
+                from lightning_modules.scae.gpu_kernel import triton_log_likelihood
+
+                return triton_log_likelihood(scene, images)
+            if self.fused and can_fuse(scene):
+                return fused_log_likelihood(scene, images)
+            return dense_log_likelihood(scene, images)
+
+    def _object_terms(self, parts: Parts, objects: Objects) -> dict[str, Tensor]:
+        votes = self.object_decoder.vote(objects)
+        pose, presence = parts.pose.detach(), parts.presence.detach()
+        with full_precision(pose):
+            normalise = self.object_settings.normalise_votes
+            likelihood, mass = part_log_likelihood(votes, pose, presence, normalise)
         return {
-            "image_likelihood": -of_image,
-            "part_likelihood": -of_parts,
-            "deformation": votes.deformation.square().sum() / (2 * len(images)),
+            "part_likelihood": -likelihood,
+            "deformation": votes.deformation.square().sum() / (2 * len(presence)),
             **posterior_sparsity(self.whole_batch(mass)),
         }
 
-    def _image_likelihood(self, scene: Scene, images: Tensor) -> Tensor:
-        if self.triton and images.is_cuda and images.dtype == torch.float32:
-            from lightning_modules.scae.gpu_kernel import triton_log_likelihood
-
-            return triton_log_likelihood(scene, images)
-        if self.fused and can_fuse(scene):
-            return fused_log_likelihood(scene, images)
-        return dense_log_likelihood(scene, images)
+    def _weighted(self, terms: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {name: getattr(self.weights, name) * term for name, term in terms.items()}
 
     def _agreement(self, parts: Parts, presence: Tensor) -> dict[str, Tensor]:
         settings = self.agreement

@@ -1,0 +1,59 @@
+"""Training the parts first, then the objects, then both. The published model has only the last."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from lightning_modules.shared import checks
+
+Stage = Literal["parts", "objects", "both"]
+Side = Literal["part encoder", "templates", "objects"]
+
+
+@dataclass(frozen=True)
+class Stages:
+    """How a run's steps are shared out, and how fast each side learns.
+
+    With a stage for the parts, images are augmented in that stage alone.
+
+    Args:
+        parts: The first share of the steps, in which the part capsules train alone.
+        objects: The next share, in which the object capsules train alone, on fixed parts.
+        parts_noise: The noise on presence logits in the first stage, if not the model's.
+        parts_rate: Multiplies the learning rate of the part encoder.
+        templates_rate: Multiplies that of the templates and the background.
+        joint_rate: Multiplies those two again in the last stage, so that the objects keep up.
+    """
+
+    parts: float = 0.0
+    objects: float = 0.0
+    parts_noise: float | None = None
+    parts_rate: float = 1.0
+    templates_rate: float = 1.0
+    joint_rate: float = 1.0
+
+    def __post_init__(self) -> None:
+        checks.fraction("stages", parts=self.parts, objects=self.objects)
+        checks.not_negative("stages", parts_noise=self.parts_noise or 0)
+        rates = "parts_rate", "templates_rate", "joint_rate"
+        checks.positive("stages", **{name: getattr(self, name) for name in rates})
+        if self.parts + self.objects > 1:
+            raise ValueError("model.stages.parts and model.stages.objects add up to more than 1")
+
+    @property
+    def used(self) -> bool:
+        return self != Stages()
+
+    def at(self, step: int, steps: float) -> Stage:
+        if not 0 < steps < math.inf:  # a run with no set end has no shares
+            return "both"
+        if step < self.parts * steps:
+            return "parts"
+        return "objects" if step < (self.parts + self.objects) * steps else "both"
+
+    def rate(self, side: Side, steps: float, step: int) -> float:
+        """The factor on one side's learning rate."""
+        if side == "objects":
+            return 1.0
+        own = self.templates_rate if side == "templates" else self.parts_rate
+        return own * (self.joint_rate if self.at(step, steps) == "both" else 1)
