@@ -88,6 +88,10 @@ def _parser() -> argparse.ArgumentParser:
             add_flags(own)
     summary = "Tell two digits apart with kernels, trees, linear models and K-means."
     _add_sevens_nines(add("sevens-nines", summary, _sevens_nines))
+    own = add("capsules", "Draw the templates and objects of an SCAE run on MNIST.", _capsules)
+    own.add_argument("--run_dir", type=_path, required=True, help="a finished SCAE run")
+    own.add_argument("--data.root", dest="root", type=_path, default=Path("data"), metavar="DIR",
+                     help="the folder that holds MNIST/ (default: data)")  # fmt: skip
     return parser
 
 
@@ -183,3 +187,9 @@ def _sevens_nines(out: Path, **chosen: Any) -> None:
     from studies.sevens_nines.study import run
 
     run(settings, out)
+
+
+def _capsules(run_dir: Path, root: Path, out: Path) -> None:
+    from studies.capsules import run
+
+    run(run_dir, root, out)

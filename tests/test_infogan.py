@@ -99,3 +99,14 @@ def test_pictures_hold_a_row_for_each_code_and_a_sweep_of_each_continuous_one(co
     for grid in pictures.values():
         assert len(grid) == 4
         assert not grid[0, 0].equal(grid[0, -1])
+
+
+def test_as_released_the_continuous_term_is_a_squared_error_and_the_noise_is_uniform():
+    model, drawn = small_infogan(as_released=True), []
+    model.generator.register_forward_pre_hook(lambda _, inputs: drawn.extend(inputs))
+    term = model.losses(digit_batch(64))["continuous"]
+    _, codes, noise = drawn[0].split([10, 2, 4], dim=1)
+    errors = codes - model.critic(model.generator(drawn[0])).mean
+    torch.testing.assert_close(term, errors.square().sum(1).mean() / 2 + math.log(2 * math.pi))
+    assert noise.abs().max() <= 1
+    assert float(model.generator[1][0][0].weight.detach().std()) == pytest.approx(0.02, rel=0.05)

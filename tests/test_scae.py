@@ -1,14 +1,20 @@
 """SCAE's loss against the plain model in `benchmarks/`, and what its options change."""
 
+import copy
 import math
+from dataclasses import asdict
 
 import pytest
 import torch
+from pytorch_lightning import Callback
 
 from benchmarks.plain_scae import plain_losses
+from experiment.cli import Command
+from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae import SCAE, module, poses
 from lightning_modules.scae.settings import LossWeights, ObjectSettings, PartSettings
-from tests.helpers import digit_batch
+from lightning_modules.scae.stages import Stages
+from tests.helpers import Digits, digit_batch, fit
 
 SMALL = PartSettings(channels=(8, 8, 8, 8))
 
@@ -93,3 +99,50 @@ def test_a_pose_is_shear_times_scale_times_rotation():
     pose = poses.from_raw(raw)
     torch.testing.assert_close(pose.view(2, 3), torch.cat([linear, torch.tensor([[tx], [ty]])], 1))
     torch.testing.assert_close(poses.compose(pose, poses.invert(pose)), torch.eye(2, 3).flatten())
+
+
+def test_each_stage_trains_its_own_side_at_its_own_rate():
+    stages = Stages(parts=0.2, objects=0.4, parts_rate=0.5, templates_rate=3, joint_rate=0.1)
+    parts = PartSettings(channels=(8, 8, 8, 8), batch_norm=True)
+    optimisation = Optimisation(learning_rate=0.01, schedule="constant")
+    model = small_scae(stages=stages, part_capsules=parts, optimisation=optimisation)
+    changed, rates = [], []
+
+    class Watch(Callback):
+        def on_train_batch_start(self, trainer, *_):
+            self.before = copy.deepcopy(model.state_dict())
+            rates.append([group["lr"] for group in trainer.optimizers[0].param_groups])
+
+        def on_train_batch_end(self, *_):
+            now = model.state_dict()
+            changed.append({n.split("_")[0] for n in now if not now[n].equal(self.before[n])})
+
+    fit(model, Digits(batch_size=4), max_steps=5, callbacks=[Watch()])
+    assert changed == [{"part"}, {"object"}, {"object"}, *[{"part", "object"}] * 2]
+    assert rates[0] == pytest.approx([0.01, 0.005, 0.03])
+    assert rates[-1] == pytest.approx([0.01, 0.0005, 0.003])
+
+
+def test_the_pure_config_has_the_published_terms_and_no_other():
+    model = Command(["--config=scae_pure_mnist", "--data.embedded=true"]).model
+    assert set(model.losses(digit_batch(4))) == set(asdict(LossWeights()))
+    assert not model.neighbours.used
+
+
+def test_the_authors_start_is_a_cut_normal_with_zero_biases():
+    model = SCAE((1, 28, 28), initialisation="authors")
+    layers = {1152: model.part_encoder.convolutions[2], 256: model.object_decoder.mlp[0]}
+    for fan_in, layer in layers.items():
+        weights = layer.weight.detach() * fan_in**0.5
+        assert weights.abs().max() <= 2.0001
+        assert float(weights.std()) == pytest.approx(0.88, abs=0.01)  # of a normal cut at 2
+        assert not layer.bias.any()
+
+
+def test_the_target_count_of_objects_and_the_floor_on_scales():
+    objects = ObjectSettings(per_image=4.3, smallest_scale=5)
+    model, batch = small_scae(object_capsules=objects), digit_batch(4)
+    found = model(model.to_unit(batch.images))[1]
+    expected = 2 * (found.prior_presence.sum(1) - 4.3).square().mean()
+    torch.testing.assert_close(model.losses(batch)["prior_within"], expected)
+    assert model.object_decoder.vote(found).scale.min() > 5

@@ -97,6 +97,19 @@ def test_a_sweep_goes_past_a_failure_and_repeats_nothing(small_root, tmp_path, m
     assert [each.value for each in events.Scalars("accuracy")] == [pytest.approx(accuracies[1])]
 
 
+def test_no_line_of_the_plot_joins_two_measures(small_root, tmp_path, monkeypatch):
+    train_in_this_process(monkeypatch)
+    drawn = []
+    monkeypatch.setattr("studies.sweep.study.write_study", lambda *all: drawn.append(all[3]))
+    words = ["sweep", "--out", tmp_path, "--config=kmeans_mnist", f"--data.root={small_root}"]
+    study(*words, *FEW_IMAGES, "--seeds", 0, "--grid", "evaluation.assignment=matched,majority")
+    lines = drawn[0]["sweep"].axes[0].containers
+    assert {line.get_label(): list(line[0].get_xdata()) for line in lines} == {
+        "K-means + deskewing, matched": [0],
+        "K-means + deskewing, majority": [1],
+    }
+
+
 def test_a_broken_run_continues(small_root, tmp_path, monkeypatch, capsys):
     train_in_this_process(monkeypatch)
     words = ["sweep", "--out", tmp_path, "--config=autoencoder_mnist", "--seeds", 0, *FEW_IMAGES]

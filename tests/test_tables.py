@@ -39,7 +39,7 @@ def test_table_1_takes_a_run_and_follows_it_past_130_clusters(small_root, tmp_pa
     assert float(curve["10"]["majority_accuracy"]) == accuracy
     matched = results_of(run)["evaluations"]["kmeans10"]["matched_accuracy"]
     ours = [f"{each:.4f}" for each in (accuracy, matched, float(curve["130"]["majority_accuracy"]))]
-    (row,) = row_of(second / "table1.md", "K-means")
+    (row,) = row_of(second / "table1.md", "K-means + deskewing")
     assert row[1:7] == ["majority, 10", "0.752", *ours, "1 min"]
     assert row[-1] == "1 of 3"
     assert "changed (every run): data.val_size=50." in (second / "table1.md").read_text()
