@@ -10,52 +10,22 @@ numbers are k0..k3 of `k0 + k1 u + k2 v + k3 u v`, for the template and then for
 """
 
 import math
-from typing import Any
 
 import numpy as np
 from numba import float32, int32, njit, prange, uint64
-from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from lightning_modules.scae.vector_math import OPTIONS, exp, step
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.uint32]
-
-# Reordered sums vectorise. NaN keeps its meaning, which plain `fastmath=True` would give up.
-_OPTIONS: dict[str, Any] = {
-    "cache": True,
-    "error_model": "numpy",
-    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
-}
-# Left as calls, steps run as one copy when freshly compiled and as another when read from the
-# cache. The copies order their sums differently, so a first run would differ from every later one.
-_step = njit(forceinline=True, **_OPTIONS)
 
 # Rows of the scratch arrays. Indices are unsigned, which spares Numba's check for negative ones.
 PIXEL, CELL = range(2)
 X, Y, U, V, TARGET, TEMPLATE, MASK, WEIGHT, DENSITY, D_TEMPLATE, D_MASK = range(11)
 
 
-@intrinsic
-def _bits_to_float(_typing_context: Any, _bits: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(float32))
-
-    return float32(int32), generate
-
-
-@njit(inline="always", **_OPTIONS)
-def _exp(x: float) -> float:
-    """exp to float32 precision for |x| < 87. A call to libm would stop a loop vectorising."""
-    in_base_two = x * float32(1 / math.log(2))
-    whole = np.floor(in_base_two + float32(0.5))
-    rest = (in_base_two - whole) * float32(math.log(2))
-    series = float32(1 / 120) + rest * float32(1 / 720)
-    series = float32(1 / 6) + rest * (float32(1 / 24) + rest * series)
-    series = float32(1) + rest * (float32(1) + rest * (float32(0.5) + rest * series))
-    return series * _bits_to_float(int32((int32(whole) + 127) << 23))
-
-
-@njit(inline="always", **_OPTIONS)
+@njit(inline="always", **OPTIONS)
 def _narrow(
     first: float, stop: float, at_zero: float, slope: float, end: int
 ) -> tuple[float, float]:
@@ -66,7 +36,7 @@ def _narrow(
     return max(first, np.floor(min(enters, leaves)) + 1), min(stop, np.ceil(max(enters, leaves)))
 
 
-@_step
+@step
 def _list_samples(
     image: Floats, to_cell: Floats, side: int, start: int, indices: Indices, values: Floats
 ) -> int:
@@ -96,7 +66,7 @@ def _list_samples(
     return n
 
 
-@_step
+@step
 def _weigh_samples(
     table: Floats,
     colour: float,
@@ -117,11 +87,11 @@ def _weigh_samples(
     weights, densities = values[WEIGHT], values[DENSITY]
     for i in range(uint64(start), uint64(stop)):
         error = targets[i] - colour * templates[i]
-        weights[i] = masks[i] if alpha else _exp(masks[i])
-        densities[i] = _exp(float32(-0.5) * precision * error * error)
+        weights[i] = masks[i] if alpha else exp(masks[i])
+        densities[i] = exp(float32(-0.5) * precision * error * error)
 
 
-@_step
+@step
 def _differentiate_samples(
     table: Floats,
     colour: float,
@@ -183,7 +153,7 @@ def _differentiate_samples(
     return d_colour, d_presence
 
 
-@_step
+@step
 def _mix_pixels(
     image: Floats,
     presence: Floats,
@@ -220,8 +190,8 @@ def _mix_pixels(
     for pixel in range(len(pixels)):
         value = pixels[pixel]
         outside = outside_mask * float32(max(total_presence - covering[pixel], 0.0))
-        outside_density = _exp(float32(-0.5) * precision * value * value)
-        density = _exp(float32(-0.5) * precision * (value - level) * (value - level))
+        outside_density = exp(float32(-0.5) * precision * value * value)
+        density = exp(float32(-0.5) * precision * (value - level) * (value - level))
         numerator = sums[pixel, 0] + outside * outside_density + weight * density
         over_numerator = float32(1) / numerator
         over_denominator = float32(1) / (sums[pixel, 1] + outside + weight)
@@ -236,7 +206,7 @@ def _mix_pixels(
     return d_outside
 
 
-@njit(parallel=True, **_OPTIONS)
+@njit(parallel=True, **OPTIONS)
 def likelihoods_and_gradients(
     images: Floats,  # (B, C, H, W)
     tables: Floats,  # (1 or B, C, M, side * side, 8)

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,6 +10,7 @@ from torch.autograd.function import once_differentiable
 from lightning_modules.scae.cells import cell_tables, pixels_to_cells
 from lightning_modules.scae.cpu_kernel import likelihoods_and_gradients
 from lightning_modules.scae.scene import Scene, log_normaliser
+from lightning_modules.scae.vector_math import pytorch_threads
 
 # A fixed number, so that sums are taken in the same order on any number of threads.
 CHUNKS = 16
@@ -69,16 +69,13 @@ class _SummedLogLikelihood(torch.autograd.Function):
 
         inputs = images, tables, colours, to_cell, presence, background
         outputs = likelihoods, d_tables, *d_parts, d_background
-        threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        likelihoods_and_gradients(
-            *(tensor.detach().contiguous().numpy() for tensor in inputs),
-            np.float32(1 / sigma**2),
-            alpha,
-            *(tensor.numpy() for tensor in outputs),
-        )
-        if torch.get_num_threads() != threads:  # Numba's start-up resets the shared OpenMP pool
-            torch.set_num_threads(threads)
+        with pytorch_threads():
+            likelihoods_and_gradients(
+                *(tensor.detach().contiguous().numpy() for tensor in inputs),
+                np.float32(1 / sigma**2),
+                alpha,
+                *(tensor.numpy() for tensor in outputs),
+            )
 
         d_tables = d_tables.sum(0, keepdim=True) if shared else d_tables
         ctx.save_for_backward(d_tables, *d_parts, d_background.sum(0))

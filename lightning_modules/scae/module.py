@@ -20,7 +20,7 @@ from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
 from lightning_modules.scae.layers import start_as_released
-from lightning_modules.scae.object_capsules import ObjectDecoder, Objects, part_log_likelihood
+from lightning_modules.scae.object_capsules import Misses, ObjectDecoder, Objects
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
 from lightning_modules.scae.set_transformer import SetTransformer
@@ -71,8 +71,9 @@ class SCAE(Method):
             presence_noise: Training adds uniform noise up to this size to presence logits.
             view_agreement: Train on two views of each image, and add `agreement` to the loss.
             likelihood_images: Take both likelihoods on only this many images on each device.
-            fused: On a CPU, take the image likelihood through the Numba kernel.
-            triton: On CUDA, take it through the Triton kernel, if installed. Not yet run on a GPU.
+            fused: On a CPU, take both likelihoods through Numba kernels.
+            triton: On CUDA, take the image likelihood through the Triton kernel, if installed.
+                It has not yet run on a GPU.
             backbone: In place of the part encoder's convolutions: one of ours, a torchvision
                 name, `timm/NAME`, or a module.
             initialisation: How the weights of the layers start.
@@ -226,14 +227,16 @@ class SCAE(Method):
             return dense_log_likelihood(scene, images)
 
     def _object_terms(self, parts: Parts, objects: Objects) -> dict[str, Tensor]:
-        votes = self.object_decoder.vote(objects)
         pose, presence = parts.pose.detach(), parts.presence.detach()
+        if self.fused and pose.device.type == "cpu" and pose.dtype == torch.float32:
+            misses = self.object_decoder.fused_misses(objects, pose)
+        else:
+            misses = Misses.of(self.object_decoder.vote(objects), pose)
         with full_precision(pose):
-            normalise = self.object_settings.normalise_votes
-            likelihood, mass = part_log_likelihood(votes, pose, presence, normalise)
+            likelihood, mass = misses.log_likelihood(presence, self.object_settings.normalise_votes)
         return {
             "part_likelihood": -likelihood,
-            "deformation": votes.deformation.square().sum() / (2 * len(presence)),
+            "deformation": misses.deformation / (2 * len(presence)),
             **posterior_sparsity(self.whole_batch(mass)),
         }
 

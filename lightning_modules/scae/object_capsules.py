@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from lightning_modules.scae import poses
 from lightning_modules.scae.layers import StackedLinear, add_noise
 from lightning_modules.scae.settings import ObjectSettings
+from lightning_modules.scae.vote_kernel import fused_distances
 
 # The weight and the density of the component that takes the parts no object explains.
 DUMMY = 0.01
@@ -35,6 +36,37 @@ class Votes:
     scale: Tensor  # (K, B, M)
     log_presence: Tensor  # (K, B, M)
     deformation: Tensor  # (6, K, B, M)
+
+
+@dataclass
+class Misses:
+    """All that the loss needs of the votes."""
+
+    distance: Tensor  # (K, B, M): from each vote to its part's pose, squared
+    scale: Tensor  # (K, B, M)
+    log_presence: Tensor  # (K, B, M)
+    deformation: Tensor  # the sum of all squares
+
+    @classmethod
+    def of(cls, votes: Votes, pose: Tensor) -> "Misses":
+        distance = (votes.pose - pose.unsqueeze(1)).square().sum(0)
+        return cls(distance, votes.scale, votes.log_presence, votes.deformation.square().sum())
+
+    def log_likelihood(self, presence: Tensor, normalise: bool) -> tuple[Tensor, Tensor]:
+        """Eq. 13, averaged over images, and each object's posterior mass, (B, K).
+
+        `normalise` divides the weights by eq. 13's sum over all objects and parts.
+        """
+        exponent = -0.5 * self.distance / self.scale.square()
+        log_density = exponent - 6 * self.scale.log() - 3 * math.log(2 * math.pi)
+        log_weight = self.log_presence
+        if normalise:
+            log_weight = log_weight - log_weight.logsumexp((0, 2), keepdim=True)
+        joint = log_weight + log_density  # (K, B, M)
+        joint = torch.cat([joint, torch.full_like(joint[:1], 2 * math.log(DUMMY))])
+        per_part = joint.logsumexp(0)
+        posterior_mass = (joint[:-1] - per_part).exp().mean(-1).T
+        return (presence * per_part).sum(-1).mean(), posterior_mass
 
 
 class ObjectDecoder(nn.Module):
@@ -84,23 +116,23 @@ class ObjectDecoder(nn.Module):
             deformation=deformation,
         )
 
+    def fused_misses(self, objects: Objects, pose: Tensor) -> Misses:
+        """As `Misses.of(self.vote(objects), pose)`, through the CPU kernel. `pose` is a constant."""
+        hidden = objects.hidden
+        deformation = (self.deformations.weight.mT @ hidden.mT).float().unflatten(1, (6, -1))
+        object_pose = poses.from_raw(self.object_pose(hidden).float().permute(2, 0, 1).contiguous())
+        raw = deformation + self.static_poses.permute(1, 0, 3, 2)
+        distance = fused_distances(raw, object_pose.transpose(0, 1), pose.permute(2, 0, 1))
+        return Misses(
+            distance=distance.mT.contiguous(),
+            scale=F.softplus(self.scales(hidden).float() + 0.5) + self.smallest_scale,
+            log_presence=objects.log_vote_presence,
+            deformation=deformation.square().sum(),
+        )
+
 
 def part_log_likelihood(
     votes: Votes, pose: Tensor, presence: Tensor, normalise: bool
 ) -> tuple[Tensor, Tensor]:
-    """Eq. 13, averaged over images, and each object's posterior mass, (B, K).
-
-    `normalise` divides the weights by eq. 13's sum over all objects and parts.
-    """
-    distance = (votes.pose - pose.unsqueeze(1)).square().sum(0)
-    log_density = (
-        -0.5 * distance / votes.scale.square() - 6 * votes.scale.log() - 3 * math.log(2 * math.pi)
-    )
-    log_weight = votes.log_presence
-    if normalise:
-        log_weight = log_weight - log_weight.logsumexp((0, 2), keepdim=True)
-    joint = log_weight + log_density  # (K, B, M)
-    joint = torch.cat([joint, torch.full_like(joint[:1], 2 * math.log(DUMMY))])
-    per_part = joint.logsumexp(0)
-    posterior_mass = (joint[:-1] - per_part).exp().mean(-1).T
-    return (presence * per_part).sum(-1).mean(), posterior_mass
+    """`Misses.log_likelihood` of these votes for parts of this pose."""
+    return Misses.of(votes, pose).log_likelihood(presence, normalise)
