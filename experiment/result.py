@@ -17,7 +17,7 @@ from lightning_modules.method import Method
 
 @dataclass
 class Result:
-    method: Method  # trained, and in evaluation mode
+    method: Method  # trained, with each layer in the mode that it came in
     data: ImageDataModule
     val: Evaluation
     test: Evaluation

@@ -22,6 +22,7 @@ from experiment.run_folder import RunFolder, replacing
 from experiment.saving import LastCheckpoint, Stopped
 from experiment.titles import method_title
 from lightning_modules.method import Method
+from lightning_modules.shared.modes import evaluation_mode
 
 
 @dataclass
@@ -92,18 +93,16 @@ class Run:
             self._say_devices(trains)
         if trains:
             self.trainer.fit(
-                self.method.train(),
-                datamodule=self.data,
-                ckpt_path=self.ckpt_path,
-                weights_only=True,
+                self.method, datamodule=self.data, ckpt_path=self.ckpt_path, weights_only=True
             )
         if not self.trainer.is_global_zero:
             return None
         if self.folder and not trains:
             self._keep_checkpoint(self.folder)
 
-        self.method.to(self.trainer.strategy.root_device).eval()  # the trainer left it on the CPU
-        val, test = self.evaluation.final()
+        self.method.to(self.trainer.strategy.root_device)  # the trainer left it on the CPU
+        with evaluation_mode(self.method):
+            val, test = self.evaluation.final()
         self._log(test.metrics("test") | ({} if trains else val.metrics("val")), test)
         record = self._record(val, test, self.trainer.global_step if trains else self.first_step)
         if self.folder:

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_modules.shared.modes import evaluation_mode
+
 TIMM, TORCHVISION = "timm/", "torchvision/"
 # Tried in turn for a network that cannot take the images as they are.
 USUAL_SIDES = 32, 64, 96, 224, 256, 299
@@ -52,14 +54,14 @@ def adapt(
     faults = []
     for each in sizes:
         for depth in dict.fromkeys([channels, 3, 1]):
-            maps = FeatureMaps(network, depth, each).eval()
+            maps = FeatureMaps(network, depth, each)
             try:
-                with torch.no_grad():
+                with evaluation_mode(maps), torch.no_grad():
                     shape = maps(torch.zeros(2, *image_shape)).shape[1:]
             except (RuntimeError, AssertionError, ValueError) as fault:
                 faults.append(str(fault).partition("\n")[0])
             else:
-                return maps.train(), tuple(shape)
+                return maps, tuple(shape)
     raise ValueError(
         f"model.backbone cannot take images of shape {tuple(image_shape)}: {faults[0]}"
     )

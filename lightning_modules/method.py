@@ -16,6 +16,7 @@ from datamodules.batching import unit_batches
 from datamodules.images import Batch
 from lightning_modules._released.method_members import ReleasedMembers
 from lightning_modules.shared.loss_log import LossLog
+from lightning_modules.shared.modes import evaluation_mode
 from neighbours.pairing import Neighbours
 
 
@@ -132,13 +133,7 @@ class Method(RemembersArguments, ReleasedMembers):
     @contextmanager
     def evaluating(self) -> Iterator[None]:
         """No gradients, no training noise, and no draw that training would miss."""
-        modes = {module: module.training for module in self.modules()}
-        self.eval()
-        try:
-            kind = "mps" if self.device.type == "mps" else "cuda"
-            gpus = [self.device] if self.device.type == kind else []
-            with torch.no_grad(), torch.random.fork_rng(gpus, device_type=kind):
-                yield
-        finally:
-            for module, training in modes.items():
-                module.training = training
+        kind = "mps" if self.device.type == "mps" else "cuda"
+        gpus = [self.device] if self.device.type == kind else []
+        with evaluation_mode(self), torch.no_grad(), torch.random.fork_rng(gpus, device_type=kind):
+            yield

@@ -7,8 +7,8 @@ import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
-from torch.optim.swa_utils import update_bn
 
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
@@ -17,6 +17,7 @@ from lightning_modules.contrast import dense_block
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared import checks
+from lightning_modules.shared.modes import evaluation_mode
 from neighbours.pairing import Neighbours
 
 
@@ -83,10 +84,8 @@ class MoCo(Method):
         """The keys of the whole batch. Batch norm must not tell which query a key belongs with."""
         if self.ranks > 1:
             return self._shuffled_keys(images)
-        self.key_encoder.eval()  # running statistics, since one device has none to shuffle with
-        keys = F.normalize(self.key_encoder(images))
-        self.key_encoder.train(self.training)
-        return keys
+        with evaluation_mode(self.key_encoder):  # one device has no others to shuffle with
+            return F.normalize(self.key_encoder(images))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         views = augment(self.to_unit(batch.images), self.views)
@@ -139,10 +138,25 @@ class MoCo(Method):
     def _start_statistics(self, views: Tensor) -> None:
         """With batch norm's default statistics, the first keys would all be alike."""
         if self.global_step == 0:
-            update_bn([views], self.query_encoder)
+            _take_statistics(self.query_encoder, views)
             self.key_encoder.load_state_dict(self.query_encoder.state_dict())
 
     @torch.compiler.disable
     def _end_step(self, keys: Tensor, accuracy: Tensor) -> None:
         self._new_keys = keys
         self.plot("contrastive_accuracy", accuracy)
+
+
+@torch.no_grad()
+def _take_statistics(network: nn.Module, images: Tensor) -> None:
+    """As PyTorch's `update_bn`, but a layer in evaluation mode keeps its mode and statistics."""
+    norms = (each for each in network.modules() if isinstance(each, _BatchNorm) and each.training)
+    momenta = {norm: norm.momentum for norm in norms}
+    if not momenta:
+        return
+    for norm in momenta:
+        norm.reset_running_stats()
+        norm.momentum = None
+    network(images)
+    for norm, momentum in momenta.items():
+        norm.momentum = momentum

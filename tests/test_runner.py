@@ -62,7 +62,7 @@ def test_without_a_folder_it_writes_nothing_and_leaves_the_caller_alone(
     assert state() == before
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr().out == ""
-    assert (result.record["steps"], result.method.training) == (3, False)
+    assert (result.record["steps"], result.method.training) == (3, True)
     clusters = result.clusterer.predict(method.embed_all(data.splits.test.images))
     named = result.test.classes[clusters].numpy()
     assert result.accuracy == pytest.approx((named == data.splits.test.labels).mean())
@@ -196,3 +196,16 @@ def test_any_method_trains_any_backbone(method, backbone):
     assert features.ndim == 2
     assert features.isfinite().all()
     assert model.details()["backbone"] == (backbone if isinstance(backbone, str) else "Sequential")
+
+
+@pytest.mark.filterwarnings("ignore:Found 2 module")
+def test_a_frozen_layer_stays_frozen_and_the_others_train_in_a_second_fit():
+    backbone = nn.Sequential(nn.Conv2d(1, 2, 5, 4), nn.BatchNorm2d(2).eval(), nn.BatchNorm2d(2))
+    backbone[1].running_mean.fill_(0.5)
+    method = small_moco(backbone=backbone)
+    _, frozen, free = method.query_encoder[0][0].network
+    run_method(method, few_digits(), RunSettings(trainer=SHORT))
+    batches = int(free.num_batches_tracked)
+    fit(method, few_digits(), max_steps=2)
+    assert frozen.running_mean.tolist() == [0.5, 0.5]
+    assert (batches, int(free.num_batches_tracked)) == (4, 3)  # the first step measures them too
