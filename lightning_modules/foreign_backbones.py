@@ -14,6 +14,7 @@ from lightning_modules.shared.modes import evaluation_mode
 TIMM, TORCHVISION = "timm/", "torchvision/"
 # Tried in turn for a network that cannot take the images as they are.
 USUAL_SIDES = 32, 64, 96, 224, 256, 299
+PROBES = 2  # images; a network that reshapes to a fixed width may give another number of rows
 # What torchvision calls the layers that come after the last feature maps.
 CLASSIFIERS = "fc", "classifier", "head", "heads"
 
@@ -57,13 +58,16 @@ def adapt(
             maps = FeatureMaps(network, depth, each)
             try:
                 with evaluation_mode(maps), torch.no_grad():
-                    shape = maps(torch.zeros(2, *image_shape)).shape[1:]
+                    count, *shape = maps(torch.zeros(PROBES, *image_shape)).shape
             except (RuntimeError, AssertionError, ValueError) as fault:
                 faults.append(str(fault).partition("\n")[0])
             else:
-                return maps, tuple(shape)
+                if count == PROBES:
+                    return maps, tuple(shape)
+                faults.append(f"it gives {count} outputs for {PROBES} images")
     raise ValueError(
-        f"model.backbone cannot take images of shape {tuple(image_shape)}: {faults[0]}"
+        f"model.backbone cannot take images of shape {tuple(image_shape)}: {faults[0]}. "
+        "Set data.size to the side that it was made for"
     )
 
 

@@ -19,6 +19,7 @@ from experiment.runner import run_method
 from experiment.saved_run import load_run
 from experiment.settings import RunSettings
 from lightning_modules.autoencoder import Autoencoder
+from lightning_modules.foreign_backbones import adapt
 from lightning_modules.infogan import InfoGAN
 from lightning_modules.moco import MoCo
 from lightning_modules.neighbour_contrast import NeighbourContrast
@@ -209,3 +210,13 @@ def test_a_frozen_layer_stays_frozen_and_the_others_train_in_a_second_fit():
     fit(method, few_digits(), max_steps=2)
     assert frozen.running_mean.tolist() == [0.5, 0.5]
     assert (batches, int(free.num_batches_tracked)) == (4, 3)  # the first step measures them too
+
+
+def test_a_backbone_must_give_one_output_for_each_image():
+    class RowsOf784(nn.Module):
+        def forward(self, images):
+            return images.reshape(-1, 784)
+
+    assert adapt(RowsOf784(), SHAPE)[1] == (784, 1, 1)
+    with pytest.raises(ValueError, match=r"8 outputs for 2 images.*data\.size"):
+        adapt(RowsOf784(), (1, 56, 56))
