@@ -1,6 +1,7 @@
 """A run inside someone else's program leaves that program's settings as it found them."""
 
 import logging
+import os
 import random
 import warnings
 from collections.abc import Iterator
@@ -65,6 +66,7 @@ def isolated(seed: int | None = None) -> Iterator[None]:
             if seed is not None:
                 for set_seed in random.seed, np.random.seed, torch.manual_seed:
                     set_seed(seed)
+                os.environ["PL_GLOBAL_SEED"] = str(seed)  # for Lightning's distributed sampler
             yield
     finally:
         np.random.set_state(numpy_state)

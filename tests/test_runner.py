@@ -1,6 +1,7 @@
 """The plain function that runs a method, and methods that need no trainer."""
 
 import logging
+import os
 import random
 import re
 import warnings
@@ -8,13 +9,16 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from pytorch_lightning.trainer.connectors.data_connector import _get_distributed_sampler
 from torch import nn
+from torch.utils.data import DataLoader
 
 from callbacks.evaluation_settings import EvaluationSettings
 from clustering.kmeans import KMeans
 from datamodules.batching import images_at_once
 from datamodules.mnist import MNIST
 from datamodules.split import PairedBatch
+from experiment.isolation import isolated
 from experiment.runner import run_method
 from experiment.saved_run import load_run
 from experiment.settings import RunSettings
@@ -220,3 +224,13 @@ def test_a_backbone_must_give_one_output_for_each_image():
     assert adapt(RowsOf784(), SHAPE)[1] == (784, 1, 1)
     with pytest.raises(ValueError, match=r"8 outputs for 2 images.*data\.size"):
         adapt(RowsOf784(), (1, 56, 56))
+
+
+@pytest.mark.parametrize("callers", [None, "7"])
+def test_the_seed_reaches_the_distributed_sampler(callers, monkeypatch):
+    monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
+    if callers:
+        monkeypatch.setenv("PL_GLOBAL_SEED", callers)
+    with isolated(3):
+        sampler = _get_distributed_sampler(DataLoader(range(4)), True, 0, num_replicas=2, rank=0)
+    assert (sampler.seed, os.environ.get("PL_GLOBAL_SEED")) == (3, callers)
