@@ -47,12 +47,15 @@ def quiet_lightning() -> Iterator[None]:
 
 @contextmanager
 def own_random_state() -> Iterator[None]:
-    """PyTorch's, which is the only one that a run draws from. It starts no GPU to ask."""
+    """PyTorch's, which is the only one that a run draws from. It does not start CUDA to ask."""
     in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    on_mps = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
     try:
         with torch.random.fork_rng(in_use, device_type="cuda"):
             yield
     finally:
+        if on_mps is not None:
+            torch.mps.set_rng_state(on_mps)
         if not in_use:  # the seed that a GPU would have started from
             torch.cuda.manual_seed_all(torch.initial_seed())
 

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torchvision.models import AlexNet
 
 from datamodules.images import ImageDataModule, Split
+from experiment.isolation import isolated
 from experiment.saved_run import load_run
 from tests.folders import photograph
 from tests.helpers import CONFIGS, clusters_of, results_of, train
@@ -113,3 +114,14 @@ def test_a_gmm_gives_the_cpus_clusters_and_predicts(tmp_path):
         assert features.device.type == "mps"
         predicted = run.clusterer.predict(features).tolist()
     assert predicted == clusters_of(tmp_path / "mps") == clusters_of(tmp_path / "cpu")
+
+
+def test_the_callers_generator_on_mps_is_put_back(monkeypatch):
+    generator = torch.Generator().manual_seed(7)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    monkeypatch.setattr(torch.mps, "manual_seed", generator.manual_seed)
+    monkeypatch.setattr(torch.mps, "get_rng_state", generator.get_state)
+    monkeypatch.setattr(torch.mps, "set_rng_state", generator.set_state)
+    with isolated(3):
+        assert generator.initial_seed() == 3
+    assert generator.initial_seed() == 7
