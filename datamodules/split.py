@@ -1,7 +1,7 @@
 """A set of `uint8` images in one array, and the batches that are sliced from it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +22,37 @@ class Batch(NamedTuple):
         """The image that each is paired with: here, itself."""
         return self.images
 
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.images, self.indices
 
-class PairedBatch(NamedTuple):
-    """A batch for a method that asks for neighbours."""
+
+@dataclass
+class PairedBatch:
+    """A batch for a method that asks for neighbours. It unpacks as a `Batch` does.
+
+    It is no tuple, since libraries rebuild one from what it unpacks to.
+    """
 
     images: Tensor
     indices: Tensor
     partners: Tensor  # (B, C, H, W), uint8
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.images, self.indices, self.partners
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.images, self.indices))
+
+    def __len__(self) -> int:
+        return len(Batch._fields)
+
+    def __getitem__(self, place: int) -> Tensor:
+        return (self.images, self.indices)[place]
+
+    def _replace(self, **changes: Tensor) -> "PairedBatch":
+        return replace(self, **changes)
 
 
 @dataclass

@@ -93,7 +93,8 @@ class GraphedSteps(OptimisationLoop):
         self, optimizer: Optimizer, batch_idx: int, kwargs: OrderedDict
     ) -> torch.cuda.CUDAGraph:
         """Lightning counts this step, but no kernel runs until the first replay."""
-        self.batch: Batch = type(kwargs["batch"])(*(each.clone() for each in kwargs["batch"]))
+        batch = kwargs["batch"]
+        self.batch: Batch = type(batch)(*(each.clone() for each in batch.tensors))
         self.rates = [torch.zeros((), device=self.method.device) for _ in optimizer.param_groups]
         graph = torch.cuda.CUDAGraph()
         with (
@@ -111,7 +112,7 @@ class GraphedSteps(OptimisationLoop):
 
     def _load(self, batch: Batch, optimizer: Optimizer) -> None:
         """A graph reads from fixed addresses."""
-        for place, tensor in zip(self.batch, batch, strict=True):
+        for place, tensor in zip(self.batch.tensors, batch.tensors, strict=True):
             place.copy_(tensor)
         for rate, group in zip(self.rates, optimizer.param_groups, strict=True):
             rate.fill_(group["lr"])

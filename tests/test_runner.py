@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from pytorch_lightning.trainer.connectors.data_connector import _get_distributed_sampler
+from pytorch_lightning.utilities import move_data_to_device
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -234,3 +235,11 @@ def test_the_seed_reaches_the_distributed_sampler(callers, monkeypatch):
     with isolated(3):
         sampler = _get_distributed_sampler(DataLoader(range(4)), True, 0, num_replicas=2, rank=0)
     assert (sampler.seed, os.environ.get("PL_GLOBAL_SEED")) == (3, callers)
+
+
+def test_a_paired_batch_unpacks_as_a_plain_one_and_moves_whole():
+    plain = digit_batch(2)
+    images, indices = batch = PairedBatch(*plain, plain.images.flip(0))
+    assert images is plain.images is batch[0]
+    assert indices is plain.indices is batch[-1]
+    assert move_data_to_device(batch, "meta").partners.is_meta
