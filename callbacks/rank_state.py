@@ -5,9 +5,10 @@ from typing import Any, cast
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
 
 from datamodules.loader import ResumableLoader
-from datamodules.pairs import Pairs
+from datamodules.serving import served_pairs
 from lightning_modules.method import Method
 
 
@@ -27,9 +28,11 @@ class RankState(Callback):
             self.resumed = self.ranks[trainer.global_rank]
             if isinstance(trainer.train_dataloader, ResumableLoader):
                 trainer.train_dataloader.resume_at = self.resumed.get("position")
-            memory = cast(Method, pl_module).memory = dict(self.resumed["memory"])
-            if (pairs := _pairs(trainer)) and "partners" in memory:
-                pairs.epoch, pairs.table = memory["partners"]
+            cast(Method, pl_module).memory = dict(self.resumed["memory"])
+            if (pairs := served_pairs(trainer)) and (saved := _saved_pairs(self.resumed)):
+                pairs.epoch, pairs.table = saved
+                if trainer.is_global_zero:  # release 0.1.0 did not save the decision
+                    pairs.pairing.decide()
             return
         warnings.warn(
             "The checkpoint is from another number of devices or of steps in an epoch, "
@@ -47,7 +50,7 @@ class RankState(Callback):
         if self.resumed is None:
             return
         state, self.resumed, device = self.resumed, None, pl_module.device
-        pairs, (saved_in, _) = _pairs(trainer), state["memory"].get("partners", (-1, None))
+        pairs, (saved_in, _) = served_pairs(trainer), _saved_pairs(state) or (-1, None)
         # Release 0.1.0 saved before it drew an epoch's pairs; the stream is then past them already.
         if not (pairs and pairs.table is not None and pairs.epoch != saved_in):
             torch.set_rng_state(state["cpu"])
@@ -59,9 +62,9 @@ class RankState(Callback):
         method = cast(Method, trainer.lightning_module)
         device = method.device
         memory = {name: (epoch, each.cpu()) for name, (epoch, each) in method.memory.items()}
-        if (pairs := _pairs(trainer)) and pairs.table is not None:
-            memory["partners"] = pairs.epoch, pairs.table.cpu()
-        state: dict[str, Any] = {"memory": memory, "cpu": torch.get_rng_state()}
+        state: dict[str, Any] = {"memory": memory, "pairs": None, "cpu": torch.get_rng_state()}
+        if (pairs := served_pairs(trainer)) and pairs.table is not None:
+            state["pairs"] = pairs.epoch, pairs.table.cpu()
         state["batches"] = trainer.num_training_batches
         if before_step and isinstance(trainer.train_dataloader, ResumableLoader):
             state["position"] = trainer.train_dataloader.position
@@ -78,5 +81,6 @@ class RankState(Callback):
         self.ranks = state_dict["ranks"]
 
 
-def _pairs(trainer: Trainer) -> Pairs | None:
-    return getattr(getattr(trainer, "datamodule", None), "pairs", None)
+def _saved_pairs(state: dict[str, Any]) -> tuple[int, Tensor] | None:
+    """An epoch and its table. Release 0.1.0 kept them in the method's memory."""
+    return state.get("pairs", state["memory"].get("partners"))

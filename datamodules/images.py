@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -16,12 +16,9 @@ from datamodules.arguments import RemembersArguments
 from datamodules.batching import images_at_once
 from datamodules.files.listing import Skipped
 from datamodules.loader import ResumableLoader
-from datamodules.pairs import Learner, Pairs
 from datamodules.preparation import Content, Preparation
 from datamodules.split import Batch as Batch
-from datamodules.split import PairedBatch
 from datamodules.split import Split as Split
-from neighbours.pairing import Neighbours
 
 RESIDENT_SHARE = 0.25  # of a GPU's free memory
 TYPICAL_SAMPLE = 100
@@ -57,7 +54,6 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
     shortest_epoch = 0  # a smaller set is gone through several times in an epoch
     suggested_epochs: int | None = None  # for a config that sets no length
     fingerprint: str | None = None  # of images that can change while a run is stopped
-    pairs: Pairs | None = None  # in training, if the method asks for neighbours
 
     def __init__(
         self,
@@ -133,22 +129,6 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
         if device.type == "cuda" and size < RESIDENT_SHARE * torch.cuda.mem_get_info(device)[0]:
             for split in self.splits:
                 split.keep_on(device)
-        if stage == "fit" and self.trainer is not None:
-            self._serve(cast(Learner, self.trainer.lightning_module))
-
-    def _serve(self, learner: Learner) -> None:
-        """Hand a method what it asks for, so that it need not know where images are kept."""
-        train = self.splits.train
-        if count := getattr(learner, "sample_size", 0):
-            learner.sample = train.pixels[:count]
-        wanted = getattr(learner, "neighbours", None)
-        paired = isinstance(wanted, Neighbours) and wanted.used
-        self.pairs = Pairs(train, learner, self._device) if paired else None
-
-    def on_before_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch | PairedBatch:
-        if self.pairs is None or self.trainer is None or not self.trainer.training:
-            return batch
-        return self.pairs.add_to(batch, self.trainer)
 
     def batch_size_among(self, ranks: int) -> int:
         """On each device. Batch norm and batch-wide losses need whole batches."""

@@ -13,11 +13,9 @@ from neighbours.pairing import Neighbours, Pairing
 
 
 class Learner(Protocol):
-    """What a method tells the data about itself."""
+    """A method that asks for neighbours."""
 
     neighbours: Neighbours
-    sample_size: int
-    sample: NDArray[Any] | Tensor | None
 
     def batches(self, images: NDArray[Any] | Tensor) -> Iterator[Tensor]: ...
 
@@ -42,7 +40,8 @@ class Pairs:
         if self.table is None:
             return batch
         self.table = self.table.to(batch.indices.device)
-        return PairedBatch(*batch, self.split.images_at(self.table[batch.indices]))
+        partners = self.split.images_at(self.table[batch.indices])
+        return PairedBatch(batch.images, batch.indices, partners)
 
     def _draw(self, trainer: Trainer) -> None:
         """One rank searches for all."""

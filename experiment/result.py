@@ -40,7 +40,7 @@ class Result:
 
     def forget_training(self) -> None:
         """Let go of the trainer and of the GPU's copies of the images, so that it pickles."""
-        self.method.trainer = self.data.trainer = self.data.pairs = self.method.sample = None
+        self.method.trainer = self.data.trainer = None
         vars(self.method).pop("losses", None)  # the compiled one
         self.method.zero_grad()
         for split in self.data.splits:

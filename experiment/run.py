@@ -12,6 +12,7 @@ from pytorch_lightning import Trainer
 from callbacks.evaluator import Evaluation, Evaluator
 from callbacks.pictures import Pictures
 from datamodules.images import ImageDataModule
+from datamodules.serving import served_pairs
 from experiment import results
 from experiment.devices import describe_device, describe_training
 from experiment.errors import MAKE_ROOM, lacks_room
@@ -124,8 +125,9 @@ class Run:
 
     def _record(self, val: Evaluation, test: Evaluation, steps: int) -> dict[str, Any]:
         clusterer, details = test.fitted[0].clusterer, self.method.details()
-        if self.data.pairs and details.get("neighbours") is True is self.method.neighbours.source:
-            details["neighbours"] = self.data.pairs.pairing.source  # the images have decided
+        pairs = served_pairs(self.trainer)
+        if pairs and details.get("neighbours") is True is pairs.pairing.settings.source:
+            details["neighbours"] = pairs.pairing.source  # the images have decided
         record = {
             "method": self.method.name if self.method.state_dict() else clusterer.kind,
             "method_details": details,

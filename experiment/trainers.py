@@ -12,6 +12,7 @@ from callbacks.progress import Progress
 from callbacks.rank_state import RankState
 from callbacks.tf32 import TF32
 from callbacks.validation import Validation
+from datamodules.serving import Serving
 from experiment.checkpoints import AtomicCheckpoints
 from experiment.cuda_graph import use_cuda_graph
 from experiment.metrics_file import MetricsFile
@@ -36,7 +37,7 @@ def make_trainer(
         for name in ("logger", "enable_checkpointing", "enable_progress_bar")
     }
     rank_state, theirs = RankState(), _instances(flags.get("callbacks"), Callback)
-    callbacks = [rank_state, validation, Pictures(validation.evaluator), *theirs]
+    callbacks = [Serving(), rank_state, validation, Pictures(validation.evaluator), *theirs]
     if settings.tf32:
         callbacks.append(TF32())
     if folder and wanted["enable_checkpointing"]:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
@@ -102,6 +104,7 @@ class InfoGAN(Method):
         self.codes_must_agree = not kmeans_epoch
         self.same_each_epoch = self.codes_must_agree
         self.sample_size = 0 if kmeans_epoch is None else KMEANS_IMAGES
+        self.sample: NDArray[np.uint8] | Tensor | None = None
         self.view_agreement, self.views = view_agreement, views
         self.neighbours = neighbours if view_agreement else Neighbours()
         self.backbone = None if backbone is None else backbone_name(backbone)

@@ -1,11 +1,12 @@
 """The surface that every method offers, so that no callback or command asks which one it holds."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from numpy.typing import NDArray
+from pytorch_lightning import Callback
 from torch import Tensor
 
 from clustering.clusterer import Clusterer
@@ -14,20 +15,20 @@ from datamodules.augmentation import Augmentation
 from datamodules.batching import PIXELS_AT_ONCE as PIXELS_AT_ONCE
 from datamodules.batching import unit_batches
 from datamodules.images import Batch
+from datamodules.serving import Serving
 from lightning_modules._released.method_members import ReleasedMembers
 from lightning_modules.shared.loss_log import LossLog
 from lightning_modules.shared.modes import evaluation_mode
-from neighbours.pairing import Neighbours
 
 
 class Method(RemembersArguments, ReleasedMembers):
-    """A LightningModule that gives `embed`, `losses` and `configure_optimizers`, at the least."""
+    """A LightningModule that gives `embed`, `losses` and `configure_optimizers`, at the least.
 
-    # Whose images it wants as `batch.partners`. By default each image is its own partner.
-    neighbours = Neighbours()
-    # How many training images it wants as `sample`, for work between epochs.
-    sample_size = 0
-    sample: NDArray[Any] | Tensor | None = None
+    It sets `neighbours` to a `Neighbours` to say whose images it wants as `batch.partners`, and
+    `sample_size` to have that many training images as `sample` while it trains. None of the three
+    has a default here, which would hide a layer or a buffer of that name.
+    """
+
     # Whether a step's code runs alike in all epochs. If not, each needs its own CUDA graph.
     same_each_epoch = False
 
@@ -87,6 +88,10 @@ class Method(RemembersArguments, ReleasedMembers):
                 found |= {f"{name}.clutter": "0"} if views.clutter else {}
                 found |= {f"{name}.stroke_threshold": "null"} if views.stroke_threshold else {}
         return found
+
+    def configure_callbacks(self) -> Sequence[Callback] | Callback:
+        """So that a trainer of one's own serves pairs and the sample too."""
+        return [] if Serving.of(self.trainer) else [Serving()]
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
         self.loss_log.curves = {}

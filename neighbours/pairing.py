@@ -90,11 +90,15 @@ class Pairing:
             return self.settings.source
         return "by walks" if self.walks else "from a pool"
 
+    def decide(self) -> None:
+        """Between walks and a pool, if the settings allow both."""
+        if self.walks is None:
+            self.walks = form_manifolds(self.images(MANIFOLD_SAMPLE))
+
     def draw(self, epoch: int) -> Tensor | None:
         """The place of each image's partner; None while each image is its own."""
         settings = self.settings
-        if self.walks is None:
-            self.walks = form_manifolds(self.images(MANIFOLD_SAMPLE))
+        self.decide()
         if self.walks:
             if self.graph is None:
                 batches = self.images(None)

@@ -153,3 +153,14 @@ def test_a_full_disk_under_tensorboard_is_named(short, tmp_path, monkeypatch):
         train(*SHORT_RUNS["best"], *short, "--run_dir", tmp_path)
     assert f"{tmp_path} could not be written: No space left" in stop.value.code
     assert stop.value.code.endswith("make room first.")
+
+
+def test_a_run_continued_in_its_last_epoch_knows_how_it_paired(short, tmp_path, monkeypatch):
+    flags = [*SHORT_RUNS["best"], *short, "--model.neighbours.walk=5", "--trainer.max_epochs=1"]
+    flags += "--trainer.logger=false", "--ckpt_path=last", "--run_dir", tmp_path
+    monkeypatch.setattr("neighbours.pairing.form_manifolds", lambda _: True)
+    with pytest.raises(SystemExit):
+        train(*flags, signal_flag("SIGTERM", 2))
+    monkeypatch.delattr("neighbours.pairing.form_manifolds")
+    train(*flags)
+    assert results_of(tmp_path)["method_details"]["neighbours"] == "by walks"

@@ -9,6 +9,8 @@ import warnings
 import numpy as np
 import pytest
 import torch
+from lightning_modules.neighbours import Partners
+from pytorch_lightning import Trainer
 from pytorch_lightning.trainer.connectors.data_connector import _get_distributed_sampler
 from pytorch_lightning.utilities import move_data_to_device
 from torch import nn
@@ -18,7 +20,7 @@ from callbacks.evaluation_settings import EvaluationSettings
 from clustering.kmeans import KMeans
 from datamodules.batching import images_at_once
 from datamodules.mnist import MNIST
-from datamodules.split import PairedBatch
+from datamodules.split import Batch, PairedBatch
 from experiment.isolation import isolated
 from experiment.runner import run_method
 from experiment.saved_run import load_run
@@ -243,3 +245,60 @@ def test_a_paired_batch_unpacks_as_a_plain_one_and_moves_whole():
     assert images is plain.images is batch[0]
     assert indices is plain.indices is batch[-1]
     assert move_data_to_device(batch, "meta").partners.is_meta
+
+
+class Watcher(Pixels):
+    """It learns nothing, and keeps what each step was given."""
+
+    def __init__(self, neighbours=Neighbours(pool=64, after_epochs=0)):
+        super().__init__(SHAPE)
+        self.neighbours, self.weight, self.seen = neighbours, nn.Parameter(torch.zeros(1)), []
+
+    def losses(self, batch):
+        self.seen.append((batch, getattr(self, "sample", None)))
+        return {"nothing": self.weight.sum()}
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+
+@pytest.mark.parametrize("hook", ["on_before_batch_transfer", "on_after_batch_transfer"])
+def test_data_that_overrides_its_hooks_keeps_its_pairs_and_sample(hook):
+    hooks = {"setup": lambda self, stage: None, hook: lambda self, batch, _: Batch(*batch)}
+    method, data = Watcher(), type("Own", (Digits,), hooks)(batch_size=16, train_size=32)
+    method.sample_size = 5
+    fit(method, data, max_steps=1)
+    ((batch, sample),) = method.seen
+    assert (batch.partners != batch.images).flatten(1).any(1).all()
+    assert np.array_equal(sample, data.splits.train.images[:5])
+    assert method.sample is None
+
+
+def test_batches_that_cannot_be_paired_are_refused():
+    trainer = Trainer(accelerator="cpu", barebones=True, max_steps=1)
+    with pytest.raises(TypeError, match="asks for neighbours, but its batch has none"):
+        trainer.fit(Watcher(), [digit_batch(4)])
+
+
+def test_a_method_with_its_own_partners_is_served_no_others():
+    method = Watcher()
+    method.partners = Partners(method.neighbours)
+    fit(method, few_digits(), max_steps=1)
+    assert type(method.seen[0][0]) is Batch
+
+
+def test_served_pairs_are_saved_apart_from_the_methods_memory(tmp_path):
+    method = Watcher()
+    method.memory["partners"] = 0, torch.arange(3)
+    result = run_method(method, few_digits(), RunSettings(trainer=SHORT, run_dir=tmp_path))
+    (state,) = torch.load(result.folder.checkpoint)["callbacks"]["RankState"]["ranks"]
+    assert (len(state["memory"]["partners"][1]), len(state["pairs"][1])) == (3, 64)
+
+
+def test_a_methods_own_members_may_have_the_names_that_ask_for_data():
+    method, layer = Watcher(nn.Identity()), nn.Identity()
+    method.sample = layer
+    method.register_buffer("sample_size", torch.ones(2))
+    run_method(method, few_digits(), RunSettings(trainer=SHORT)).forget_training()
+    assert method.sample is layer
+    assert isinstance(method.neighbours, nn.Identity)

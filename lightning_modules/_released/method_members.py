@@ -12,6 +12,7 @@ from torch import Tensor
 from lightning_modules.shared.compiling import compile_losses
 from lightning_modules.shared.divergence import DivergenceWatch
 from lightning_modules.shared.loss_log import LossLog
+from neighbours.pairing import Pairing
 
 if TYPE_CHECKING:
     from lightning_modules._released.neighbours import Partners
@@ -28,7 +29,15 @@ class ReleasedMembers(LightningModule):
     def partners(self) -> "Partners":
         from lightning_modules._released.neighbours import Partners
 
-        return Partners(cast(Any, self).neighbours)
+        self._lent_partners = Partners(cast(Any, self).neighbours)
+        return self._lent_partners
+
+    @property
+    def finds_own_partners(self) -> bool:
+        """Whether it has built `Partners` for its `neighbours`, and so needs none in its batch."""
+        wanted, lent = getattr(self, "neighbours", None), getattr(self, "_lent_partners", None)
+        pairings = (each for each in vars(self).values() if isinstance(each, Pairing))
+        return any(each.settings == wanted and each is not lent for each in pairings)
 
     @property
     def training_images(self) -> NDArray[np.uint8] | Tensor:

@@ -52,6 +52,8 @@ class Partners(Pairing):
 
         self.images = lambda count: method.batches(method.training_images[:count])
         self.features = features
+        with full_precision(batch.images):
+            self.decide()  # a run that continues in its last epoch draws no more
         table = method.once_per_epoch("partners", draw)
         if not len(table):
             return method.to_unit(batch.images)
