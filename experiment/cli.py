@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, Literal, cast
 
 import yaml
+from callbacks.evaluation import ClusterEvaluation
 from jsonargparse import ArgumentParser
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
@@ -124,7 +125,13 @@ class TrainCLI(Command):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         super().instantiate_trainer()
-        self.run = prepare_run(self.model, self.datamodule, self.settings)
+        config, settings = self.config_init, self.settings
+        # Release 0.1.0's `build_trainer` takes `config_init`, and needs these two in it.
+        evaluation = config.evaluation = ClusterEvaluation(**vars(settings.evaluation))
+        evaluation.prepare(self.model, self.datamodule.splits, settings.seed, settings.clusters)
+        if config.trainer.max_epochs is None and config.trainer.max_steps == -1:
+            config.trainer.max_epochs = self.datamodule.suggested_epochs
+        self.run = prepare_run(self.model, self.datamodule, settings, evaluation)
         return self.run.trainer
 
 

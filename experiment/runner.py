@@ -41,12 +41,18 @@ def run_method(
         return prepare_run(method, data, settings).execute(started)
 
 
-def prepare_run(method: Method, data: ImageDataModule, settings: RunSettings) -> Run:
-    """Check everything, and only then touch the disk."""
+def prepare_run(
+    method: Method,
+    data: ImageDataModule,
+    settings: RunSettings,
+    validation: Validation | None = None,
+) -> Run:
+    """Check everything, and only then touch the disk. `validation` is by default the settings'."""
     config = settings.config or config_text(method, data, settings)
-    evaluator = Evaluator(
-        settings.evaluation, method, data.splits, settings.seed, settings.clusters
+    validation = validation or Validation(
+        Evaluator(settings.evaluation, method, data.splits, settings.seed, settings.clusters)
     )
+    evaluator = validation.evaluator
     evaluator.progress = settings.trainer.get("enable_progress_bar") is not False
     runs = Path(settings.trainer.get("default_root_dir") or "runs")
     run_dir = None if settings.run_dir is None else Path(settings.run_dir).expanduser()
@@ -55,7 +61,6 @@ def prepare_run(method: Method, data: ImageDataModule, settings: RunSettings) ->
     settings = replace(settings, run_dir=run_dir, trainer=_trainer_flags(settings, data))
     checkpoint = find_checkpoint(settings.ckpt_path, run_dir)
     first_step = check_checkpoint(checkpoint, method, data, settings.evaluate_only)
-    validation = Validation(evaluator)
     ranks = make_trainer(settings, validation).world_size  # it refuses a bad flag
     _warn_of_settings_for_handwriting(method, data)
 

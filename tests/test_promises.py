@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from experiment.trainer import build_trainer
 from filelock import FileLock
 
+from experiment.cli import TrainCLI
 from experiment.config_files import find_config
 from experiment.saved_run import load_run
 from studies.sweep.configs import planned_config
@@ -121,3 +123,13 @@ def test_an_unfinished_run_continues_as_it_would_have(made, tmp_path):
     assert now["global_step"] == then["global_step"]
     torch.testing.assert_close(now["state_dict"], then["state_dict"], atol=1e-4, rtol=1e-4)
     assert clusters_of(folder) == clusters_of(made / "continued")
+
+
+def test_the_commands_config_still_builds_a_trainer(brief, tmp_path):
+    quick = "--trainer.fast_dev_run=true", "--evaluation.others=[]", "--clusters=3"
+    cli = TrainCLI(["--config=autoencoder_mnist", *brief, *quick, f"--run_dir={tmp_path}"])
+    trainer = build_trainer(cli.config_init, cli.run.folder, first_step=0, ranks=1)
+    trainer.fit(cli.model, datamodule=cli.datamodule)
+    cli.run.folder.release()
+    assert cli.config_init.evaluation is cli.run.evaluation
+    assert len(cli.config_init.evaluation.latest.sizes) == 3
