@@ -124,7 +124,7 @@ class Evaluator:
             self._set_count(clusters)
         elif self.chooses_count and self.headline is not None:  # for the validations
             self._set_count(min(self.headline.clusters, len(splits.train)))
-        elif self.headline and _only_lacks_validation_images(self.headline.clusters, splits):
+        elif self.headline and only_lacks_validation_images(self.headline.clusters, splits):
             self._set_count(count := len(splits.train))
             message = f"There are only {count} training images, so there are {count} clusters."
             warnings.warn(message, stacklevel=1)
@@ -201,7 +201,7 @@ class Evaluator:
         return Evaluation(split, features, fitted, scored, self.assignment)
 
 
-def _only_lacks_validation_images(clusters: int, splits: Splits) -> bool:
+def only_lacks_validation_images(clusters: int, splits: Splits) -> bool:
     """Whether a tiny folder has images enough for the clusters, but not among its training ones."""
     return splits.test.is_all and len(splits.train) < clusters <= len(splits.test)
 

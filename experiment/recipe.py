@@ -13,7 +13,9 @@ import yaml
 from pytorch_lightning import Trainer
 
 from callbacks.evaluation_settings import EvaluationSettings
+from callbacks.evaluator import only_lacks_validation_images
 from clustering.kmeans import KMeans
+from clustering.storage import with_count
 from datamodules.in_memory import InMemory
 from experiment.cli import add_training_flags
 from experiment.config_files import find_config, read_config
@@ -75,6 +77,10 @@ class Recipe:
                 clusters = None
             else:
                 evaluation = replace(evaluation, headline=KMeans())
+        if isinstance(clusters, int) and only_lacks_validation_images(clusters, data.splits):
+            # The evaluator lowers a headline's own number to fit, but not one that replaces it.
+            evaluation = replace(evaluation, headline=with_count(evaluation.headline, clusters))
+            clusters = None
         trainer = {name: built.trainer[name] for name in self.entries["trainer"]}
         flags: dict[str, Any] = {name: built[name] for name in FLAGS} | {"clusters": clusters}
         settings = RunSettings(evaluation, trainer, seed, seeded=True, **flags)

@@ -188,7 +188,7 @@ def test_ctrl_c_interrupts_and_still_works_afterwards(digits):
     [
         ({"clusters": 1}, ValueError, "from 2"),
         ({"clusters": 2.5}, ValueError, "not 2.5"),
-        ({"clusters": 50}, ValueError, "40 images, .* too few for 50 clusters"),
+        ({"clusters": 50}, ValueError, "40 images are too few for 50 clusters"),
         ({"random_state": "a"}, ValueError, "cannot be used to seed"),
         ({"config": "image_foldr"}, FileNotFoundError, "Did you mean image_folder"),
         ({"config": "gpu"}, ValueError, "names no model"),
@@ -209,3 +209,9 @@ def test_nothing_works_before_fit(digits, tmp_path):
     for method, argument in calls:
         with pytest.raises(NotFittedError):
             method(argument)
+
+
+def test_ten_images_get_as_many_clusters_as_are_trained_on(digits):
+    with pytest.warns(UserWarning, match="only 8 training images, so there are 8 clusters"):
+        sorter = uvl.Sorter(overrides=BRIEF).fit(digits[:10])
+    assert (sorter.n_clusters_, len(sorter.labels_)) == (8, 10)

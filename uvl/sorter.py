@@ -79,11 +79,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         with isolated(seed):
             recipe = Recipe(self.config or DEFAULT_CONFIG, {**(self.overrides or {}), **backbone})
             data = recipe.data(X, self.progress)
-            if isinstance(clusters, int) and clusters > len(data.splits.train):
-                raise ValueError(
-                    f"{len(data.rows)} images, of which {len(data.splits.train)} are trained on, "
-                    f"are too few for {clusters} clusters"
-                )
+            if isinstance(clusters, int) and clusters > len(data.rows):
+                raise ValueError(f"{len(data.rows)} images are too few for {clusters} clusters")
             method, settings = recipe.build(data, seed, clusters, self.progress)
             result = run_method(method, data, settings)
         if result is None:  # Lightning started this process, only to train on another device
