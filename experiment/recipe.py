@@ -14,6 +14,7 @@ from pytorch_lightning import Trainer
 
 from callbacks.evaluation_settings import EvaluationSettings
 from callbacks.evaluator import only_lacks_validation_images
+from clustering.clusterer import Clusterer
 from clustering.kmeans import KMeans
 from clustering.storage import with_count
 from datamodules.in_memory import InMemory
@@ -35,12 +36,15 @@ DATA_KEYS = "content", "size", "colour", "crop", "batch_size", "shortest_epoch",
 SIDES = {"MNIST": 28, "ShapeNetRotation": Settings().size}
 # Without labels or logs, these would only take time, or fail.
 ONLY_FOR_SCORES = "others", "final_only", "supervised_probes"
+USUAL_COUNT = inspect.signature(Clusterer).parameters["clusters"].default
 
 
 class Recipe:
     def __init__(self, config: str | Path, overrides: Mapping[str, Any]) -> None:
         """It checks all keys now. Those of `overrides` are dotted, as the flags of `train.py`."""
         self.entries = _for_own_images(yaml.safe_load(read_config(find_config(str(config)))))
+        if _sets_headline_count(overrides):
+            self.entries.pop("clusters", None)  # the config's would replace it
         for key, value in overrides.items():
             _put(self.entries, key, value)
         _put(self.entries, "model.image_shape", [1, 1, 1])  # until the images are read
@@ -94,6 +98,25 @@ class Recipe:
         arguments = root | self.parsed.data.as_dict()
         entry = {"class_path": "datamodules.image_folder.ImageFolder", "init_args": arguments}
         return yaml.safe_dump({"data": entry}, sort_keys=False)
+
+
+def sets_count(overrides: Mapping[str, Any]) -> bool:
+    """Whether they say how many clusters there are."""
+    return overrides.get("clusters") is not None or _sets_headline_count(overrides)
+
+
+def _sets_headline_count(overrides: Mapping[str, Any]) -> bool:
+    """A whole clusterer always has a number, so its default does not count."""
+    entries: dict[str, Any] = {}
+    for key, value in overrides.items():
+        if key.partition(".")[0] == "evaluation":
+            _put(entries, key, value)
+    headline = _as_class((entries.get("evaluation") or {}).get("headline"))
+    if isinstance(headline, Clusterer):
+        return headline.clusters != USUAL_COUNT
+    if isinstance(headline, Mapping) and "class_path" in headline:
+        return _arguments(dict(headline)).get("clusters", USUAL_COUNT) != USUAL_COUNT
+    return isinstance(headline, Mapping) and "clusters" in headline
 
 
 def _for_own_images(config: dict[str, Any]) -> dict[str, Any]:

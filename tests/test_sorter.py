@@ -215,3 +215,19 @@ def test_ten_images_get_as_many_clusters_as_are_trained_on(digits):
     with pytest.warns(UserWarning, match="only 8 training images, so there are 8 clusters"):
         sorter = uvl.Sorter(overrides=BRIEF).fit(digits[:10])
     assert (sorter.n_clusters_, len(sorter.labels_)) == (8, 10)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"clusters": 4},
+        {"evaluation.headline.init_args.clusters": 4},
+        {"evaluation": {"headline": {"clusters": 4}}},
+        {"evaluation.headline": GMM(4, pca=2)},
+    ],
+)
+def test_a_count_among_the_overrides_needs_clusters_none(overrides, digits):
+    sorter = uvl.Sorter(3, "kmeans_mnist", overrides=overrides)
+    with pytest.raises(ValueError, match="give clusters=None"):
+        sorter.fit(digits)
+    assert sorter.set_params(clusters=None).fit(digits).n_clusters_ == 4

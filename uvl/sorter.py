@@ -23,7 +23,7 @@ from clustering.clusterer import Clusterer
 from experiment.config_text import OWN_MODULE, plain_entries
 from experiment.inference import Sorted, sort_images
 from experiment.isolation import isolated
-from experiment.recipe import Recipe
+from experiment.recipe import Recipe, sets_count
 from experiment.result import Result
 from experiment.runner import run_method
 from experiment.saved_run import SavedRun, load_run
@@ -75,6 +75,11 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         clusters, seed = _count(self.clusters), _seed(self.random_state)
         if not isinstance(self.overrides, Mapping | None):
             raise TypeError(f"overrides must be a dict of config keys, not {self.overrides!r}")
+        if clusters is not None and sets_count(self.overrides or {}):
+            raise ValueError(
+                f"overrides set the number of clusters, but clusters={clusters!r} would replace "
+                "it; give the number as clusters alone, or give clusters=None"
+            )
         backbone = {} if self.backbone is None else {"model.backbone": self.backbone}
         with isolated(seed):
             recipe = Recipe(self.config or DEFAULT_CONFIG, {**(self.overrides or {}), **backbone})
