@@ -1,5 +1,6 @@
 """A trained run applied to images in any form. They are streamed, a block at a time."""
 
+import warnings
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from clustering.collapse import CollapseWarning
+from datamodules.files.reading import depth_notices
 from datamodules.sources import source_of
 from experiment.result import Result
-from experiment.saved_run import IMAGES_AT_ONCE, PIXELS_AT_ONCE, SavedRun
+from experiment.saved_run import IMAGES_AT_ONCE, PIXELS_AT_ONCE, SavedRun, crowding_warning
 
 
 @dataclass
@@ -26,14 +29,23 @@ def sort_images(
     run: Result | SavedRun, images: Any, progress: bool, keep_features: bool = True
 ) -> Sorted:
     source = source_of(images)
-    reads = source.read(source.suit(run.preparation), progress)
+    suited = source.suit(run.preparation)
+    for notice in depth_notices(run.preparation, suited):
+        warnings.warn(notice, stacklevel=1)
+    reads = source.read(suited, progress)
     _, height, width = run.preparation.shape
     size = max(1, min(IMAGES_AT_ONCE, PIXELS_AT_ONCE // (height * width)))
-    blocks = []
+    blocks: list[list[NDArray[Any]]] = []
     while block := list(islice(reads, size)):
-        features = run.method.embed_all(np.stack(block))
+        pixels = np.stack(block)
+        if not blocks:
+            first = pixels
+        features = run.method.embed_all(pixels)
         verdict = run.clusterer.judge(features)
         kept = features if keep_features else features.new_empty(len(block), 0)
         blocks.append([each.cpu().numpy() for each in (verdict.clusters, verdict.confidence, kept)])
     clusters, confidence, rows = map(np.concatenate, zip(*blocks, strict=True))
+    record = run.record if isinstance(run, Result) else run.results
+    if warning := crowding_warning(record, run.clusterer, clusters, first):
+        warnings.warn(warning, CollapseWarning, stacklevel=1)
     return Sorted(clusters, confidence, rows, source.paths, source.skipped_paths)

@@ -79,23 +79,9 @@ class SavedRun:
         paths = [name for name in listing.names if name not in unread]
         clusters, confidence, typicality = map(np.concatenate, zip(*verdicts, strict=True))
         embeddings = np.memmap(file, np.float32, "r").reshape(len(paths), -1)
-        warning = self._crowding_warning(clusters, first)
+        warning = crowding_warning(self.results, self.clusterer, clusters, first)
         return Prediction(
             paths, clusters, confidence, typicality, embeddings, sorted(skipped), warning
-        )
-
-    def _crowding_warning(
-        self, clusters: NDArray[np.int64], sample: NDArray[np.uint8]
-    ) -> str | None:
-        if not (symptom := crowding(np.bincount(clusters))):
-            return None
-        if self.results["evaluations"][self.clusterer.name]["largest_cluster"] > COLLAPSED_SHARE:
-            return f"{symptom}. So it did in training, which collapsed; train again."
-        if look_alike(sample):
-            return f"{symptom}. {IMAGES_ALIKE}"
-        return (
-            f"{symptom}. Unless they are all of one kind, they are unlike the training images, "
-            "in brightness, background or subject; train on images like them."
         )
 
     def _batches(
@@ -109,6 +95,25 @@ class SavedRun:
             skipped += (each for each in block if isinstance(each, Skipped))
             if images := [each for each in block if not isinstance(each, Skipped)]:
                 yield np.stack(images)
+
+
+def crowding_warning(
+    record: dict[str, Any],
+    clusterer: Clusterer,
+    clusters: NDArray[np.int64],
+    sample: NDArray[np.uint8],
+) -> str | None:
+    """If nearly all new images fell into one cluster, say so, with the likely cause."""
+    if not (symptom := crowding(np.bincount(clusters))):
+        return None
+    if record["evaluations"][clusterer.name]["largest_cluster"] > COLLAPSED_SHARE:
+        return f"{symptom}. So it did in training, which collapsed; train again."
+    if look_alike(sample):
+        return f"{symptom}. {IMAGES_ALIKE}"
+    return (
+        f"{symptom}. Unless they are all of one kind, they are unlike the training images, "
+        "in brightness, background or subject; train on images like them."
+    )
 
 
 def load_run(

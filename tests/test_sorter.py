@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from torch import nn
 
 import uvl
+from clustering.collapse import CollapseWarning
 from clustering.gmm import GMM
 from experiment.predict import main as predict
 from experiment.recipe import Recipe
@@ -231,3 +232,11 @@ def test_a_count_among_the_overrides_needs_clusters_none(overrides, digits):
     with pytest.raises(ValueError, match="give clusters=None"):
         sorter.fit(digits)
     assert sorter.set_params(clusters=None).fit(digits).n_clusters_ == 4
+
+
+def test_predict_warns_of_one_cluster_and_of_another_depth(digits):
+    sorter = uvl.Sorter(3, "kmeans_mnist", overrides={"data.content": "photographs"}).fit(digits)
+    with pytest.warns(CollapseWarning, match="one cluster holds 100% .* blank"):
+        sorter.predict(np.zeros_like(digits))
+    with pytest.warns(UserWarning, match="another depth .* 4095 for white"):
+        sorter.predict(digits.astype(np.uint16) * 16)

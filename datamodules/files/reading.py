@@ -39,17 +39,21 @@ def read_images(root: Path, names: Sequence[str], preparation: Preparation) -> I
     """Files as a finished run takes them, whatever their depth. It warns of what it changes."""
     sample = sample_of(readable_pictures(root, shuffled(names), preparation.working_side))
     suited = preparation.suited_to(sample)
-    for levels in suited.levels or ():
-        as_is = levels[:3] == (EIGHT_BIT, 0, 255)
-        if not as_is and levels not in (preparation.levels or ()):
-            print(
-                f"warning: the {levels.type} images have another depth or range than training's; "
-                f"{levels.black:.5g} is taken for black and {levels.white:.5g} for white",
-                file=sys.stderr,
-            )
+    for notice in depth_notices(preparation, suited):
+        print(f"warning: {notice}", file=sys.stderr)
     notices: dict[str, str] = {}
     yield from read_with_notices(root, names, suited, notices)
     give_notice(notices)
+
+
+def depth_notices(trained: Preparation, suited: Preparation) -> list[str]:
+    """What was guessed for images of another depth than training's."""
+    return [
+        f"the {levels.type} images have another depth or range than training's; "
+        f"{levels.black:.5g} is taken for black and {levels.white:.5g} for white"
+        for levels in suited.levels or ()
+        if levels[:3] != (EIGHT_BIT, 0, 255) and levels not in (trained.levels or ())
+    ]
 
 
 def read_with_notices(
