@@ -13,6 +13,7 @@ from callbacks.evaluation_settings import EvaluationSettings
 from datamodules.files.labels import FOLDERS
 from datamodules.images import ImageDataModule
 from experiment.config_files import NAMES_OR_PLACES, PLACES, read_config
+from experiment.config_text import marked
 from experiment.continuing import find_checkpoint
 from experiment.isolation import NEEDLESS_WARNINGS as NEEDLESS_WARNINGS
 from experiment.isolation import silence_lightning
@@ -79,6 +80,19 @@ class Command(LightningCLI):
             parser.link_arguments(f"data.{key}", f"model.init_args.{key}", apply_on="instantiate")
 
     def before_instantiate_classes(self) -> None:
+        self._refuse_markers()
+        self._keep_levels()
+
+    def _refuse_markers(self) -> None:
+        for section in "model", "data":
+            arguments = self.config.get(f"{section}.init_args")
+            if arguments and (lacking := marked(arguments.as_dict())):
+                raise ValueError(
+                    f"{section}.{lacking[0]} was an object in Python, which a config cannot hold; "
+                    "give a value by its flag, or use uvl.run_method"
+                )
+
+    def _keep_levels(self) -> None:
         """A run that began before `data.levels` existed goes on with the pixels that it had."""
         checkpoint = find_checkpoint(self.config.ckpt_path, self.config.run_dir)
         if checkpoint and self.config.get("data.init_args.levels"):

@@ -1,9 +1,12 @@
 """The `config.yaml` of a run that was assembled in Python."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
+from enum import Enum
+from inspect import Parameter
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import numpy as np
 import yaml
@@ -11,12 +14,13 @@ from torch import nn
 
 from clustering import storage
 from clustering.clusterer import Clusterer
+from datamodules.arguments import RemembersArguments, defaults_of, parameter_of
 from datamodules.images import ImageDataModule
 from experiment.settings import RunSettings
 from lightning_modules.method import Method
 
-# Stands for a backbone that was given as an object, which only its owner can build again.
-OWN_MODULE = "<your module>"
+# A marker stands for an object that YAML cannot hold, and only its owner can build again.
+OWN_MODULE, OWN_OBJECT = "<your module>", "<your object>"
 FLAGS = "clusters", "save_minutes", "save_each_epoch", "compile", "cuda_graph", "tf32"
 
 
@@ -24,21 +28,76 @@ class _NotPlain(TypeError):
     pass
 
 
-def config_text(method: Method, data: ImageDataModule, settings: RunSettings) -> str:
-    """What YAML cannot hold, such as a logger or images in memory, is left out."""
-    arguments = {k: v for k, v in method.init_arguments.items() if k != "image_shape"}
+def config_text(
+    method: Method,
+    data: ImageDataModule,
+    settings: RunSettings,
+    data_entry: Mapping[str, Any] | None = None,
+) -> str:
+    """Of the trainer's arguments, one that YAML cannot hold, such as a logger, is left out.
+
+    `data_entry` stands in for the section that describes `data`.
+    """
+    of_data = _arguments(data, but="progress")
+    if of_data.get("root") not in (None, "", OWN_OBJECT):
+        of_data["root"] = str(Path(of_data["root"]).expanduser().resolve())
     config = {
         "seed_everything": settings.seed,
-        "model": _class_entry(method, plain_entries(arguments)),
+        "model": _class_entry(method, _arguments(method, but="image_shape")),
+        "data": data_entry or _class_entry(data, of_data),
         "evaluation": _plain(settings.evaluation),
         "trainer": plain_entries(settings.trainer),
         **{name: _plain(getattr(settings, name)) for name in FLAGS},
     }
-    if len(stored := plain_entries(data.init_arguments)) == len(data.init_arguments):
-        if stored.get("root"):
-            stored["root"] = str(Path(stored["root"]).expanduser().resolve())
-        config["data"] = _class_entry(data, stored)
     return yaml.safe_dump(config, sort_keys=False)
+
+
+def marked(arguments: Mapping[str, Any]) -> list[str]:
+    """The names of the arguments that are markers, or hold one."""
+    return [name for name, value in arguments.items() if _holds_marker(value)]
+
+
+def _holds_marker(value: Any) -> bool:
+    if isinstance(value, Mapping | list):
+        return any(map(_holds_marker, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, str) and value in (OWN_MODULE, OWN_OBJECT)
+
+
+def _arguments(instance: RemembersArguments, but: str) -> dict[str, Any]:
+    kind, stored = type(instance), {}
+    defaults = defaults_of(kind)
+    for name, value in instance.init_arguments.items():
+        if name == but:
+            continue
+        parameter = parameter_of(kind, name)
+        hint = parameter.annotation if parameter else Any
+        stored[name] = _stored(value, hint)
+        is_default = name in defaults and value is defaults[name]
+        if is_default and (_holds_marker(stored[name]) or name.startswith("_")):
+            del stored[name]  # the class supplies it again
+    return stored
+
+
+def _stored(value: Any, hint: Any) -> Any:
+    """The parser makes an object of an import path or of a mapping only if a type asks for it."""
+    kinds = [get_origin(each) or each for each in (hint, *get_args(hint))]
+    if (type in kinds or Callable in kinds) and (path := _import_path(value)):
+        return path
+    if is_dataclass(value) and hint in (Any, Parameter.empty):
+        return OWN_OBJECT
+    try:
+        return _plain(value)
+    except _NotPlain:
+        return OWN_OBJECT
+
+
+def _import_path(value: Any) -> str | None:
+    """Of a class or a function that another program could import."""
+    module = getattr(value, "__module__", None)
+    name = getattr(value, "__name__", "")
+    if module != "__main__" and getattr(sys.modules.get(module or ""), name, ...) is value:
+        return f"{module}.{name}"
+    return None
 
 
 def _class_entry(instance: object, arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,6 +118,8 @@ def plain_entries(entries: Mapping[str, Any]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, Enum):
+        return value.name
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, Path):
@@ -71,6 +132,6 @@ def _plain(value: Any) -> Any:
         return [_plain(each) for each in value]
     if isinstance(value, Mapping):
         return {name: _plain(each) for name, each in value.items()}
-    if is_dataclass(value):
+    if is_dataclass(value) and not isinstance(value, type):
         return {each.name: _plain(getattr(value, each.name)) for each in fields(value)}
     raise _NotPlain

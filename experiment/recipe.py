@@ -20,7 +20,7 @@ from clustering.storage import with_count
 from datamodules.in_memory import InMemory
 from experiment.cli import add_training_flags
 from experiment.config_files import find_config, read_config
-from experiment.config_text import FLAGS, OWN_MODULE, config_text
+from experiment.config_text import FLAGS, config_text, marked
 from experiment.errors import describe
 from experiment.parser import CLASS_KEYS, Parser
 from experiment.settings import RunSettings
@@ -48,8 +48,13 @@ class Recipe:
         for key, value in overrides.items():
             _put(self.entries, key, value)
         _put(self.entries, "model.image_shape", [1, 1, 1])  # until the images are read
-        if self.entries["model"]["init_args"].get("backbone") == OWN_MODULE:
+        lacking = marked(self.entries["model"]["init_args"])
+        if "backbone" in lacking:
             raise ValueError(f"{config} was run with a module as its backbone; give `backbone`")
+        if lacking:
+            raise ValueError(
+                f"{config} was run with an object as model.{lacking[0]}; give it in `overrides`"
+            )
         self.parser = _parser()
         try:
             self.parsed = self.parser.parse_object(self.entries)
@@ -88,16 +93,15 @@ class Recipe:
         trainer = {name: built.trainer[name] for name in self.entries["trainer"]}
         flags: dict[str, Any] = {name: built[name] for name in FLAGS} | {"clusters": clusters}
         settings = RunSettings(evaluation, trainer, seed, seeded=True, **flags)
-        text = config_text(method, data, settings) + self._data_text(data)
+        text = config_text(method, data, settings, self._data_entry(data))
         quiet = {} if progress else {"enable_progress_bar": False}
         return method, replace(settings, config=text, trainer=quiet | trainer)
 
-    def _data_text(self, data: InMemory) -> str:
+    def _data_entry(self, data: InMemory) -> dict[str, Any]:
         """`train.py` can run it on a folder."""
         root = {"root": str(data.root)} if data.folder else {}
         arguments = root | self.parsed.data.as_dict()
-        entry = {"class_path": "datamodules.image_folder.ImageFolder", "init_args": arguments}
-        return yaml.safe_dump({"data": entry}, sort_keys=False)
+        return {"class_path": "datamodules.image_folder.ImageFolder", "init_args": arguments}
 
 
 def sets_count(overrides: Mapping[str, Any]) -> bool:

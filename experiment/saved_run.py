@@ -2,7 +2,7 @@
 
 import pkgutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -23,7 +23,7 @@ from datamodules.preparation import Preparation
 from experiment import results
 from experiment.checkpoints import load_weights
 from experiment.config_files import read_config
-from experiment.config_text import OWN_MODULE
+from experiment.config_text import OWN_MODULE, marked
 from experiment.errors import warn
 from experiment.imports import no_imports_from, off_the_import_path
 from experiment.integrity import is_damaged, refuse_other_clusterer, refuse_other_weights
@@ -117,12 +117,16 @@ def crowding_warning(
 
 
 def load_run(
-    run_dir: str | Path, device: str | torch.device = "cpu", backbone: nn.Module | None = None
+    run_dir: str | Path,
+    device: str | torch.device = "cpu",
+    backbone: nn.Module | None = None,
+    objects: Mapping[str, Any] | None = None,
 ) -> SavedRun:
     """It needs the run's folder alone, and not the images that it was trained on.
 
     The method comes in evaluation mode. If it was given a module as its backbone, give
-    `backbone` one of the same architecture.
+    `backbone` one of the same architecture. `objects` gives, by name, any other arguments of the
+    method that its config could not hold.
     """
     folder = RunFolder(Path(run_dir).expanduser())
     record = results.read(folder)
@@ -133,7 +137,7 @@ def load_run(
         )
     preparation = Preparation.of(record["preparation"])
     with no_imports_from(folder.path):
-        method = _build_method(folder.config, preparation, backbone)
+        method = _build_method(folder.config, preparation, backbone, objects or {})
         if method.state_dict():
             refuse_other_weights(folder, record, load_weights(folder.checkpoint, method), method)
         clusterer = _load_clusterer(folder.clusterer)
@@ -155,9 +159,12 @@ def _load_clusterer(path: Path) -> Clusterer:
         raise ValueError(f"{path} is damaged, or holds no clusterer; {remedy}") from error
 
 
-def _build_method(config: Path, preparation: Preparation, backbone: nn.Module | None) -> Method:
+def _build_method(
+    config: Path, preparation: Preparation, backbone: nn.Module | None, objects: Mapping[str, Any]
+) -> Method:
     model = yaml.safe_load(read_config(config))["model"]
     model["init_args"] = model.get("init_args", {}) | {"image_shape": list(preparation.shape)}
+    model["init_args"] |= objects
     if model["init_args"].get("backbone") == OWN_MODULE:
         if backbone is None:
             raise ValueError(
@@ -165,6 +172,11 @@ def _build_method(config: Path, preparation: Preparation, backbone: nn.Module | 
                 "Python, pass one of the same architecture as `backbone`"
             )
         model["init_args"]["backbone"] = backbone
+    if lacking := marked(model["init_args"]):
+        raise ValueError(
+            f"the run in {config.parent} was given an object as model.{lacking[0]}, which a config "
+            f"cannot hold; to load it in Python, pass objects={{{lacking[0]!r}: ...}}"
+        )
     try:
         if "." in model["class_path"]:
             pkgutil.resolve_name(model["class_path"])

@@ -5,10 +5,12 @@ import os
 import random
 import re
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from lightning_modules.neighbours import Partners
 from pytorch_lightning import Trainer
 from pytorch_lightning.trainer.connectors.data_connector import _get_distributed_sampler
@@ -302,3 +304,36 @@ def test_a_methods_own_members_may_have_the_names_that_ask_for_data():
     run_method(method, few_digits(), RunSettings(trainer=SHORT)).forget_training()
     assert method.sample is layer
     assert isinstance(method.neighbours, nn.Identity)
+
+
+class Shaped(Pixels):
+    def __init__(
+        self,
+        image_shape: tuple[int, ...],
+        squash: Callable = abs,
+        offset=None,
+        spare=lambda: None,
+        power: int = 1,
+    ):
+        super().__init__(image_shape)
+        self.squash, self.offset = squash, offset
+
+    def embed(self, images):
+        return self.squash(images[:, 0, 14] + self.offset)
+
+
+def test_arguments_that_yaml_cannot_hold_are_named_or_asked_for(tmp_path):
+    data, offset = few_digits(), torch.arange(28.0)
+    result = run_method(Shaped(SHAPE, nn.functional.softsign, offset), data)
+    result.save(tmp_path)
+    assert yaml.safe_load(result.config)["model"]["init_args"] == {
+        "squash": "torch.nn.functional.softsign",
+        "offset": "<your object>",
+        "power": 1,
+    }
+    with pytest.raises(ValueError, match=r"model\.offset.*pass objects="):
+        load_run(tmp_path)
+    with pytest.raises(SystemExit, match=r"model\.offset was an object in Python"):
+        train("--config", tmp_path / "config.yaml")
+    loaded = load_run(tmp_path, objects={"offset": offset})
+    assert loaded.method.embed_all(data.splits.test.images).equal(result.test.features)

@@ -151,14 +151,18 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
 
 def load(
-    folder: str | Path, device: str | torch.device = "cpu", backbone: nn.Module | None = None
+    folder: str | Path,
+    device: str | torch.device = "cpu",
+    backbone: nn.Module | None = None,
+    objects: Mapping[str, Any] | None = None,
 ) -> Sorter:
     """Open a saved sorter, or any finished run's folder. Only the first has `labels_`.
 
     If the run was given a module as its backbone, give `backbone` one of the same architecture.
+    `objects` gives, by name, any other arguments of the method that its config could not hold.
     """
     with isolated():
-        run = load_run(folder, device, backbone)
+        run = load_run(folder, device, backbone, objects)
     if fit := read_fit(run):
         known = Sorter().get_params()  # a later release may store more
         sorter = Sorter(**{name: fit.parameters.get(name, known[name]) for name in known})
