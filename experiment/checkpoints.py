@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from datamodules.images import ImageDataModule
 from experiment import results
-from experiment.config_files import changed_settings, read_config
+from experiment.config_files import changed_settings, flattened, read_config
 from experiment.integrity import is_damaged, refuse_other_weights
 from experiment.run_folder import RunFolder, replacing
 from lightning_modules.method import Method
@@ -31,12 +32,29 @@ class AtomicCheckpoints(TorchCheckpointIO):
             staged.write_bytes(content.getbuffer())
 
 
-def stamp(checkpoint: dict[str, Any], method: Method) -> None:
-    checkpoint.update(format_version=FORMAT_VERSION, method=method.name)
+def stamp(checkpoint: dict[str, Any], method: Method, data: ImageDataModule | None = None) -> None:
+    levels = getattr(data, "init_arguments", {}).get("levels")
+    levels = levels if isinstance(levels, str) else None
+    checkpoint.update(format_version=FORMAT_VERSION, method=method.name, levels=levels)
 
 
-def load_weights(path: Path, method: Method) -> dict[str, Any]:
-    """Put a checkpoint's weights into `method` if they fit, and return the whole checkpoint."""
+def trained_levels(path: Path, data_class: str) -> str | None:
+    """The `data.levels` that a checkpoint was trained with, if its data had that setting.
+
+    Release 0.1.0 left no mark, and scaled a folder's images by their type.
+    """
+    checkpoint = read_checkpoint(path)
+    if "levels" in checkpoint:
+        return checkpoint["levels"]
+    of_such_data = data_class.rpartition(".")[2] in checkpoint
+    config = RunFolder(path.absolute().parent.parent).config
+    if not of_such_data and config.is_file():  # a run that trains nothing saves no data's state
+        saved = dict(flattened(yaml.safe_load(read_config(config))))
+        of_such_data = saved.get("data.class_path") == data_class
+    return "type" if of_such_data else None
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise FileNotFoundError(f"there is no checkpoint {path}; a run's is checkpoints/last.ckpt")
     damaged = ValueError(
@@ -52,6 +70,12 @@ def load_weights(path: Path, method: Method) -> dict[str, Any]:
         raise ValueError(f"{path} was not written by this project")
     if checkpoint["format_version"] > FORMAT_VERSION:
         raise ValueError(f"{path} was written by a newer release; upgrade to read it")
+    return checkpoint
+
+
+def load_weights(path: Path, method: Method) -> dict[str, Any]:
+    """Put a checkpoint's weights into `method` if they fit, and return the whole checkpoint."""
+    checkpoint = read_checkpoint(path)
     remedy = "use the config.yaml of its run"
     if checkpoint["method"] != method.name:
         raise ValueError(f"{path} holds {checkpoint['method']}, not {method.name}; {remedy}")

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import Any, Literal, cast
 
-import yaml
 from callbacks.evaluation import ClusterEvaluation
 from jsonargparse import ArgumentParser
 from pytorch_lightning import Trainer
@@ -12,7 +11,8 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from callbacks.evaluation_settings import EvaluationSettings
 from datamodules.files.labels import FOLDERS
 from datamodules.images import ImageDataModule
-from experiment.config_files import NAMES_OR_PLACES, PLACES, read_config
+from experiment.checkpoints import trained_levels
+from experiment.config_files import LEVELS, NAMES_OR_PLACES, PLACES
 from experiment.config_text import marked
 from experiment.continuing import find_checkpoint
 from experiment.isolation import NEEDLESS_WARNINGS as NEEDLESS_WARNINGS
@@ -41,6 +41,7 @@ class Command(LightningCLI):
 
     def __init__(self, args: list[str]) -> None:
         silence_lightning()
+        self._words = configs_first(args)
         super().__init__(
             Method,
             ImageDataModule,
@@ -54,7 +55,7 @@ class Command(LightningCLI):
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
             run=False,
-            args=configs_first(args),
+            args=self._words,
         )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -93,13 +94,15 @@ class Command(LightningCLI):
                 )
 
     def _keep_levels(self) -> None:
-        """A run that began before `data.levels` existed goes on with the pixels that it had."""
+        """A checkpoint goes on with the pixels that it had, unless a flag or a config chooses."""
         checkpoint = find_checkpoint(self.config.ckpt_path, self.config.run_dir)
-        if checkpoint and self.config.get("data.init_args.levels"):
-            saved = checkpoint.absolute().parent.parent / "config.yaml"
-            data = yaml.safe_load(read_config(saved)).get("data") if saved.is_file() else None
-            if data and "levels" not in data.get("init_args", {}):
-                self.config["data.init_args.levels"] = "type"
+        if checkpoint is None or not self.config.get(LEVELS):
+            return
+        trained = trained_levels(checkpoint, self.config.data.class_path)
+        if trained in (None, self.config[LEVELS]):
+            return
+        if LEVELS not in self.parser.parse_args(self._words, defaults=False):
+            self.config[LEVELS] = trained
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         """It gathers the settings. The run makes the trainer, once it has checked them."""

@@ -11,6 +11,7 @@ SHIPPED = Path(__file__).parent.parent / "configs"
 LARGEST_CONFIG = 2**20
 SECTIONS = "model", "data", "evaluation", "trainer"
 PLACES = "data.init_args.root", "data.init_args.labels", "data.init_args.cache"
+LEVELS = "data.init_args.levels"
 NAMES_OR_PLACES = ("model.init_args.backbone",)  # a pretrained model's name, or its folder
 
 

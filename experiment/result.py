@@ -51,7 +51,7 @@ class Result:
         folder = claim_unused_folder(Path(run_dir).expanduser(), Path(), self.method.name)
         weights = {name: each.cpu() for name, each in self.method.state_dict().items()}
         checkpoint = {"state_dict": weights, "global_step": self.record["steps"]}
-        stamp(checkpoint, self.method)
+        stamp(checkpoint, self.method, self.data)
         try:
             with replacing(folder.config) as staged:
                 staged.write_text(self.config, encoding="utf-8")

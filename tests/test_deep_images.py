@@ -6,6 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pytest
 import tifffile
+import torch
 from PIL import Image
 
 from datamodules.files.decoding import open_picture
@@ -14,6 +15,8 @@ from datamodules.files.survey import Wishes
 from datamodules.image_folder import ImageFolder
 from datamodules.picture import Picture
 from datamodules.preparation import Preparation
+from experiment.cli import Command
+from experiment.run_folder import RunFolder
 from tests.folders import difference, photograph, triangle
 
 AUTO = Wishes(16, "auto", "auto", "auto")
@@ -136,3 +139,26 @@ def test_a_run_that_stored_no_levels_scales_by_type(values, expected, tmp_path):
     old = Preparation.of({"shape": [1, 1, 2], "content": "photographs", "whole": []})
     assert stored(old) == old
     assert [read.ravel().tolist() for read in read_images(tmp_path, ["a.tif"], old)] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("stored", "flags", "levels"),
+    [
+        ({"ImageFolder": {}}, [], "type"),
+        ({"ImageFolder": {}}, ["--data.levels=data"], "data"),
+        ({}, [], "data"),
+        ({"ImageFolder": {}, "levels": "data"}, [], "data"),
+        ({"ImageFolder": {}, "levels": "type"}, [], "type"),
+    ],
+    ids=["released", "released, with a flag", "released, of other data", "new", "new, by type"],
+)
+def test_a_checkpoint_keeps_its_levels_unless_they_are_given(
+    stored, flags, levels, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(Command, "instantiate_classes", lambda _: None)
+    run = RunFolder(tmp_path)
+    run.checkpoint.parent.mkdir()
+    run.config.write_text("data: {class_path: datamodules.mnist.MNIST}")
+    torch.save({"format_version": 1, "method": "moco", **stored}, run.checkpoint)
+    command = Command(["--config=image_folder", f"--ckpt_path={run.checkpoint}", *flags])
+    assert command.config["data.init_args.levels"] == levels
