@@ -1,7 +1,9 @@
 """Objects that know how they were built, so that a run made in Python can save its config."""
 
 import inspect
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
+from typing import Any, Self, get_args
 
 
 class RemembersArguments:
@@ -32,3 +34,18 @@ def parameter_of(kind: type[object], name: str) -> inspect.Parameter | None:
         if name in signature.parameters:
             return signature.parameters[name]
     return None
+
+
+def default_at(kind: type[object], path: Sequence[str]) -> Any:
+    """The default of an argument, or of a field within it. `Parameter.empty` stands for none."""
+    missing = inspect.Parameter.empty
+    if (parameter := parameter_of(kind, path[0])) is None:
+        return missing
+    value = parameter.default
+    if path[1:] and value in (None, missing):  # the fields' own defaults then hold
+        hints = parameter.annotation, *get_args(parameter.annotation)
+        value = next(filter(is_dataclass, hints), missing)
+    for name in path[1:]:
+        fields = value if isinstance(value, Mapping) else {name: getattr(value, name, missing)}
+        value = fields.get(name, missing)
+    return value

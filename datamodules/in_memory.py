@@ -1,5 +1,6 @@
 """A program's own images, prepared as a folder's are, but with no cache on disk."""
 
+import hashlib
 from pathlib import Path
 from typing import Any, Literal
 
@@ -57,8 +58,10 @@ class InMemory(ImageFolder):
         order = random_order(len(source.names))
         self.rows = np.argsort(order)  # where each image of the input is stored
         names = [source.names[place] for place in order]
+        pixels = pixels[order]
+        self.fingerprint = hashlib.sha256(pixels.data).hexdigest()[:32]
         self.decoded = Decoded(
-            pixels[order], names, source.skipped, preparation, "", source.notices
+            pixels, names, source.skipped, preparation, self.fingerprint, source.notices
         )
 
     def test_picture(self, index: int, side: int) -> Image.Image:

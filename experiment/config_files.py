@@ -1,11 +1,15 @@
 """Finding a config by path or by name, and reading it as its author meant it."""
 
 import difflib
+import json
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
+
+from datamodules.arguments import default_at
 
 SHIPPED = Path(__file__).parent.parent / "configs"
 LARGEST_CONFIG = 2**20
@@ -78,13 +82,28 @@ def _refuse_ambiguity(path: Path, node: yaml.Node, visited: set[yaml.Node]) -> N
 def changed_settings(before: str, now: str) -> list[str]:
     """The keys that make two saved configs different runs. Data may move, and a trainer change."""
     old, new = (dict(flattened(yaml.safe_load(text))) for text in (before, now))
+    sections = {key.rpartition(".")[0] for key in new}  # one may have been null
+    changed = [key for key, value in old.items() if new.get(key) != value or key in sections]
+    changed += [key for key in new if key not in old and _departs_from_default(key, old, new)]
     return [
         key.replace(".init_args", "")
-        for key, value in old.items()
-        if key.startswith(("model.", "data.", "seed_everything"))
-        and key not in PLACES
-        and new.get(key) != value
+        for key in changed
+        if key.startswith(("model.", "data.", "seed_everything")) and key not in PLACES
     ]
+
+
+def _departs_from_default(key: str, old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """For a key that the old config does not list, and so left to its default."""
+    section, _, argument = key.partition(".init_args.")
+    class_path = old.get(f"{section}.class_path")
+    if class_path is None or key == LEVELS:  # a change of levels shows in the images' fingerprint
+        return False
+    module, _, name = class_path.rpartition(".")
+    kind = getattr(sys.modules.get(module), name, None)  # comparing must not import a config's code
+    if not isinstance(kind, type):
+        return True
+    default = default_at(kind, argument.split("."))
+    return new[key] != json.loads(json.dumps(default, default=str))
 
 
 def flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -8,8 +8,13 @@ import signal
 import pytest
 import torch
 
+from datamodules.in_memory import InMemory
+from experiment.config_files import changed_settings
 from experiment.run_folder import RunFolder
-from tests.helpers import contents_of, results_of, train
+from experiment.runner import run_method
+from experiment.settings import RunSettings
+from lightning_modules.moco import MoCo
+from tests.helpers import contents_of, real_digits, results_of, train
 from tests.interruptions import SHORT_RUNS, assert_same_run, signal_flag
 from tests.kill_and_resume import kill_and_resume
 from tests.processes import running, statuses
@@ -164,3 +169,33 @@ def test_a_run_continued_in_its_last_epoch_knows_how_it_paired(short, tmp_path, 
     monkeypatch.delattr("neighbours.pairing.form_manifolds")
     train(*flags)
     assert results_of(tmp_path)["method_details"]["neighbours"] == "by walks"
+
+
+def test_a_run_from_python_continues_only_with_its_images_and_arguments(tmp_path):
+    trainer = {"max_steps": 1, "accelerator": "cpu", "logger": False, "enable_progress_bar": False}
+    settings = RunSettings(trainer=trainer, run_dir=tmp_path, ckpt_path="last")
+    images = real_digits()[1].images
+
+    def run(first, batch_size=8, **arguments):
+        data = InMemory(images[first : first + 20], size=8, batch_size=batch_size)
+        return run_method(MoCo(data.image_shape, channels=(4,), **arguments), data, settings)
+
+    run(0).folder.results.unlink()
+    with pytest.raises(ValueError, match="the images have changed"):
+        run(1)
+    with pytest.raises(ValueError, match=r"has another model\.temperature, data\.batch_size"):
+        run(0, batch_size=4, temperature=0.1)
+    assert run(0, temperature=0.5).record["steps"] == 1
+
+
+@pytest.mark.parametrize(
+    ("added", "changed"),
+    [
+        ("momentum: 0.99, channels: [16, 32, 64], views: {rotation: 20}", []),
+        ("momentum: 0.5", ["model.momentum"]),
+        ("views: {rotation: 0}", ["model.views.rotation"]),
+    ],
+)
+def test_an_argument_that_a_config_did_not_list_had_its_default(added, changed):
+    config = "model: {{class_path: lightning_modules.moco.MoCo, init_args: {{{}}}}}".format
+    assert changed_settings(config(""), config(added)) == changed
