@@ -17,6 +17,7 @@ from callbacks.evaluator import only_lacks_validation_images
 from clustering.clusterer import Clusterer
 from clustering.kmeans import KMeans
 from clustering.storage import with_count
+from datamodules.arguments import default_at
 from datamodules.in_memory import InMemory
 from experiment.cli import add_training_flags
 from experiment.config_files import find_config, read_config
@@ -36,7 +37,6 @@ DATA_KEYS = "content", "size", "colour", "crop", "batch_size", "shortest_epoch",
 SIDES = {"MNIST": 28, "ShapeNetRotation": Settings().size}
 # Without labels or logs, these would only take time, or fail.
 ONLY_FOR_SCORES = "others", "final_only", "supervised_probes"
-USUAL_COUNT = inspect.signature(Clusterer).parameters["clusters"].default
 
 
 class Recipe:
@@ -117,10 +117,15 @@ def _sets_headline_count(overrides: Mapping[str, Any]) -> bool:
             _put(entries, key, value)
     headline = _as_class((entries.get("evaluation") or {}).get("headline"))
     if isinstance(headline, Clusterer):
-        return headline.clusters != USUAL_COUNT
-    if isinstance(headline, Mapping) and "class_path" in headline:
-        return _arguments(dict(headline)).get("clusters", USUAL_COUNT) != USUAL_COUNT
-    return isinstance(headline, Mapping) and "clusters" in headline
+        return headline.clusters != default_at(type(headline), ["clusters"])
+    if not isinstance(headline, Mapping):
+        return False
+    count = _arguments(dict(headline)).get("clusters")
+    try:
+        usual = default_at(pkgutil.resolve_name(headline["class_path"]), ["clusters"])
+    except (KeyError, ImportError, AttributeError, ValueError):  # the parser judges the class
+        usual = None
+    return count not in (None, usual)
 
 
 def _for_own_images(config: dict[str, Any]) -> dict[str, Any]:
