@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from callbacks.evaluation import ClusterEvaluation
+from callbacks.evaluation import ClusterEvaluation  # type: ignore[import-not-found]
 from jsonargparse import ArgumentParser
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
