@@ -16,6 +16,7 @@ LARGEST_CONFIG = 2**20
 SECTIONS = "model", "data", "evaluation", "trainer"
 PLACES = "data.init_args.root", "data.init_args.labels", "data.init_args.cache"
 LEVELS = "data.init_args.levels"
+LINKED = "model.init_args.content"  # the command takes it from the data, and does not save it
 NAMES_OR_PLACES = ("model.init_args.backbone",)  # a pretrained model's name, or its folder
 
 
@@ -82,6 +83,9 @@ def _refuse_ambiguity(path: Path, node: yaml.Node, visited: set[yaml.Node]) -> N
 def changed_settings(before: str, now: str) -> list[str]:
     """The keys that make two saved configs different runs. Data may move, and a trainer change."""
     old, new = (dict(flattened(yaml.safe_load(text))) for text in (before, now))
+    if LINKED not in old or LINKED not in new:
+        old.pop(LINKED, None)
+        new.pop(LINKED, None)
     sections = {key.rpartition(".")[0] for key in new}  # one may have been null
     changed = [key for key, value in old.items() if new.get(key) != value or key in sections]
     changed += [key for key in new if key not in old and _departs_from_default(key, old, new)]

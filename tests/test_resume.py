@@ -192,6 +192,7 @@ def test_a_run_from_python_continues_only_with_its_images_and_arguments(tmp_path
     ("added", "changed"),
     [
         ("momentum: 0.99, channels: [16, 32, 64], views: {rotation: 20}", []),
+        ("content: photographs", []),
         ("momentum: 0.5", ["model.momentum"]),
         ("views: {rotation: 0}", ["model.views.rotation"]),
     ],
