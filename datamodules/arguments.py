@@ -1,14 +1,51 @@
 """Objects that know how they were built, so that a run made in Python can save its config."""
 
 import inspect
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from dataclasses import is_dataclass
+from typing import Any, Self, get_args
 
 
 class RemembersArguments:
-    init_arguments: dict[str, Any]
+    init_arguments: dict[str, Any]  # those left to their defaults too
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         instance = super().__new__(cls)
         names = list(inspect.signature(cls.__init__).parameters)[1:]
-        vars(instance)["init_arguments"] = dict(zip(names, args, strict=False)) | kwargs
+        given = dict(zip(names, args, strict=False)) | kwargs
+        vars(instance)["init_arguments"] = defaults_of(cls) | given
         return instance
+
+
+def defaults_of(kind: type[object]) -> dict[str, Any]:
+    parameters = inspect.signature(kind.__init__).parameters.values()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def parameter_of(kind: type[object], name: str) -> inspect.Parameter | None:
+    """Of its `__init__`, or of a parent's, which may be given it through `**kwargs`."""
+    for base in kind.__mro__:
+        try:
+            signature = inspect.signature(vars(base)["__init__"], eval_str=True)
+        except KeyError:
+            continue
+        except NameError:  # a type that is imported only for the type checker
+            signature = inspect.signature(vars(base)["__init__"])
+        if name in signature.parameters:
+            return signature.parameters[name]
+    return None
+
+
+def default_at(kind: type[object], path: Sequence[str]) -> Any:
+    """The default of an argument, or of a field within it. `Parameter.empty` stands for none."""
+    missing = inspect.Parameter.empty
+    if (parameter := parameter_of(kind, path[0])) is None:
+        return missing
+    value = parameter.default
+    if path[1:] and value in (None, missing):  # the fields' own defaults then hold
+        hints = parameter.annotation, *get_args(parameter.annotation)
+        value = next(filter(is_dataclass, hints), missing)
+    for name in path[1:]:
+        fields = value if isinstance(value, Mapping) else {name: getattr(value, name, missing)}
+        value = fields.get(name, missing)
+    return value

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, Literal, cast
 
-import yaml
+from callbacks.evaluation import ClusterEvaluation  # type: ignore[import-not-found]
 from jsonargparse import ArgumentParser
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
@@ -11,7 +11,9 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from callbacks.evaluation_settings import EvaluationSettings
 from datamodules.files.labels import FOLDERS
 from datamodules.images import ImageDataModule
-from experiment.config_files import NAMES_OR_PLACES, PLACES, read_config
+from experiment.checkpoints import trained_levels
+from experiment.config_files import LEVELS, NAMES_OR_PLACES, PLACES
+from experiment.config_text import marked
 from experiment.continuing import find_checkpoint
 from experiment.isolation import NEEDLESS_WARNINGS as NEEDLESS_WARNINGS
 from experiment.isolation import silence_lightning
@@ -39,6 +41,7 @@ class Command(LightningCLI):
 
     def __init__(self, args: list[str]) -> None:
         silence_lightning()
+        self._words = configs_first(args)
         super().__init__(
             Method,
             ImageDataModule,
@@ -52,7 +55,7 @@ class Command(LightningCLI):
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
             run=False,
-            args=configs_first(args),
+            args=self._words,
         )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -78,13 +81,28 @@ class Command(LightningCLI):
             parser.link_arguments(f"data.{key}", f"model.init_args.{key}", apply_on="instantiate")
 
     def before_instantiate_classes(self) -> None:
-        """A run that began before `data.levels` existed goes on with the pixels that it had."""
+        self._refuse_markers()
+        self._keep_levels()
+
+    def _refuse_markers(self) -> None:
+        for section in "model", "data":
+            arguments = self.config.get(f"{section}.init_args")
+            if arguments and (lacking := marked(arguments.as_dict())):
+                raise ValueError(
+                    f"{section}.{lacking[0]} was an object in Python, which a config cannot hold; "
+                    "give a value by its flag, or use uvl.run_method"
+                )
+
+    def _keep_levels(self) -> None:
+        """A checkpoint goes on with the pixels that it had, unless a flag or a config chooses."""
         checkpoint = find_checkpoint(self.config.ckpt_path, self.config.run_dir)
-        if checkpoint and self.config.get("data.init_args.levels"):
-            saved = checkpoint.absolute().parent.parent / "config.yaml"
-            data = yaml.safe_load(read_config(saved)).get("data") if saved.is_file() else None
-            if data and "levels" not in data.get("init_args", {}):
-                self.config["data.init_args.levels"] = "type"
+        if checkpoint is None or not self.config.get(LEVELS):
+            return
+        trained = trained_levels(checkpoint, self.config.data.class_path)
+        if trained in (None, self.config[LEVELS]):
+            return
+        if LEVELS not in self.parser.parse_args(self._words, defaults=False):
+            self.config[LEVELS] = trained
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         """It gathers the settings. The run makes the trainer, once it has checked them."""
@@ -124,7 +142,13 @@ class TrainCLI(Command):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         super().instantiate_trainer()
-        self.run = prepare_run(self.model, self.datamodule, self.settings)
+        config, settings = self.config_init, self.settings
+        # Release 0.1.0's `build_trainer` takes `config_init`, and needs these two in it.
+        evaluation = config.evaluation = ClusterEvaluation(**vars(settings.evaluation))
+        evaluation.prepare(self.model, self.datamodule.splits, settings.seed, settings.clusters)
+        if config.trainer.max_epochs is None and config.trainer.max_steps == -1:
+            config.trainer.max_epochs = self.datamodule.suggested_epochs
+        self.run = prepare_run(self.model, self.datamodule, settings, evaluation)
         return self.run.trainer
 
 

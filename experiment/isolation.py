@@ -1,6 +1,7 @@
 """A run inside someone else's program leaves that program's settings as it found them."""
 
 import logging
+import os
 import random
 import warnings
 from collections.abc import Iterator
@@ -46,12 +47,15 @@ def quiet_lightning() -> Iterator[None]:
 
 @contextmanager
 def own_random_state() -> Iterator[None]:
-    """PyTorch's, which is the only one that a run draws from. It starts no GPU to ask."""
+    """PyTorch's, which is the only one that a run draws from. It does not start CUDA to ask."""
     in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    on_mps = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
     try:
         with torch.random.fork_rng(in_use, device_type="cuda"):
             yield
     finally:
+        if on_mps is not None:
+            torch.mps.set_rng_state(on_mps)
         if not in_use:  # the seed that a GPU would have started from
             torch.cuda.manual_seed_all(torch.initial_seed())
 
@@ -65,6 +69,7 @@ def isolated(seed: int | None = None) -> Iterator[None]:
             if seed is not None:
                 for set_seed in random.seed, np.random.seed, torch.manual_seed:
                     set_seed(seed)
+                os.environ["PL_GLOBAL_SEED"] = str(seed)  # for Lightning's distributed sampler
             yield
     finally:
         np.random.set_state(numpy_state)

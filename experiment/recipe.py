@@ -13,11 +13,15 @@ import yaml
 from pytorch_lightning import Trainer
 
 from callbacks.evaluation_settings import EvaluationSettings
+from callbacks.evaluator import only_lacks_validation_images
+from clustering.clusterer import Clusterer
 from clustering.kmeans import KMeans
+from clustering.storage import with_count
+from datamodules.arguments import default_at
 from datamodules.in_memory import InMemory
 from experiment.cli import add_training_flags
 from experiment.config_files import find_config, read_config
-from experiment.config_text import FLAGS, OWN_MODULE, config_text
+from experiment.config_text import FLAGS, config_text, marked
 from experiment.errors import describe
 from experiment.parser import CLASS_KEYS, Parser
 from experiment.settings import RunSettings
@@ -39,11 +43,18 @@ class Recipe:
     def __init__(self, config: str | Path, overrides: Mapping[str, Any]) -> None:
         """It checks all keys now. Those of `overrides` are dotted, as the flags of `train.py`."""
         self.entries = _for_own_images(yaml.safe_load(read_config(find_config(str(config)))))
+        if _sets_headline_count(overrides):
+            self.entries.pop("clusters", None)  # the config's would replace it
         for key, value in overrides.items():
             _put(self.entries, key, value)
         _put(self.entries, "model.image_shape", [1, 1, 1])  # until the images are read
-        if self.entries["model"]["init_args"].get("backbone") == OWN_MODULE:
+        lacking = marked(self.entries["model"]["init_args"])
+        if "backbone" in lacking:
             raise ValueError(f"{config} was run with a module as its backbone; give `backbone`")
+        if lacking:
+            raise ValueError(
+                f"{config} was run with an object as model.{lacking[0]}; give it in `overrides`"
+            )
         self.parser = _parser()
         try:
             self.parsed = self.parser.parse_object(self.entries)
@@ -75,19 +86,46 @@ class Recipe:
                 clusters = None
             else:
                 evaluation = replace(evaluation, headline=KMeans())
+        if isinstance(clusters, int) and only_lacks_validation_images(clusters, data.splits):
+            # The evaluator lowers a headline's own number to fit, but not one that replaces it.
+            evaluation = replace(evaluation, headline=with_count(evaluation.headline, clusters))
+            clusters = None
         trainer = {name: built.trainer[name] for name in self.entries["trainer"]}
         flags: dict[str, Any] = {name: built[name] for name in FLAGS} | {"clusters": clusters}
         settings = RunSettings(evaluation, trainer, seed, seeded=True, **flags)
-        text = config_text(method, data, settings) + self._data_text(data)
+        text = config_text(method, data, settings, self._data_entry(data))
         quiet = {} if progress else {"enable_progress_bar": False}
         return method, replace(settings, config=text, trainer=quiet | trainer)
 
-    def _data_text(self, data: InMemory) -> str:
+    def _data_entry(self, data: InMemory) -> dict[str, Any]:
         """`train.py` can run it on a folder."""
         root = {"root": str(data.root)} if data.folder else {}
         arguments = root | self.parsed.data.as_dict()
-        entry = {"class_path": "datamodules.image_folder.ImageFolder", "init_args": arguments}
-        return yaml.safe_dump({"data": entry}, sort_keys=False)
+        return {"class_path": "datamodules.image_folder.ImageFolder", "init_args": arguments}
+
+
+def sets_count(overrides: Mapping[str, Any]) -> bool:
+    """Whether they say how many clusters there are."""
+    return overrides.get("clusters") is not None or _sets_headline_count(overrides)
+
+
+def _sets_headline_count(overrides: Mapping[str, Any]) -> bool:
+    """A whole clusterer always has a number, so its default does not count."""
+    entries: dict[str, Any] = {}
+    for key, value in overrides.items():
+        if key.partition(".")[0] == "evaluation":
+            _put(entries, key, value)
+    headline = _as_class((entries.get("evaluation") or {}).get("headline"))
+    if isinstance(headline, Clusterer):
+        return headline.clusters != default_at(type(headline), ["clusters"])
+    if not isinstance(headline, Mapping):
+        return False
+    count = _arguments(dict(headline)).get("clusters")
+    try:
+        usual = default_at(pkgutil.resolve_name(headline["class_path"]), ["clusters"])
+    except (KeyError, ImportError, AttributeError, ValueError):  # the parser judges the class
+        usual = None
+    return count not in (None, usual)
 
 
 def _for_own_images(config: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from lightning_modules.method import Method
 
 @dataclass
 class Result:
-    method: Method  # trained, and in evaluation mode
+    method: Method  # trained, with each layer in the mode that it came in
     data: ImageDataModule
     val: Evaluation
     test: Evaluation
@@ -40,7 +40,7 @@ class Result:
 
     def forget_training(self) -> None:
         """Let go of the trainer and of the GPU's copies of the images, so that it pickles."""
-        self.method.trainer = self.data.trainer = self.data.pairs = self.method.sample = None
+        self.method.trainer = self.data.trainer = None
         vars(self.method).pop("losses", None)  # the compiled one
         self.method.zero_grad()
         for split in self.data.splits:
@@ -51,7 +51,7 @@ class Result:
         folder = claim_unused_folder(Path(run_dir).expanduser(), Path(), self.method.name)
         weights = {name: each.cpu() for name, each in self.method.state_dict().items()}
         checkpoint = {"state_dict": weights, "global_step": self.record["steps"]}
-        stamp(checkpoint, self.method)
+        stamp(checkpoint, self.method, self.data)
         try:
             with replacing(folder.config) as staged:
                 staged.write_text(self.config, encoding="utf-8")

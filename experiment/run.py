@@ -12,6 +12,7 @@ from pytorch_lightning import Trainer
 from callbacks.evaluator import Evaluation, Evaluator
 from callbacks.pictures import Pictures
 from datamodules.images import ImageDataModule
+from datamodules.serving import served_pairs
 from experiment import results
 from experiment.devices import describe_device, describe_training
 from experiment.errors import MAKE_ROOM, lacks_room
@@ -22,6 +23,7 @@ from experiment.run_folder import RunFolder, replacing
 from experiment.saving import LastCheckpoint, Stopped
 from experiment.titles import method_title
 from lightning_modules.method import Method
+from lightning_modules.shared.modes import evaluation_mode
 
 
 @dataclass
@@ -92,18 +94,16 @@ class Run:
             self._say_devices(trains)
         if trains:
             self.trainer.fit(
-                self.method.train(),
-                datamodule=self.data,
-                ckpt_path=self.ckpt_path,
-                weights_only=True,
+                self.method, datamodule=self.data, ckpt_path=self.ckpt_path, weights_only=True
             )
         if not self.trainer.is_global_zero:
             return None
         if self.folder and not trains:
             self._keep_checkpoint(self.folder)
 
-        self.method.to(self.trainer.strategy.root_device).eval()  # the trainer left it on the CPU
-        val, test = self.evaluation.final()
+        self.method.to(self.trainer.strategy.root_device)  # the trainer left it on the CPU
+        with evaluation_mode(self.method):
+            val, test = self.evaluation.final()
         self._log(test.metrics("test") | ({} if trains else val.metrics("val")), test)
         record = self._record(val, test, self.trainer.global_step if trains else self.first_step)
         if self.folder:
@@ -125,8 +125,9 @@ class Run:
 
     def _record(self, val: Evaluation, test: Evaluation, steps: int) -> dict[str, Any]:
         clusterer, details = test.fitted[0].clusterer, self.method.details()
-        if self.data.pairs and details.get("neighbours") is True is self.method.neighbours.source:
-            details["neighbours"] = self.data.pairs.pairing.source  # the images have decided
+        pairs = served_pairs(self.trainer)
+        if pairs and details.get("neighbours") is True is pairs.pairing.settings.source:
+            details["neighbours"] = pairs.pairing.source  # the images have decided
         record = {
             "method": self.method.name if self.method.state_dict() else clusterer.kind,
             "method_details": details,

@@ -1,24 +1,34 @@
 """The plain function that runs a method, and methods that need no trainer."""
 
 import logging
+import os
 import random
 import re
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 import pytest
 import torch
+import yaml
+from lightning_modules.neighbours import Partners
+from pytorch_lightning import Trainer
+from pytorch_lightning.trainer.connectors.data_connector import _get_distributed_sampler
+from pytorch_lightning.utilities import move_data_to_device
 from torch import nn
+from torch.utils.data import DataLoader
 
 from callbacks.evaluation_settings import EvaluationSettings
 from clustering.kmeans import KMeans
 from datamodules.batching import images_at_once
 from datamodules.mnist import MNIST
-from datamodules.split import PairedBatch
+from datamodules.split import Batch, PairedBatch
+from experiment.isolation import isolated
 from experiment.runner import run_method
 from experiment.saved_run import load_run
 from experiment.settings import RunSettings
 from lightning_modules.autoencoder import Autoencoder
+from lightning_modules.foreign_backbones import adapt
 from lightning_modules.infogan import InfoGAN
 from lightning_modules.moco import MoCo
 from lightning_modules.neighbour_contrast import NeighbourContrast
@@ -62,7 +72,7 @@ def test_without_a_folder_it_writes_nothing_and_leaves_the_caller_alone(
     assert state() == before
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr().out == ""
-    assert (result.record["steps"], result.method.training) == (3, False)
+    assert (result.record["steps"], result.method.training) == (3, True)
     clusters = result.clusterer.predict(method.embed_all(data.splits.test.images))
     named = result.test.classes[clusters].numpy()
     assert result.accuracy == pytest.approx((named == data.splits.test.labels).mean())
@@ -196,3 +206,134 @@ def test_any_method_trains_any_backbone(method, backbone):
     assert features.ndim == 2
     assert features.isfinite().all()
     assert model.details()["backbone"] == (backbone if isinstance(backbone, str) else "Sequential")
+
+
+@pytest.mark.filterwarnings("ignore:Found 2 module")
+def test_a_frozen_layer_stays_frozen_and_the_others_train_in_a_second_fit():
+    backbone = nn.Sequential(nn.Conv2d(1, 2, 5, 4), nn.BatchNorm2d(2).eval(), nn.BatchNorm2d(2))
+    backbone[1].running_mean.fill_(0.5)
+    method = small_moco(backbone=backbone)
+    _, frozen, free = method.query_encoder[0][0].network
+    run_method(method, few_digits(), RunSettings(trainer=SHORT))
+    batches = int(free.num_batches_tracked)
+    fit(method, few_digits(), max_steps=2)
+    assert frozen.running_mean.tolist() == [0.5, 0.5]
+    assert (batches, int(free.num_batches_tracked)) == (4, 3)  # the first step measures them too
+
+
+def test_a_backbone_must_give_one_output_for_each_image():
+    class RowsOf784(nn.Module):
+        def forward(self, images):
+            return images.reshape(-1, 784)
+
+    assert adapt(RowsOf784(), SHAPE)[1] == (784, 1, 1)
+    with pytest.raises(ValueError, match=r"8 outputs for 2 images.*data\.size"):
+        adapt(RowsOf784(), (1, 56, 56))
+
+
+@pytest.mark.parametrize("callers", [None, "7"])
+def test_the_seed_reaches_the_distributed_sampler(callers, monkeypatch):
+    monkeypatch.delenv("PL_GLOBAL_SEED", raising=False)
+    if callers:
+        monkeypatch.setenv("PL_GLOBAL_SEED", callers)
+    with isolated(3):
+        sampler = _get_distributed_sampler(DataLoader(range(4)), True, 0, num_replicas=2, rank=0)
+    assert (sampler.seed, os.environ.get("PL_GLOBAL_SEED")) == (3, callers)
+
+
+def test_a_paired_batch_unpacks_as_a_plain_one_and_moves_whole():
+    plain = digit_batch(2)
+    images, indices = batch = PairedBatch(*plain, plain.images.flip(0))
+    assert images is plain.images is batch[0]
+    assert indices is plain.indices is batch[-1]
+    assert move_data_to_device(batch, "meta").partners.is_meta
+
+
+class Watcher(Pixels):
+    """It learns nothing, and keeps what each step was given."""
+
+    def __init__(self, neighbours=Neighbours(pool=64, after_epochs=0)):
+        super().__init__(SHAPE)
+        self.neighbours, self.weight, self.seen = neighbours, nn.Parameter(torch.zeros(1)), []
+
+    def losses(self, batch):
+        self.seen.append((batch, getattr(self, "sample", None)))
+        return {"nothing": self.weight.sum()}
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+
+@pytest.mark.parametrize("hook", ["on_before_batch_transfer", "on_after_batch_transfer"])
+def test_data_that_overrides_its_hooks_keeps_its_pairs_and_sample(hook):
+    hooks = {"setup": lambda self, stage: None, hook: lambda self, batch, _: Batch(*batch)}
+    method, data = Watcher(), type("Own", (Digits,), hooks)(batch_size=16, train_size=32)
+    method.sample_size = 5
+    fit(method, data, max_steps=1)
+    ((batch, sample),) = method.seen
+    assert (batch.partners != batch.images).flatten(1).any(1).all()
+    assert np.array_equal(sample, data.splits.train.images[:5])
+    assert method.sample is None
+
+
+def test_batches_that_cannot_be_paired_are_refused():
+    trainer = Trainer(accelerator="cpu", barebones=True, max_steps=1)
+    with pytest.raises(TypeError, match="asks for neighbours, but its batch has none"):
+        trainer.fit(Watcher(), [digit_batch(4)])
+
+
+def test_a_method_with_its_own_partners_is_served_no_others():
+    method = Watcher()
+    method.partners = Partners(method.neighbours)
+    fit(method, few_digits(), max_steps=1)
+    assert type(method.seen[0][0]) is Batch
+
+
+def test_served_pairs_are_saved_apart_from_the_methods_memory(tmp_path):
+    method = Watcher()
+    method.memory["partners"] = 0, torch.arange(3)
+    result = run_method(method, few_digits(), RunSettings(trainer=SHORT, run_dir=tmp_path))
+    (state,) = torch.load(result.folder.checkpoint)["callbacks"]["RankState"]["ranks"]
+    assert (len(state["memory"]["partners"][1]), len(state["pairs"][1])) == (3, 64)
+
+
+def test_a_methods_own_members_may_have_the_names_that_ask_for_data():
+    method, layer = Watcher(nn.Identity()), nn.Identity()
+    method.sample = layer
+    method.register_buffer("sample_size", torch.ones(2))
+    run_method(method, few_digits(), RunSettings(trainer=SHORT)).forget_training()
+    assert method.sample is layer
+    assert isinstance(method.neighbours, nn.Identity)
+
+
+class Shaped(Pixels):
+    def __init__(
+        self,
+        image_shape: tuple[int, ...],
+        squash: Callable = abs,
+        offset=None,
+        spare=lambda: None,
+        power: int = 1,
+    ):
+        super().__init__(image_shape)
+        self.squash, self.offset = squash, offset
+
+    def embed(self, images):
+        return self.squash(images[:, 0, 14] + self.offset)
+
+
+def test_arguments_that_yaml_cannot_hold_are_named_or_asked_for(tmp_path):
+    data, offset = few_digits(), torch.arange(28.0)
+    result = run_method(Shaped(SHAPE, nn.functional.softsign, offset), data)
+    result.save(tmp_path)
+    assert yaml.safe_load(result.config)["model"]["init_args"] == {
+        "squash": "torch.nn.functional.softsign",
+        "offset": "<your object>",
+        "power": 1,
+    }
+    with pytest.raises(ValueError, match=r"model\.offset.*pass objects="):
+        load_run(tmp_path)
+    with pytest.raises(SystemExit, match=r"model\.offset was an object in Python"):
+        train("--config", tmp_path / "config.yaml")
+    loaded = load_run(tmp_path, objects={"offset": offset})
+    assert loaded.method.embed_all(data.splits.test.images).equal(result.test.features)

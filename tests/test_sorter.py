@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from torch import nn
 
 import uvl
+from clustering.collapse import CollapseWarning
 from clustering.gmm import GMM
 from experiment.predict import main as predict
 from experiment.recipe import Recipe
@@ -188,7 +189,7 @@ def test_ctrl_c_interrupts_and_still_works_afterwards(digits):
     [
         ({"clusters": 1}, ValueError, "from 2"),
         ({"clusters": 2.5}, ValueError, "not 2.5"),
-        ({"clusters": 50}, ValueError, "40 images, .* too few for 50 clusters"),
+        ({"clusters": 50}, ValueError, "40 images are too few for 50 clusters"),
         ({"random_state": "a"}, ValueError, "cannot be used to seed"),
         ({"config": "image_foldr"}, FileNotFoundError, "Did you mean image_folder"),
         ({"config": "gpu"}, ValueError, "names no model"),
@@ -209,3 +210,33 @@ def test_nothing_works_before_fit(digits, tmp_path):
     for method, argument in calls:
         with pytest.raises(NotFittedError):
             method(argument)
+
+
+def test_ten_images_get_as_many_clusters_as_are_trained_on(digits):
+    with pytest.warns(UserWarning, match="only 8 training images, so there are 8 clusters"):
+        sorter = uvl.Sorter(overrides=BRIEF).fit(digits[:10])
+    assert (sorter.n_clusters_, len(sorter.labels_)) == (8, 10)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"clusters": 4},
+        {"evaluation.headline.init_args.clusters": 4},
+        {"evaluation": {"headline": {"clusters": 4}}},
+        {"evaluation.headline": GMM(4, pca=2)},
+    ],
+)
+def test_a_count_among_the_overrides_needs_clusters_none(overrides, digits):
+    sorter = uvl.Sorter(3, "kmeans_mnist", overrides=overrides)
+    with pytest.raises(ValueError, match="give clusters=None"):
+        sorter.fit(digits)
+    assert sorter.set_params(clusters=None).fit(digits).n_clusters_ == 4
+
+
+def test_predict_warns_of_one_cluster_and_of_another_depth(digits):
+    sorter = uvl.Sorter(3, "kmeans_mnist", overrides={"data.content": "photographs"}).fit(digits)
+    with pytest.warns(CollapseWarning, match="one cluster holds 100% .* blank"):
+        sorter.predict(np.zeros_like(digits))
+    with pytest.warns(UserWarning, match="another depth .* 4095 for white"):
+        sorter.predict(digits.astype(np.uint16) * 16)

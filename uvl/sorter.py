@@ -23,7 +23,7 @@ from clustering.clusterer import Clusterer
 from experiment.config_text import OWN_MODULE, plain_entries
 from experiment.inference import Sorted, sort_images
 from experiment.isolation import isolated
-from experiment.recipe import Recipe
+from experiment.recipe import Recipe, sets_count
 from experiment.result import Result
 from experiment.runner import run_method
 from experiment.saved_run import SavedRun, load_run
@@ -75,15 +75,17 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         clusters, seed = _count(self.clusters), _seed(self.random_state)
         if not isinstance(self.overrides, Mapping | None):
             raise TypeError(f"overrides must be a dict of config keys, not {self.overrides!r}")
+        if clusters is not None and sets_count(self.overrides or {}):
+            raise ValueError(
+                f"overrides set the number of clusters, but clusters={clusters!r} would replace "
+                "it; give the number as clusters alone, or give clusters=None"
+            )
         backbone = {} if self.backbone is None else {"model.backbone": self.backbone}
         with isolated(seed):
             recipe = Recipe(self.config or DEFAULT_CONFIG, {**(self.overrides or {}), **backbone})
             data = recipe.data(X, self.progress)
-            if isinstance(clusters, int) and clusters > len(data.splits.train):
-                raise ValueError(
-                    f"{len(data.rows)} images, of which {len(data.splits.train)} are trained on, "
-                    f"are too few for {clusters} clusters"
-                )
+            if isinstance(clusters, int) and clusters > len(data.rows):
+                raise ValueError(f"{len(data.rows)} images are too few for {clusters} clusters")
             method, settings = recipe.build(data, seed, clusters, self.progress)
             result = run_method(method, data, settings)
         if result is None:  # Lightning started this process, only to train on another device
@@ -149,14 +151,18 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
 
 def load(
-    folder: str | Path, device: str | torch.device = "cpu", backbone: nn.Module | None = None
+    folder: str | Path,
+    device: str | torch.device = "cpu",
+    backbone: nn.Module | None = None,
+    objects: Mapping[str, Any] | None = None,
 ) -> Sorter:
     """Open a saved sorter, or any finished run's folder. Only the first has `labels_`.
 
     If the run was given a module as its backbone, give `backbone` one of the same architecture.
+    `objects` gives, by name, any other arguments of the method that its config could not hold.
     """
     with isolated():
-        run = load_run(folder, device, backbone)
+        run = load_run(folder, device, backbone, objects)
     if fit := read_fit(run):
         known = Sorter().get_params()  # a later release may store more
         sorter = Sorter(**{name: fit.parameters.get(name, known[name]) for name in known})
