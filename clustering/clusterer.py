@@ -1,7 +1,7 @@
 """What every clusterer shares: the preparation of features, and a state made of plain tensors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, Generic, NamedTuple
 
 import torch
@@ -13,6 +13,7 @@ from clustering.arrays import Array, as_tensor, check_features, like
 from clustering.placement import on_cuda_or_host
 
 ROWS_AT_ONCE, AFFINITIES_AT_ONCE = 8192, 2**21
+ORDER = "cluster_order"
 
 
 class Verdict(NamedTuple, Generic[Array]):
@@ -61,6 +62,7 @@ class Clusterer(ABC):
         rows = as_tensor(features)
         check_features(rows)
         self.check(*rows.shape)
+        self.fitted.pop(ORDER, None)
         prepared = self.fit_preparation(rows)
         self.fitted |= self._fit(prepared, seed)
         self._was_fitted = True
@@ -75,7 +77,13 @@ class Clusterer(ABC):
     def affinities(self, features: Array) -> Array:
         """How well each image suits each cluster, (N, clusters). Higher is better."""
         chunks = [self._affinities(self._prepare(chunk)) for chunk in self._chunks(features)]
-        return like(features, torch.cat(chunks))
+        return like(features, torch.cat(chunks)[:, self.fitted.get(ORDER, slice(None))])
+
+    def renumber(self, order: Sequence[int]) -> None:
+        """Cluster `order[i]` is called i from now on."""
+        if sorted(order) != list(range(self.clusters)):
+            raise ValueError(f"the order must hold each of the {self.clusters} clusters once")
+        self.fitted[ORDER] = self.fitted.get(ORDER, torch.arange(self.clusters))[list(order)]
 
     def predict(self, features: Array) -> Array:
         return self._reduce(features, lambda affinities: [affinities.argmax(1)])[0]

@@ -1,52 +1,114 @@
 """Choosing the number of clusters without labels."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
-from sklearn.metrics import pairwise_distances, silhouette_score
+import numpy as np
 
 from clustering.arrays import Array, as_tensor
 from clustering.clusterer import Clusterer
-from clustering.kmeans import KMeans
+from clustering.diffusion import Walk
+from clustering.space import distinct_sample, unit
+from neighbours.search import Indices, Points
 
-SAMPLE, MOST_CLUSTERS, FEWEST_MEMBERS = 4000, 40, 5
+SAMPLE, MOST_CLUSTERS, FEWEST_MEMBERS = 10_000, 500, 6
 WEAK_SILHOUETTE = 0.25  # Kaufman and Rousseeuw's bound for any structure at all
+WEAK_SCORE = 0.12
+GROWTH = 1.13  # from one number tried to the next
+ALWAYS_TRIED, PATIENCE = 40, 4  # past the first, it stops at this many times the best number
+WIDEST_GAPS = 3
+RATE_FLOOR = 0.03  # a mode that fades more slowly than this is as good as a separate piece
+OTHER_LEVEL = 1.4  # another level has this many times more or fewer clusters
 
 
 @dataclass
 class CountChoice:
-    scores: dict[int, float]  # the silhouette of each number tried
+    scores: dict[int, float]  # of each number tried
 
     @property
     def clusters(self) -> int:
         return max(self.scores, key=self.scores.__getitem__)
 
     @property
+    def levels(self) -> list[int]:
+        """The next best numbers that are clearly coarser or finer, best first."""
+        taken: list[int] = []
+        for count in sorted(self.scores, key=self.scores.__getitem__, reverse=True):
+            if all(max(count / each, each / count) >= OTHER_LEVEL for each in taken):
+                taken.append(count)
+        return taken[1:4]
+
+    @property
     def reason(self) -> str:
-        best, *others = sorted(self.scores, key=self.scores.__getitem__, reverse=True)
+        best = self.clusters
         text = (
-            f"Of 2 to {max(self.scores)} clusters, {best} are set apart best: "
-            f"their silhouette is {self.scores[best]:.3f}"
+            f"Of {min(self.scores)} to {max(self.scores)} clusters, {best} are set apart best, "
+            f"with a score of {self.scores[best]:.2f}."
         )
-        rivals = " and ".join(f"{self.scores[count]:.3f} for {count}" for count in others[:2])
-        text += f", against {rivals}." if rivals else "."
-        if self.scores[best] < WEAK_SILHOUETTE:
-            text += " That is weak, so the images may have no clear number of kinds."
-        elif best == MOST_CLUSTERS:
+        if self.scores[best] < WEAK_SCORE:
+            text += " That is weak, so the images may be of one kind, or of no clear number."
+        elif best >= MOST_CLUSTERS:
             text += " No more were tried; give --clusters a larger number to compare."
+        if levels := ", ".join(f"{each} ({self.scores[each]:.2f})" for each in self.levels):
+            text += f" The next best levels are {levels}."
         return text
 
 
-def choose_count(clusterer: Clusterer, features: Array, seed: int) -> CountChoice:
-    """Compare K-means fits of a sample of `features`, scaled and projected as `clusterer` does."""
-    order = torch.randperm(len(features), generator=torch.Generator().manual_seed(seed))
-    points = clusterer.fit_preparation(as_tensor(features[order[:SAMPLE].tolist()])).cpu()
-    distances, scores = pairwise_distances(points.numpy()), {}
-    for count in range(2, max(2, min(MOST_CLUSTERS, len(points) // FEWEST_MEMBERS)) + 1):
-        kmeans = KMeans(count)
-        kmeans.fit(points, seed)
-        clusters = kmeans.predict(points)
-        defined = 1 < len(clusters.unique()) < len(points)
-        score = silhouette_score(distances, clusters, metric="precomputed") if defined else 0
-        scores[count] = float(score)
-    return CountChoice(scores)
+def choose_count(clusterer: Clusterer, features: Array, seed: int, fewest: int = 2) -> CountChoice:
+    """Compare cuts of a sample's neighbour graph, scaled and projected as `clusterer` does."""
+    rows = as_tensor(features).float().cpu().numpy()
+    rows = clusterer.fit_preparation(rows[distinct_sample(rows, SAMPLE, seed)])
+    if len(rows) <= fewest:
+        return CountChoice({fewest: 0.0})
+    walk, most = Walk(rows), max(fewest, min(MOST_CLUSTERS, len(rows) // FEWEST_MEMBERS))
+    directions = unit(walk.principal)
+
+    def score(count: int) -> float:
+        """Each factor alone errs: the first two towards many or few, the third at random."""
+        members = walk.cut(count, seed, restarts=4)
+        apart = max(0, modularity(walk, members)) ** 2 * max(0, silhouette(directions, members))
+        return apart * float(_gaps(walk, count)[-1])
+
+    scores: dict[int, float] = {}
+    for count in _ladder(fewest, most):
+        if count > ALWAYS_TRIED and scores and count > PATIENCE * CountChoice(scores).clusters:
+            break
+        scores[count] = score(count)
+    widest = fewest + np.argsort(-_gaps(walk, max(scores))[fewest - 1 :])[:WIDEST_GAPS]
+    scores |= {count: score(count) for count in widest.tolist() if count not in scores}
+    return CountChoice(dict(sorted(scores.items())))
+
+
+def modularity(walk: Walk, members: Indices) -> float:
+    """The share of links within clusters, less that of a random graph (Newman and Girvan 2004)."""
+    shares = walk.graph.sum(1) / walk.graph.sum()
+    return float(shares @ walk.support(members) - np.square(np.bincount(members, shares)).sum())
+
+
+def silhouette(directions: Points, members: Indices) -> float:
+    """By cosine distance, whose mean over a cluster needs only that cluster's sum."""
+    _, members, sizes = np.unique(members, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        return 0.0
+    sums = np.zeros((len(sizes), directions.shape[1]), np.float32)
+    np.add.at(sums, members, directions)
+    totals, own = sizes - directions @ sums.T, (np.arange(len(members)), members)
+    within = totals[own] / (sizes[members] - 1).clip(1)
+    totals[own] = np.inf
+    beside = (totals / sizes).min(1)
+    widths = (beside - within) / np.maximum(within, beside).clip(1e-9)
+    return float((widths * (sizes[members] > 1)).mean())
+
+
+def _gaps(walk: Walk, most: int) -> Points:
+    """For 1 to `most` clusters: how much faster the next mode fades than the last that they use."""
+    rates = walk.rates(most)[: most + 1] + RATE_FLOOR
+    return rates[1:] / rates[:-1]
+
+
+def _ladder(count: int, most: int) -> Iterator[int]:
+    while count < most:
+        yield count
+        count = max(count + 1, math.floor(count * GROWTH))
+    yield most

@@ -6,7 +6,6 @@ from torch import Tensor
 
 from clustering.assignment import contingency, majority, matched
 from clustering.clusterer import Clusterer
-from clustering.scores import label_free_scores, labelled_scores
 
 
 @dataclass
@@ -43,6 +42,9 @@ class NamedClusters:
         return cls(clusterer, {"matched": matched(table), "majority": majority(table)})
 
     def score(self, held_out: Embedded) -> Scored:
+        # Here, since torchmetrics takes seconds to import, and stored clusters load without it.
+        from clustering.scores import label_free_scores, labelled_scores
+
         clusters = self.clusterer.predict(held_out.features).cpu()
         known, scores = held_out.labels >= 0, {}
         if self.names and known.any():

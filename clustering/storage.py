@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from clustering.clusterer import Clusterer
+from clustering.diffusion import Diffusion
 from clustering.gmm import GMM
 from clustering.graph import GraphComponents
 from clustering.kmeans import KMeans
@@ -17,7 +18,7 @@ from clustering.linear_head import LinearHead
 from clustering.protocol import NamedClusters
 
 FORMAT_VERSION = 1
-_OURS = KMeans, GMM, LinearHead, GraphComponents
+_OURS = KMeans, GMM, LinearHead, GraphComponents, Diffusion
 KINDS: dict[str, type[Clusterer]] = {kind.kind: kind for kind in _OURS}
 
 

@@ -18,6 +18,7 @@ from pytorch_lightning.utilities import rank_zero_only
 from datamodules.files.cache import Decoded, Unwritable, decode_folder
 from datamodules.files.decoding import Unreadable, open_picture
 from datamodules.files.labels import read_labels
+from datamodules.files.listing import FEWEST_IMAGES as FEWEST_IMAGES
 from datamodules.files.listing import refuse_inside
 from datamodules.files.reading import give_notice, warn_of
 from datamodules.files.survey import Wishes
@@ -25,7 +26,6 @@ from datamodules.images import ImageDataModule, Split
 from datamodules.preparation import Content, Preparation
 
 SIZES = 8, 1024
-FEWEST_IMAGES = 10
 LARGEST_VALIDATION = 1000
 # Training sees this many images times the square root of their number.
 SEEN_PER_ROOT, FEWEST_EPOCHS = 2500, 8

@@ -50,6 +50,10 @@ class Source:
         """How to prepare these images for training."""
         return wishes.preparation_of(self._sample(DRAWING_SIDE, None))
 
+    def pictures(self, side: int) -> Iterator[Picture]:
+        """In a random order. A large one may come smaller, but no smaller than `side`."""
+        return self._sample(side, None)
+
     def suit(self, trained: Preparation) -> Preparation:
         """How to prepare these images for a finished run, whatever their depth."""
         return trained.suited_to(sample_of(self._sample(trained.working_side, trained)))
@@ -137,6 +141,8 @@ class Items(Source):
 
 
 def source_of(images: Any) -> Source:
+    if isinstance(images, Source):
+        return images
     if is_path(images):
         root = Path(images).expanduser()
         listing = list_images(root)

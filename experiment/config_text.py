@@ -29,22 +29,16 @@ class _NotPlain(TypeError):
 
 
 def config_text(
-    method: Method,
-    data: ImageDataModule,
-    settings: RunSettings,
-    data_entry: Mapping[str, Any] | None = None,
+    method: Method, data: ImageDataModule | dict[str, Any], settings: RunSettings
 ) -> str:
     """Of the trainer's arguments, one that YAML cannot hold, such as a logger, is left out.
 
-    `data_entry` stands in for the section that describes `data`.
+    `data` may be its section of the config already.
     """
-    of_data = _arguments(data, but="progress")
-    if of_data.get("root") not in (None, "", OWN_OBJECT):
-        of_data["root"] = str(Path(of_data["root"]).expanduser().resolve())
     config = {
         "seed_everything": settings.seed,
         "model": _class_entry(method, _arguments(method, but="image_shape")),
-        "data": data_entry or _class_entry(data, of_data),
+        "data": data if isinstance(data, dict) else _data_entry(data),
         "evaluation": _plain(settings.evaluation),
         "trainer": plain_entries(settings.trainer),
         **{name: _plain(getattr(settings, name)) for name in FLAGS},
@@ -55,6 +49,13 @@ def config_text(
 def marked(arguments: Mapping[str, Any]) -> list[str]:
     """The names of the arguments that are markers, or hold one."""
     return [name for name, value in arguments.items() if _holds_marker(value)]
+
+
+def _data_entry(data: ImageDataModule) -> dict[str, Any]:
+    arguments = _arguments(data, but="progress")
+    if arguments.get("root") not in (None, "", OWN_OBJECT):
+        arguments["root"] = str(Path(arguments["root"]).expanduser().resolve())
+    return _class_entry(data, arguments)
 
 
 def _holds_marker(value: Any) -> bool:

@@ -4,11 +4,9 @@
 compared with the other traces that its run left.
 """
 
-import hashlib
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +20,7 @@ from callbacks.pictures import PROJECTED_IMAGES, PROJECTED_SIDE
 from callbacks.validation import STATE_KEY
 from clustering.clusterer import Clusterer
 from clustering.storage import settings
+from experiment.digest import digest_of
 from experiment.metrics_file import read_curves
 from experiment.run_folder import RunFolder
 from lightning_modules.method import Method
@@ -41,7 +40,7 @@ def is_damaged(path: Path) -> bool:
 
 
 def digests(method: Method, clusterer: Clusterer) -> dict[str, str]:
-    return {"weights": _digest(method.state_dict()), "clusterer": _digest(clusterer.fitted)}
+    return {"weights": digest_of(method.state_dict()), "clusterer": digest_of(clusterer.fitted)}
 
 
 def refuse_other_weights(
@@ -53,7 +52,7 @@ def refuse_other_weights(
 ) -> None:
     """`method` holds the weights of `folder`'s `checkpoint`; if `as_trained`, its settings too."""
     if "digests" in results:
-        own = _digest(method.state_dict()) == results["digests"]["weights"]
+        own = digest_of(method.state_dict()) == results["digests"]["weights"]
     else:
         own = (
             checkpoint["global_step"] == results["steps"]
@@ -64,6 +63,15 @@ def refuse_other_weights(
         raise _not_its_own(folder.checkpoint, folder)
 
 
+def refuse_changed_network(folder: RunFolder, results: dict[str, Any], method: Method) -> None:
+    """For a frozen network, which was loaded by its name and not from the folder."""
+    if digest_of(method.state_dict()) != results["digests"]["weights"]:
+        raise ValueError(
+            f"the network that {folder.config} names has other weights than the run in "
+            f"{folder.path} had; put that network back, or sort the images anew"
+        )
+
+
 def refuse_other_clusterer(
     folder: RunFolder, results: dict[str, Any], clusterer: Clusterer
 ) -> None:
@@ -72,7 +80,7 @@ def refuse_other_clusterer(
         recorded.get(name, value) == value for name, value in settings(clusterer).items()
     )
     if "digests" in results:
-        own = own and _digest(clusterer.fitted) == results["digests"]["clusterer"]
+        own = own and digest_of(clusterer.fitted) == results["digests"]["clusterer"]
     else:
         own = own and _clusters_as_projected(folder, clusterer)
     if not own:
@@ -84,14 +92,6 @@ def _not_its_own(path: Path, folder: RunFolder) -> ValueError:
         f"{path} does not belong to the run in {folder.path}; it is another run's, or was "
         "changed. Put the run's own file back, or train again"
     )
-
-
-def _digest(tensors: Mapping[str, Tensor]) -> str:
-    """Of the values in float32, to which loading turns the weights of any precision."""
-    digest = hashlib.sha256()
-    for name in sorted(tensors):
-        digest.update(tensors[name].detach().cpu().float().numpy().tobytes())
-    return digest.hexdigest()
 
 
 def _validated_as_logged(

@@ -1,12 +1,13 @@
 """The images in a folder for each cluster, as links or as copies."""
 
 import shutil
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from experiment.errors import warn
-from experiment.saved_run import Prediction
+if TYPE_CHECKING:
+    from experiment.saved_run import Prediction
 
 Placing = Literal["link", "copy"]
 Placer = Callable[[Path, Path], object]  # of an image, and of its new place
@@ -25,7 +26,7 @@ def choose_placer(placing: Placing, image: Path, folder: Path) -> Placer:
                 refusal = error.strerror or error
                 continue
             if placer is _hard_link:
-                warn(f"symbolic links are not allowed here ({refusal}), so these are hard links")
+                _warn(f"symbolic links are not allowed here ({refusal}), so these are hard links")
             return placer
     finally:
         trial.unlink(missing_ok=True)
@@ -36,12 +37,19 @@ def choose_placer(placing: Placing, image: Path, folder: Path) -> Placer:
 
 
 def place_files(
-    folder: Path, images: Path, prediction: Prediction, placer: Placer, count: int
+    folder: Path, images: Path, prediction: "Prediction", placer: Placer, count: int
+) -> None:
+    clusters = dict(zip(prediction.paths, prediction.clusters.tolist(), strict=True))
+    place_clusters(folder, images, clusters, placer, count)
+
+
+def place_clusters(
+    folder: Path, images: Path, clusters: Mapping[str, int], placer: Placer, count: int
 ) -> None:
     """Each keeps its path below its cluster's folder, so equal names do not collide."""
     root, digits, gone = images.resolve(), len(str(count - 1)), []
     folder.mkdir()
-    for name, cluster in zip(prediction.paths, prediction.clusters.tolist(), strict=True):
+    for name, cluster in clusters.items():
         if not (root / name).exists():
             gone.append(name)
             continue
@@ -49,7 +57,7 @@ def place_files(
         target.parent.mkdir(parents=True, exist_ok=True)
         placer(root / name, target)
     if gone:
-        warn(f"{len(gone):,} images have gone since sorting, such as {gone[0]!r}")
+        _warn(f"{len(gone):,} images have gone since sorting, such as {gone[0]!r}")
 
 
 def _symbolic_link(image: Path, place: Path) -> None:
@@ -58,3 +66,7 @@ def _symbolic_link(image: Path, place: Path) -> None:
 
 def _hard_link(image: Path, place: Path) -> None:
     place.hardlink_to(image.resolve())
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)

@@ -18,7 +18,10 @@ from clustering.clusterer import Clusterer
 from clustering.kmeans import KMeans
 from clustering.storage import with_count
 from datamodules.arguments import default_at
+from datamodules.files.survey import Wishes
+from datamodules.image_folder import check_size
 from datamodules.in_memory import InMemory
+from datamodules.preparation import Preparation
 from experiment.cli import add_training_flags
 from experiment.config_files import find_config, read_config
 from experiment.config_text import FLAGS, config_text, marked
@@ -62,6 +65,12 @@ class Recipe:
             hint = "--print_config lists", "`python train.py --print_config` lists"
             raise ValueError(describe(mistake).replace(*hint)) from None
 
+    @property
+    def wishes(self) -> Wishes:
+        data = self.parsed.data
+        check_size(data.size)
+        return Wishes(data.size, data.content, data.colour, data.crop, data.levels)
+
     def data(self, images: Any, progress: bool) -> InMemory:
         return InMemory(images, progress=progress, **self.parsed.data.as_dict())
 
@@ -69,15 +78,7 @@ class Recipe:
         self, data: InMemory, seed: int, clusters: Count, progress: bool
     ) -> tuple[Method, RunSettings]:
         """It seeds PyTorch, and the run goes on with that stream, as one of `train.py` does."""
-        parsed = self.parsed.clone()
-        parsed["model.init_args.image_shape"] = list(data.image_shape)
-        if "content" in inspect.signature(pkgutil.resolve_name(parsed.model.class_path)).parameters:
-            parsed["model.init_args.content"] = data.content
-        torch.manual_seed(seed)
-        try:
-            built = self.parser.instantiate(parsed)
-        except ValueError as mistake:
-            raise ValueError(describe(mistake)) from None
+        built = self._instantiate(data.preparation, seed)
         method, evaluation = built.model, built.evaluation
         clusters = built.clusters if clusters is None else clusters
         if evaluation.headline is None:
@@ -90,18 +91,44 @@ class Recipe:
             # The evaluator lowers a headline's own number to fit, but not one that replaces it.
             evaluation = replace(evaluation, headline=with_count(evaluation.headline, clusters))
             clusters = None
+        root = data.root if data.folder else None
+        settings = self._settings(built, evaluation, seed, clusters, root)
+        quiet = {} if progress else {"enable_progress_bar": False}
+        return method, replace(settings, trainer={**quiet, **settings.trainer})
+
+    def build_for(
+        self, preparation: Preparation, root: Path | None, seed: int
+    ) -> tuple[Method, RunSettings]:
+        """For images that are not held in memory. The config's clusterer is left as it is."""
+        built = self._instantiate(preparation, seed)
+        return built.model, self._settings(built, built.evaluation, seed, built.clusters, root)
+
+    def _instantiate(self, preparation: Preparation, seed: int) -> Any:
+        parsed = self.parsed.clone()
+        parsed["model.init_args.image_shape"] = list(preparation.shape)
+        if "content" in inspect.signature(pkgutil.resolve_name(parsed.model.class_path)).parameters:
+            parsed["model.init_args.content"] = preparation.content
+        torch.manual_seed(seed)
+        try:
+            return self.parser.instantiate(parsed)
+        except ValueError as mistake:
+            raise ValueError(describe(mistake)) from None
+
+    def _settings(
+        self,
+        built: Any,
+        evaluation: EvaluationSettings,
+        seed: int,
+        clusters: Count,
+        root: Path | None,
+    ) -> RunSettings:
+        """Their config is one that `train.py` can run on a folder."""
         trainer = {name: built.trainer[name] for name in self.entries["trainer"]}
         flags: dict[str, Any] = {name: built[name] for name in FLAGS} | {"clusters": clusters}
         settings = RunSettings(evaluation, trainer, seed, seeded=True, **flags)
-        text = config_text(method, data, settings, self._data_entry(data))
-        quiet = {} if progress else {"enable_progress_bar": False}
-        return method, replace(settings, config=text, trainer=quiet | trainer)
-
-    def _data_entry(self, data: InMemory) -> dict[str, Any]:
-        """`train.py` can run it on a folder."""
-        root = {"root": str(data.root)} if data.folder else {}
-        arguments = root | self.parsed.data.as_dict()
-        return {"class_path": "datamodules.image_folder.ImageFolder", "init_args": arguments}
+        arguments = ({"root": str(root.absolute())} if root else {}) | self.parsed.data.as_dict()
+        data = {"class_path": "datamodules.image_folder.ImageFolder", "init_args": arguments}
+        return replace(settings, config=config_text(built.model, data, settings))
 
 
 def sets_count(overrides: Mapping[str, Any]) -> bool:

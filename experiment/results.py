@@ -13,11 +13,11 @@ import torch
 
 from callbacks.evaluator import Evaluation, Evaluator
 from clustering.storage import save_clusters, settings
+from experiment.run_folder import FORMAT_VERSION as FORMAT_VERSION
 from experiment.run_folder import RunFolder, replacing
 from experiment.tables import as_text, write_table
-from experiment.titles import ADDITIONS, method_title
+from experiment.titles import describe_method as describe_method
 
-FORMAT_VERSION = 1
 PACKAGES = (
     "unsupervised-visual-learning",
     "torch",
@@ -115,16 +115,6 @@ def read(folder: RunFolder) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise ValueError(f"{folder.path} was written by a newer release; upgrade to read it")
     return results
-
-
-def describe_method(results: dict[str, Any]) -> str:
-    """The title, and the details that it does not hold."""
-    details = ", ".join(
-        name if value is True else f"{name} {value}"
-        for name, value in results["method_details"].items()
-        if value is not False and not (value is True and name in ADDITIONS)
-    )
-    return method_title(results) + (f" ({details})" if details else "")
 
 
 def describe_accuracy(results: dict[str, Any]) -> str:

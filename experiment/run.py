@@ -56,6 +56,12 @@ class Run:
             if self.folder:
                 self.folder.release()
 
+    def train(self) -> None:
+        """Only the training, for a caller that clusters the features itself."""
+        self.trainer.fit(
+            self.method, datamodule=self.data, ckpt_path=self.ckpt_path, weights_only=True
+        )
+
     def how_to_continue(self) -> str:
         if not self._checkpoint:
             return ""
@@ -93,9 +99,7 @@ class Run:
         if self.verbose and self.trainer.is_global_zero:
             self._say_devices(trains)
         if trains:
-            self.trainer.fit(
-                self.method, datamodule=self.data, ckpt_path=self.ckpt_path, weights_only=True
-            )
+            self.train()
         if not self.trainer.is_global_zero:
             return None
         if self.folder and not trains:

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+FORMAT_VERSION = 1
+
 
 @dataclass
 class RunFolder:
@@ -40,6 +42,10 @@ class RunFolder:
     @property
     def clusterer(self) -> Path:
         return self.path / "clusterer.npz"
+
+    @property
+    def seen(self) -> Path:
+        return self.path / "seen.npz"
 
     @property
     def report(self) -> Path:

@@ -26,7 +26,7 @@ from experiment.config_files import read_config
 from experiment.config_text import OWN_MODULE, marked
 from experiment.errors import warn
 from experiment.imports import no_imports_from, off_the_import_path
-from experiment.integrity import is_damaged, refuse_other_clusterer, refuse_other_weights
+from experiment.integrity import is_damaged, refuse_changed_network, refuse_other_clusterer, refuse_other_weights
 from experiment.parser import Parser
 from experiment.run_folder import RunFolder
 from lightning_modules.method import Method
@@ -138,13 +138,19 @@ def load_run(
     preparation = Preparation.of(record["preparation"])
     with no_imports_from(folder.path):
         method = _build_method(folder.config, preparation, backbone, objects or {})
-        if method.state_dict():
+        if _finds_its_own_weights(method, folder, record):
+            refuse_changed_network(folder, record, method)
+        elif method.state_dict():
             refuse_other_weights(folder, record, load_weights(folder.checkpoint, method), method)
         clusterer = _load_clusterer(folder.clusterer)
         refuse_other_clusterer(folder, record, clusterer)
     if torch.device(device).type == "cuda":  # beside any other device, it works on the CPU
         clusterer.fitted = {name: each.to(device) for name, each in clusterer.fitted.items()}
     return SavedRun(folder, record, preparation, method.to(device).eval(), clusterer)
+
+
+def _finds_its_own_weights(method: Method, folder: RunFolder, record: dict[str, Any]) -> bool:
+    return "digests" in record and not method.learns and not folder.checkpoint.exists()
 
 
 def _load_clusterer(path: Path) -> Clusterer:

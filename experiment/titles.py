@@ -12,6 +12,7 @@ NAMES = {
     "scae": "SCAE",
     "neighbour-contrast": "Neighbour contrast",
     "pretrained": "Pretrained network",
+    "both-networks": "Neighbour contrast + pretrained network",
 }
 # What a method's details may hold that its paper does not.
 ADDITIONS = {
@@ -31,3 +32,13 @@ def method_title(results: dict[str, Any]) -> str:
     if name.startswith("Neighbour"):
         used.discard("neighbours")
     return " + ".join([name, *(title for key, title in ADDITIONS.items() if key in used)])
+
+
+def describe_method(results: dict[str, Any]) -> str:
+    """The title, and the details that it does not hold."""
+    details = ", ".join(
+        name if value is True else f"{name} {value}"
+        for name, value in results["method_details"].items()
+        if value is not False and not (value is True and name in ADDITIONS)
+    )
+    return method_title(results) + (f" ({details})" if details else "")

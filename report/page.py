@@ -5,6 +5,7 @@ import functools
 import hashlib
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
@@ -14,13 +15,15 @@ from report.comparison import compare
 from report.galleries import galleries
 from report.sorting import Sorting
 from report.text import counted, readable
-from report.thumbnails import thumbnails
+from report.thumbnails import Thumbnail, thumbnails
+from report.workbench import Workbench
 
 ASSETS = Path(__file__).parent / "assets"
 GALLERY_BYTES = 1_400_000
 MAP_BYTES = 1_600_000
 MOST_CURVES = 24
 MOST_SKIPPED = 200
+MOST_UNFAMILIAR = 60
 FIRST_COLOURS = (
     "#3f7fdb", "#f08a24", "#2fa866", "#e0494f", "#9467d8",
     "#1fb5c4", "#e873b8", "#a5b324", "#a5714f", "#8794a6",
@@ -30,35 +33,65 @@ FIRST_COLOURS = (
 def write_report(sorting: Sorting, path: Path) -> None:
     if not len(sorting.clusters):
         raise ValueError("a report needs at least one image")
-    shown, comparison, plane = galleries(sorting), compare(sorting), cluster_map(sorting)
+    comparison, unfamiliar = compare(sorting), list(sorting.unfamiliar[:MOST_UNFAMILIAR])
+    shown = [] if sorting.workbench else galleries(sorting)
     tiles = [image for gallery in shown for image in gallery.typical + gallery.doubtful]
-    tiles += comparison.mistakes if comparison else []
+    tiles += (comparison.mistakes if comparison else []) + unfamiliar
     pictures = thumbnails(sorting.picture, tiles, GALLERY_BYTES)
-    only_on_map = (image for image in plane.dots if image not in pictures)
-    pictures |= thumbnails(sorting.picture, only_on_map, MAP_BYTES)
-    tiled = set(tiles)
+    if sorting.workbench:
+        own = _workbench(sorting, sorting.workbench, path.parent)
+    else:
+        own = _map(sorting, pictures)
     page = _template().render(
         sorting=sorting,
         empty_clusters=[n for n, images in enumerate(sorting.members()) if not len(images)],
         galleries=shown,
         comparison=comparison,
-        map=plane,
+        unfamiliar=unfamiliar,
         pictures=pictures,
-        # The script takes a picture from its tile where there is one.
-        dots=[
-            {"image": image, "name": readable(sorting.names[image])}
-            | {"confidence": f"{sorting.confidence[image]:.2f}"}
-            | ({} if image in tiled else pictures[image]._asdict())
-            for image in plane.dots
-        ],
         curves={
             title: line_chart(points)
             for title, points in islice(sorting.curves.items(), MOST_CURVES)
         },
         count_chart=line_chart(sorting.count_scores.items()),
         skipped=sorting.skipped[:MOST_SKIPPED],
+        **own,
     )
     path.write_text(page, encoding="utf-8", newline="\n")
+
+
+def _map(sorting: Sorting, tiled: dict[int, Thumbnail]) -> dict[str, Any]:
+    """The script takes a picture from its tile where there is one."""
+    plane = cluster_map(sorting)
+    pictures = thumbnails(sorting.picture, (i for i in plane.dots if i not in tiled), MAP_BYTES)
+    dots = [
+        {"image": image, "name": readable(sorting.names[image])}
+        | {"confidence": f"{sorting.confidence[image]:.2f}"}
+        | ({} if image in tiled else pictures[image]._asdict())
+        for image in plane.dots
+    ]
+    return {"map": plane, "dots": dots} | _assets(["page.css"], ["page.js"])
+
+
+def _workbench(sorting: Sorting, workbench: Workbench, beside: Path) -> dict[str, Any]:
+    data = workbench.data(sorting.names, beside) | {
+        "clusters": sorting.clusters.tolist(),
+        "colours": list(map(_colour, range(sorting.cluster_count))),
+        "confidence": sorting.confidence.astype(float).round(3).tolist(),
+        "typicality": sorting.typicality.argsort(kind="stable").argsort().tolist(),  # as ranks
+    }
+    scripts = [f"workbench-{part}.js" for part in ("state", "browse", "questions", "map")]
+    return {"workbench_data": data} | _assets(["page.css", "workbench.css"], scripts)
+
+
+def _assets(styles: list[str], scripts: list[str]) -> dict[str, str]:
+    style, script = (
+        "\n".join((ASSETS / name).read_text("utf-8") for name in names)
+        for names in (styles, scripts)
+    )
+    # The page's security policy lets only the script with this hash run.
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return {"style": style, "script": script, "script_hash": script_hash}
 
 
 @functools.cache
@@ -70,11 +103,8 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters |= {"readable": readable, "counted": counted, "colour": _colour}
-    style, script = ((ASSETS / name).read_text("utf-8") for name in ("page.css", "page.js"))
-    # The page's security policy lets only the script with this hash run.
-    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    assets = {"style": style, "script": script, "script_hash": script_hash}
-    return environment.get_template("page.html", globals=assets)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.get_template("page.html")
 
 
 def _colour(cluster: int) -> str:

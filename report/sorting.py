@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
+from report.workbench import Workbench
+
 NO_CLASS = -1
 
 
@@ -30,6 +32,8 @@ class Sorting:
     skipped: Sequence[tuple[str, str]] = ()  # name, reason
     count_scores: Mapping[int, float] = field(default_factory=dict)  # the highest was chosen
     count_reason: str = ""
+    unfamiliar: Sequence[int] = ()  # images unlike any that the run saw, the strangest first
+    workbench: Workbench | None = None  # it takes the place of the map and the galleries
 
     def members(self) -> list[NDArray[np.intp]]:
         """The images of each cluster."""

@@ -24,6 +24,8 @@ PATH_COLUMNS = (
 )
 LABEL_COLUMNS = "label", "labels", "class", "classname", "category"
 TITLE_LINES, LONGEST_HEADER = 100, 100_000
+LIKE_A_FORMULA = re.compile(r"""(?![+-]\d*\.?\d+$)["']*[=+\-@\uff1d\uff0b\uff0d\uff20]""")
+UNDECODABLE = re.compile(r"[\ud800-\udfff]")  # bytes of a name, which a browser replaces
 UNCLOSED = 'opens a quote that it does not close; close or remove the "'
 
 
@@ -63,15 +65,56 @@ def read_labels(
     return np.array(labels, np.int64), classes
 
 
-def _from_table(path: Path, root: Path, names: Sequence[str]) -> dict[str, str]:
-    images = {_plain(name): name for name in names} | {name: name for name in names}
+def read_answers(
+    path: Path, root: Path, names: Sequence[str], skipped: Sequence[Skipped] = ()
+) -> dict[int, str]:
+    """The class of each answered image, by its place in `names`. No row is passed over."""
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no file {path}; give the answers as a CSV")
+    places, reasons = {name: place for place, name in enumerate(names)}, dict(skipped)
+    answers: dict[int, str] = {}
+    lines: dict[int, int] = {}
+    for line, written, name, label in _matched_rows(path, root, [*names, *reasons]):
+        if name is None or name in reasons:
+            fault = reasons.get(name or "", f"no image in {root}")
+            raise ValueError(f"{path}, line {line}: {written!r} is {fault}; mend or remove the row")
+        if answers.setdefault(place := places[name], label) != label:
+            raise ValueError(
+                f"{path}, line {line}: {name} is {label}, but line {lines[place]} says "
+                f"{answers[place]}; keep one answer"
+            )
+        lines.setdefault(place, line)
+    if not answers:
+        raise ValueError(f"{path} has no row with a label")
+    if (classes := len(set(answers.values()))) > MOST_CLASSES:
+        raise ValueError(f"{path} names {classes:,} classes; {MOST_CLASSES:,} is the most")
+    return answers
+
+
+def as_cell(label: str) -> str:
+    """A spreadsheet takes it for text, and reading a table gives the label back."""
+    return f"'{label}" if LIKE_A_FORMULA.match(label) else label
+
+
+def _matched_rows(
+    path: Path, root: Path, names: Sequence[str]
+) -> Iterator[tuple[int, str, str | None, str]]:
+    """Line, path as written, the image that it means if any, and label."""
+    images = {UNDECODABLE.sub("\ufffd", _plain(name)): name for name in names}
+    images |= {name: name for name in names}
     prefixes = "", *(f"{_plain(str(each))}/" for each in (root, root.absolute(), root.resolve()))
-    given: dict[str, str] = {}
-    unknown = []
     for line, written, label in _rows(path):
         plain = _plain(written.strip())
-        spellings = [written, *(plain.removeprefix(prefix) for prefix in prefixes)]
+        spellings = [written, written.removeprefix("./")]
+        spellings += (plain.removeprefix(prefix) for prefix in prefixes)
         name = next((images[each] for each in spellings if each in images), None)
+        yield line, written, name, label.removeprefix("'") if LIKE_A_FORMULA.match(label) else label
+
+
+def _from_table(path: Path, root: Path, names: Sequence[str]) -> dict[str, str]:
+    given: dict[str, str] = {}
+    unknown = []
+    for line, written, name, label in _matched_rows(path, root, names):
         if name is None:
             unknown.append(written)
         elif given.setdefault(name, label) != label:

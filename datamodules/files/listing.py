@@ -12,7 +12,7 @@ EXTENSIONS = {
     *(".jp2", ".j2k", ".jpx", ".jpf"),
 }
 SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found"}
-MOST_FILES = 2_000_000
+FEWEST_IMAGES, MOST_FILES = 10, 2_000_000
 
 
 class Skipped(NamedTuple):

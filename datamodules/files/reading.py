@@ -6,13 +6,15 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
+from PIL.Image import Image
 from tqdm import tqdm
 
 from datamodules.files.decoding import MOST_BYTES, NoRoom, Unreadable, decode
@@ -29,6 +31,13 @@ MOST_WORKERS = 16
 WARNINGS_SHOWN = 10
 
 Read = NDArray[np.uint8] | Skipped
+Describe = Callable[[Image], Any] | None
+
+
+class _Outcome(NamedTuple):
+    read: Read
+    notice: str = ""
+    description: Any = None
 
 
 def read_image(root: Path, name: str, preparation: Preparation) -> Read:
@@ -64,6 +73,19 @@ def read_with_notices(
     progress: bool = True,
 ) -> Iterator[Read]:
     """What is lost of a file that is read is added to `notices`, under its name."""
+    for read, _ in read_described(root, names, preparation, notices, None, progress):
+        yield read
+
+
+def read_described(
+    root: Path,
+    names: Sequence[str],
+    preparation: Preparation,
+    notices: dict[str, str],
+    describe: Describe,
+    progress: bool = True,
+) -> Iterator[tuple[Read, Any]]:
+    """Also what `describe` makes of each whole picture, while that is decoded anyway."""
     root, workers = root.resolve(), _workers(root, names)
     if workers > 1:
         workers = max(1, min(workers, MOST_BYTES // _usual_size(root, names, preparation)))
@@ -85,13 +107,15 @@ def read_with_notices(
         for block in _pieces(names, at_once):
             tasks = _pieces(block, min(FILES_IN_A_TASK, math.ceil(len(block) / workers)))
             room = MOST_BYTES // workers
-            done = parallel(delayed(_read_all)(root, each, preparation, room) for each in tasks)
+            done = parallel(
+                delayed(_read_all)(root, each, preparation, room, describe) for each in tasks
+            )
             for name, result in zip(block, chain.from_iterable(done), strict=True):
-                read, notice = result or _read_alone(root, name, preparation)
+                read, notice, description = result or _read_alone(root, name, preparation, describe)
                 if notice:
                     notices[name] = notice
                 bar.update()
-                yield read
+                yield read, description
 
 
 def give_notice(notices: Mapping[str, str]) -> None:
@@ -112,31 +136,37 @@ def none_readable(root: Path, skipped: Sequence[Skipped]) -> ValueError:
     return ValueError("no image in {} could be read; {!r} is {}".format(root, *skipped[0]))
 
 
-def _read(root: Path, name: str, preparation: Preparation, room: int) -> tuple[Read, str]:
+def _read(
+    root: Path, name: str, preparation: Preparation, room: int, describe: Describe
+) -> _Outcome:
     picture = decode(root / name, preparation.working_side, room)
-    pixels = preparation.pixels(picture)
-    return pixels, picture.notice or _lost_contrast(picture, pixels, preparation)
+    shown = picture.shown(preparation.working_side, preparation.levels)
+    pixels = preparation.pixels(shown)
+    notice = picture.notice or _lost_contrast(picture, pixels, preparation)
+    return _Outcome(pixels, notice, describe and describe(shown))
 
 
-def _read_alone(root: Path, name: str, preparation: Preparation) -> tuple[Read, str]:
+def _read_alone(
+    root: Path, name: str, preparation: Preparation, describe: Describe = None
+) -> _Outcome:
     try:
-        return _read(root, name, preparation, MOST_BYTES)
+        return _read(root, name, preparation, MOST_BYTES, describe)
     except Unreadable as fault:
-        return Skipped(name, str(fault)), ""
+        return _Outcome(Skipped(name, str(fault)))
 
 
 def _read_all(
-    root: Path, names: Sequence[str], preparation: Preparation, room: int
-) -> list[tuple[Read, str] | None]:
+    root: Path, names: Sequence[str], preparation: Preparation, room: int, describe: Describe
+) -> list[_Outcome | None]:
     """A picture too large for a worker's share of the memory is left to the parent, as None."""
-    results: list[tuple[Read, str] | None] = []
+    results: list[_Outcome | None] = []
     for name in names:
         try:
-            results.append(_read(root, name, preparation, room))
+            results.append(_read(root, name, preparation, room, describe))
         except NoRoom:
             results.append(None)
         except Unreadable as fault:
-            results.append((Skipped(name, str(fault)), ""))
+            results.append(_Outcome(Skipped(name, str(fault))))
     return results
 
 

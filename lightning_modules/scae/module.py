@@ -28,6 +28,7 @@ from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettin
 from lightning_modules.scae.sparsity import posterior_sparsity, prior_sparsity
 from lightning_modules.scae.stages import Side, Stage, Stages
 from lightning_modules.shared import checks
+from lightning_modules.shared.modes import evaluation_mode
 from lightning_modules.shared.precision import full_precision
 from neighbours.pairing import Neighbours
 
@@ -124,7 +125,7 @@ class SCAE(Method):
 
     def forward(self, images: Tensor) -> tuple[Parts, Objects]:
         """`images` are on the canvas."""
-        parts = self.part_encoder(images, self._noise)
+        parts = self.part_encoder(images, self._parts_noise)
         return parts, self._objects(parts)
 
     def embed(self, images: Tensor) -> Tensor:
@@ -142,7 +143,7 @@ class SCAE(Method):
         else:
             if self.stage == "parts" or not self.stages.parts:
                 images = augment(images, self.views)
-            parts = self.part_encoder(images, self._noise)
+            parts = self.part_encoder(images, self._parts_noise)
             terms = {"image_likelihood": -self._image_likelihood(parts.first(few), images[:few])}
         if self.stage == "parts":
             return self._weighted(terms)
@@ -192,17 +193,16 @@ class SCAE(Method):
 
     @property
     def _noise(self) -> float:
-        if not self.training:
-            return 0
-        first = self.stages.parts_noise if self.stage == "parts" else None
-        return self.presence_noise if first is None else first
+        return self.presence_noise if self.training else 0
+
+    @property
+    def _parts_noise(self) -> float:
+        own = self.stages.parts_noise
+        return own if self.training and own is not None else self._noise
 
     def _fixed_parts(self, images: Tensor) -> Parts:
-        self.part_encoder.eval()
-        with torch.no_grad():
-            parts = self.part_encoder(images, 0)
-        self.part_encoder.train(self.training)
-        return parts
+        with evaluation_mode(self.part_encoder), torch.no_grad():
+            return self.part_encoder(images, 0)
 
     def _objects(self, parts: Parts) -> Objects:
         """Of a part, only the features learn from the objects."""

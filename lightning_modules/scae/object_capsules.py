@@ -117,7 +117,7 @@ class ObjectDecoder(nn.Module):
         )
 
     def fused_misses(self, objects: Objects, pose: Tensor) -> Misses:
-        """As `Misses.of(self.vote(objects), pose)`, through the CPU kernel. `pose` is a constant."""
+        """`Misses.of(self.vote(objects), pose)` by the CPU kernel. `pose` gets no gradient."""
         hidden = objects.hidden
         deformation = (self.deformations.weight.mT @ hidden.mT).float().unflatten(1, (6, -1))
         object_pose = poses.from_raw(self.object_pose(hidden).float().permute(2, 0, 1).contiguous())

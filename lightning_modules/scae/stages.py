@@ -19,7 +19,7 @@ class Stages:
     Args:
         parts: The first share of the steps, in which the part capsules train alone.
         objects: The next share, in which the object capsules train alone, on fixed parts.
-        parts_noise: The noise on presence logits in the first stage, if not the model's.
+        parts_noise: The noise on the parts' presence logits, if it is not the model's.
         parts_rate: Multiplies the learning rate of the part encoder.
         templates_rate: Multiplies that of the templates and the background.
         joint_rate: Multiplies those two again in the last stage, so that the objects keep up.

@@ -9,3 +9,17 @@ from torch import Tensor
 def full_precision(like: Tensor) -> AbstractContextManager[object]:
     """Turns autocast off on the device that holds `like`."""
     return nullcontext() if like.is_meta else torch.autocast(like.device.type, enabled=False)
+
+
+def half_precision_if_fast(device: torch.device) -> AbstractContextManager[object]:
+    """Autocast, where it gains time. A processor that only emulates bfloat16 is slowed by it."""
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return torch.autocast("cuda", torch.bfloat16 if native else torch.float16)
+    fast = device.type == "cpu" and has_bfloat16_units()
+    return torch.autocast("cpu", torch.bfloat16) if fast else nullcontext()
+
+
+def has_bfloat16_units() -> bool:
+    units = torch.cpu.get_capabilities()
+    return any(units.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))

@@ -1,0 +1,95 @@
+"""Features seen along the directions in which an image differs least from its neighbours.
+
+Light, pose and background change from one neighbour to the next, and the class seldom does. This
+is slow feature analysis (Wiskott and Sejnowski 2002), with neighbours in place of time.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import eigh
+from sklearn.utils.extmath import randomized_svd
+
+from neighbours.search import Indices, Points, nearest_others
+
+COMPONENTS, DIRECTIONS, FEWEST_DIRECTIONS = 192, 48, 12
+NEIGHBOURS = 10
+SHRINKAGE = 0.5  # of the neighbours' scatter towards a sphere
+ROWS_AT_ONCE = 8192
+
+
+@dataclass
+class Space:
+    mean: Points  # (D,)
+    axes: Points  # (D + 1, P), the principal ones
+    offset: Points  # (P,)
+    slow: Points  # (P, S)
+    lifts: Points  # (2,); see `_on_sphere`
+
+    @classmethod
+    def fit(cls, features: Points) -> "Space":
+        mean = features.mean(0)
+        first_lift = _lift(features - mean)
+        centred = _on_sphere(features - mean, first_lift)
+        middle = centred.mean(0)
+        centred -= middle
+        count = min(COMPONENTS, max(len(features) // 4, FEWEST_DIRECTIONS), *centred.shape)
+        axes = randomized_svd(centred, count, n_iter=4, random_state=0)[2].T
+        principal = centred @ axes
+        slow = _slow_directions(principal)
+        lifts = np.array([first_lift, _lift(principal @ slow)], np.float32)
+        return cls(mean, axes, middle @ axes, slow, lifts)
+
+    @classmethod
+    def of(cls, arrays: dict[str, NDArray]) -> "Space":
+        return cls(*(arrays[field.name] for field in fields(cls)))
+
+    def principal(self, features: Points) -> Points:
+        starts = range(0, max(1, len(features)), ROWS_AT_ONCE)
+        blocks = (features[start : start + ROWS_AT_ONCE] - self.mean for start in starts)
+        projected = [_on_sphere(block, self.lifts[0]) @ self.axes for block in blocks]
+        return np.concatenate(projected) - self.offset
+
+    def slowest(self, principal: Points) -> Points:
+        """Of length 1."""
+        return _on_sphere(principal @ self.slow, self.lifts[1])
+
+
+def unit(rows: Points) -> Points:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-20)
+
+
+def distinct_sample(features: Points, size: int, seed: int) -> Indices:
+    """Places of up to `size` rows that all differ, in order. Copies would fill a neighbourhood."""
+    first: dict[bytes, int] = {}
+    for place in np.random.default_rng(seed).permutation(len(features)).tolist():
+        first.setdefault(features[place].tobytes(), place)
+        if len(first) == size:
+            break
+    return np.sort(np.fromiter(first.values(), np.int64))
+
+
+def _slow_directions(points: Points) -> Points:
+    count, width = points.shape
+    within = np.zeros((width, width))
+    for others in nearest_others(unit(points), min(NEIGHBOURS, max(count // 8, 1), count - 1)).T:
+        steps = points - points[others]
+        within += steps.T @ steps
+    within /= np.trace(within) / width or 1
+    within = (1 - SHRINKAGE) * within + SHRINKAGE * np.eye(width)
+    kept = min(DIRECTIONS, max(count // 8, FEWEST_DIRECTIONS))
+    return eigh((points.T @ points).astype(float), within)[1][:, -kept:].astype(np.float32)
+
+
+def _on_sphere(centred: Points, lift: float) -> Points:
+    """Only directions count, which suits a network's features.
+
+    A few dimensions have too few directions to tell groups apart, so the points are first lifted
+    along one more axis. With many dimensions, that lift is next to nothing.
+    """
+    return unit(np.pad(centred, [(0, 0), (0, 1)], constant_values=lift))
+
+
+def _lift(centred: Points) -> float:
+    return 2 * float(centred.std()) / centred.shape[1] ** 0.5 or 1.0

@@ -1,0 +1,130 @@
+// Every image as a dot on a canvas, which zooms, moves and selects.
+
+const SPAN = 100000; // of the places
+const MARGIN = 20;
+const REACH = 12; // how near to a dot the pointer must be, in screen pixels
+const SHORTEST_DRAG = 4;
+const MOST_SIGNS = 60;
+
+const canvas = byId("canvas");
+const tip = byId("tip");
+let view = { zoom: 1, x: 0, y: 0 };
+let drag = null;
+let drawing = false;
+
+function projection() {
+  const { zoom, x, y } = view;
+  const [across, down] = [canvas.clientWidth, canvas.clientHeight].map((side) => (side - 2 * MARGIN) / SPAN);
+  return (image) => {
+    const [left, top] = data.places[image];
+    return [(MARGIN + left * across) * zoom + x, (MARGIN + top * down) * zoom + y];
+  };
+}
+
+function paint() {
+  drawing = false;
+  const { clientWidth: width, clientHeight: height } = canvas;
+  Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
+  const pen = canvas.getContext("2d");
+  const onScreen = projection();
+  const size = Math.min(12, Math.max(2, 260 * Math.sqrt(view.zoom / everyImage.length)));
+  const style = getComputedStyle(canvas);
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  members.forEach((images, cluster) => {
+    pen.fillStyle = data.colours[cluster];
+    for (const image of images) {
+      const [x, y] = onScreen(image);
+      pen.globalAlpha = !selection.size || selection.has(image) ? 0.85 : 0.15;
+      pen.fillRect(x - size / 2, y - size / 2, size, size);
+    }
+  });
+  Object.assign(pen, { globalAlpha: 1, font: "bold 15px system-ui", textAlign: "center", lineWidth: 4 });
+  Object.assign(pen, { fillStyle: style.color, strokeStyle: style.getPropertyValue("--card"), lineJoin: "round" });
+  members.slice(0, MOST_SIGNS).forEach(([image], cluster) => {
+    if (image === undefined) return;
+    const sign = readable(classOf(image) ?? `${cluster}`);
+    pen.strokeText(sign, ...onScreen(image));
+    pen.fillText(sign, ...onScreen(image));
+  });
+  if (drag && !drag.moves) {
+    Object.assign(pen, { strokeStyle: style.color, lineWidth: 1 });
+    pen.strokeRect(...drag.from, drag.to[0] - drag.from[0], drag.to[1] - drag.from[1]);
+  }
+}
+
+function drawMap() {
+  if (!drawing) requestAnimationFrame(paint);
+  drawing = true;
+}
+
+function dotNear([x, y]) {
+  const onScreen = projection();
+  let [nearest, least] = [null, REACH ** 2];
+  for (const image of everyImage) {
+    const [left, top] = onScreen(image);
+    const square = (left - x) ** 2 + (top - y) ** 2;
+    if (square < least) [nearest, least] = [image, square];
+  }
+  return nearest;
+}
+
+function showTip(event) {
+  const image = dotNear([event.offsetX, event.offsetY]);
+  tip.hidden = image === null;
+  if (tip.hidden) return;
+  tip.children[0].replaceWith(thumbnail(image));
+  tip.children[1].textContent = readable(data.names[image]);
+  tip.children[2].textContent = `cluster ${data.clusters[image]}`;
+  tip.style.left = `${Math.min(event.clientX + 16, innerWidth - tip.offsetWidth - 16)}px`;
+  tip.style.top = `${Math.max(0, event.clientY - tip.offsetHeight - 16)}px`;
+}
+
+function endDrag({ from, to, moves }) {
+  if (Math.hypot(to[0] - from[0], to[1] - from[1]) < SHORTEST_DRAG) {
+    const image = dotNear(to);
+    return image === null ? select([]) : enlarge(image);
+  }
+  if (moves) return;
+  const onScreen = projection();
+  const inside = (place, axis) => (place - from[axis]) * (place - to[axis]) <= 0;
+  const images = everyImage.filter((image) => onScreen(image).every(inside));
+  openShelf({ title: "Selected on the map", images });
+  select(images);
+}
+
+canvas.addEventListener("pointerdown", (event) => {
+  const at = [event.offsetX, event.offsetY];
+  drag = { from: at, to: at, moves: event.shiftKey || event.button === 1 };
+  canvas.setPointerCapture(event.pointerId);
+  tip.hidden = true;
+});
+canvas.addEventListener("pointermove", (event) => {
+  if (!drag) return showTip(event);
+  if (drag.moves) {
+    view.x += event.offsetX - drag.to[0];
+    view.y += event.offsetY - drag.to[1];
+  }
+  drag.to = [event.offsetX, event.offsetY];
+  drawMap();
+});
+canvas.addEventListener("pointerup", () => {
+  if (drag) endDrag(drag);
+  drag = null;
+  drawMap();
+});
+canvas.addEventListener("pointerleave", () => (tip.hidden = true));
+canvas.addEventListener("wheel", (event) => {
+  const zoom = Math.min(200, Math.max(1, view.zoom * Math.exp(-Math.sign(event.deltaY) / 4)));
+  if (zoom === view.zoom) return; // the page scrolls on
+  event.preventDefault();
+  const around = (pointer, offset) => (zoom === 1 ? 0 : pointer - ((pointer - offset) * zoom) / view.zoom);
+  view = { zoom, x: around(event.offsetX, view.x), y: around(event.offsetY, view.y) };
+  drawMap();
+});
+byId("whole-map").addEventListener("click", () => {
+  view = { zoom: 1, x: 0, y: 0 };
+  drawMap();
+});
+addEventListener("resize", drawMap);
+listeners.push(drawMap);
+redraw();

@@ -1,0 +1,66 @@
+"""The part of a report in which one browses every image, and gives answers."""
+
+import base64
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+THUMBNAILS = "thumbnails"
+MOST_INLINE, FILES_IN_A_FOLDER = 5000, 1000
+PNG_START = b"\x89PNG"
+
+
+@dataclass
+class Workbench:
+    """Each array has a row for each image."""
+
+    root: Path  # of the images' names, absolute
+    thumbnails: Sequence[bytes]  # JPEG or PNG files
+    places: NDArray[np.float32]  # (N, 2), on the map
+    neighbours: NDArray[np.int64]  # (N, few), nearest first
+    class_names: Sequence[str]
+    classes: NDArray[np.int64]  # by the answers so far; -1 for none
+    answered: Sequence[int]
+    questions: Sequence[int]
+    duplicate_groups: NDArray[np.int64]  # -1 for none
+    flaws: Sequence[str]  # empty for none
+    strangeness: NDArray[np.float32]
+    command: str  # that applies saved answers
+    note: str = ""  # why these features
+
+    def data(self, names: Sequence[str], beside: Path) -> dict[str, Any]:
+        """For the page's script. The thumbnails of many images go into files, in `beside`."""
+        scaled = (self.places - self.places.min(0)) / np.ptp(self.places, axis=0).clip(1e-6)
+        return {
+            "key": hashlib.sha256(ascii((self.command, names)).encode()).hexdigest()[:16],
+            "root": self.root.as_uri(),
+            "names": list(names),
+            "thumbnails": self._addresses(beside),
+            "places": np.rint(scaled * 100_000).astype(int).tolist(),
+            "neighbours": self.neighbours.tolist(),
+            "classNames": list(self.class_names),
+            "classes": self.classes.tolist(),
+            "answered": list(self.answered),
+            "questions": list(self.questions),
+            "duplicateGroups": self.duplicate_groups.tolist(),
+            "flaws": list(self.flaws),
+            "strangeness": self.strangeness.astype(float).round(2).tolist(),
+        }
+
+    def _addresses(self, beside: Path) -> list[str]:
+        addresses = []
+        for image, content in enumerate(self.thumbnails):
+            kind = "png" if content.startswith(PNG_START) else "jpeg"
+            if len(self.thumbnails) <= MOST_INLINE:
+                addresses.append(f"data:image/{kind};base64,{base64.b64encode(content).decode()}")
+                continue
+            addresses.append(f"{THUMBNAILS}/{image // FILES_IN_A_FOLDER}/{image}.{kind}")
+            if image % FILES_IN_A_FOLDER == 0:
+                (beside / addresses[-1]).parent.mkdir(parents=True, exist_ok=True)
+            (beside / addresses[-1]).write_bytes(content)
+        return addresses

@@ -1,0 +1,1 @@
+"""One command that sorts a folder: stored features, clusters, answers and findings."""
