@@ -2,7 +2,7 @@
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:
-    parts: 12
+    parts: 24
     objects: 30
     part_capsules:
       channels: [32, 64, 64, 64]
@@ -33,15 +33,10 @@ model:
       shift: 0.12
       elastic: 0.05
     stages:
-      parts: 0.125
-      objects: 0.42
       parts_noise: 4
-      parts_rate: 0.5
-      templates_rate: 5
-      joint_rate: 0.1
+      templates_rate: 10
     optimisation:
-      learning_rate: 6e-3
-      schedule: plateau
+      learning_rate: 3e-3
       second_beta: 0.99
 data:
   class_path: datamodules.mnist.MNIST
@@ -54,5 +49,5 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 22
+  max_epochs: 24
   check_val_every_n_epoch: 2
