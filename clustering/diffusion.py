@@ -103,7 +103,9 @@ class Walk:
             self._rates, self._modes = slowest_modes(self.graph, max(wanted, 2 * len(self._rates)))
         return self._rates[:wanted]
 
-    def cut(self, clusters: int, seed: int, damping: float = DAMPINGS[1], restarts: int = RESTARTS) -> Indices:
+    def cut(
+        self, clusters: int, seed: int, damping: float = DAMPINGS[1], restarts: int = RESTARTS
+    ) -> Indices:
         if len(self.points) <= clusters:
             return np.arange(len(self.points))
         rates = self.rates(clusters)

@@ -19,9 +19,9 @@ from neighbours.search import Indices, Points
 RIDGE, MOST_FITTED = 0.03, 4000
 VOTES = 3  # of one class in one cluster, so that many corrections do not add up
 BASE_VOTE = 0.2
-SHARED_NAME = 0.5  # a class's vote counts this much in each further cluster
+SHARED_NAME = 0.25  # a class's vote counts this much in each further cluster
 CORRECTIONS_ONLY, CENTRAL = 0.3, 0.7
-HOLD, PULL, ROUNDS = 0.03, 2.0, 40
+HOLD, PULL, ROUNDS = 0.1, 1.5, 40
 CELLS_AT_ONCE = 2**22
 
 
@@ -120,7 +120,10 @@ def _pull(atlas: Atlas, before: Indices, answered: Indices, classes: Indices) ->
             change = (1 - HOLD) * (atlas.step @ change)
         scores = held + change
         better = scores.max(1) > best
-        after[better], best[better] = involved[group][scores.argmax(1)][better], scores.max(1)[better]
+        after[better], best[better] = (
+            involved[group][scores.argmax(1)][better],
+            scores.max(1)[better],
+        )
     return after
 
 

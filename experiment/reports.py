@@ -19,6 +19,7 @@ from experiment.run_folder import RunFolder
 from experiment.saved_run import Prediction, SavedRun
 from report.page import write_report
 from report.sorting import Sorting
+from report.text import counted
 
 PICTURE_SIDE = 96
 CURVES = {
@@ -73,8 +74,15 @@ def report_prediction(
         features=prediction.embeddings,
         picture=lambda index: _picture_or_blank(images / prediction.paths[index]),
         skipped=prediction.skipped,
+        unfamiliar=prediction.unfamiliar,
         **_of_the_run(run.folder, run.results, facts),
     )
+    if prediction.names is not None:
+        sorting.facts["Classes"] = (
+            f"{(prediction.names != '').sum():,} images have one, from the run's answers"
+        )
+    if unlike := len(prediction.unfamiliar):
+        sorting.facts["Found"] = f"{counted(unlike, 'image')} unlike those that the run saw"
     if prediction.warning:
         sorting.facts["Warning"] = prediction.warning
     if class_names and not (labels >= 0).any():

@@ -12,7 +12,9 @@ from typing import Any
 import torch
 
 from callbacks.evaluator import Evaluation, Evaluator
+from clustering.seen import Seen
 from clustering.storage import save_clusters, settings
+from experiment.array_files import write_arrays
 from experiment.run_folder import FORMAT_VERSION as FORMAT_VERSION
 from experiment.run_folder import RunFolder, replacing
 from experiment.tables import as_text, write_table
@@ -82,6 +84,7 @@ def environment(device: torch.device, devices: int) -> dict[str, Any]:
 
 def write(folder: RunFolder, results: dict[str, Any], test: Evaluation) -> None:
     save_clusters(test.fitted[0], folder.clusterer)
+    write_arrays(folder.seen, vars(Seen.of(test.features.float().cpu().numpy())))
     _write_test_clusters(folder.test_clusters, test)
     with replacing(folder.results) as staged:
         staged.write_text(json.dumps({"format_version": FORMAT_VERSION} | results, indent=2) + "\n")

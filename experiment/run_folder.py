@@ -48,6 +48,11 @@ class RunFolder:
         return self.path / "seen.npz"
 
     @property
+    def namer(self) -> Path:
+        """Only a run that was given answers has one."""
+        return self.path / "names.npz"
+
+    @property
     def report(self) -> Path:
         return self.path / "report.html"
 

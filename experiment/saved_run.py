@@ -16,17 +16,25 @@ from torch import nn
 
 from clustering.clusterer import Clusterer
 from clustering.collapse import COLLAPSED_SHARE, IMAGES_ALIKE, crowding, look_alike
+from clustering.namer import Namer
+from clustering.seen import Seen
 from clustering.storage import load_clusters
 from datamodules.files.listing import Listing, Skipped, list_images
 from datamodules.files.reading import none_readable, read_images
 from datamodules.preparation import Preparation
 from experiment import results
+from experiment.array_files import read_arrays
 from experiment.checkpoints import load_weights
 from experiment.config_files import read_config
 from experiment.config_text import OWN_MODULE, marked
 from experiment.errors import warn
 from experiment.imports import no_imports_from, off_the_import_path
-from experiment.integrity import is_damaged, refuse_changed_network, refuse_other_clusterer, refuse_other_weights
+from experiment.integrity import (
+    is_damaged,
+    refuse_changed_network,
+    refuse_other_clusterer,
+    refuse_other_weights,
+)
 from experiment.parser import Parser
 from experiment.run_folder import RunFolder
 from lightning_modules.method import Method
@@ -45,6 +53,15 @@ class Prediction:
     embeddings: NDArray[np.float32]  # (N, D), mapped from a temporary file
     skipped: list[Skipped]
     warning: str | None = None  # if nearly all images fell into one cluster
+    unfamiliarity: NDArray[np.float32] | None = None  # above 1 if unlike any that the run saw
+    names: NDArray[np.object_] | None = None  # classes, if the run was given answers
+
+    @property
+    def unfamiliar(self) -> list[int]:
+        """The rows of the images unlike any that the run saw, the strangest first."""
+        if self.unfamiliarity is None:
+            return []
+        return np.argsort(-self.unfamiliarity)[: (self.unfamiliarity > 1).sum()].tolist()
 
 
 @dataclass
@@ -54,6 +71,8 @@ class SavedRun:
     preparation: Preparation
     method: Method
     clusterer: Clusterer
+    seen: Seen | None = None  # a run of release 0.1.0 has none
+    namer: Namer | None = None  # if it was given answers
 
     def predict(self, images: str | Path, scratch: Path | None = None) -> Prediction:
         """Sort a folder. It is streamed, and the embeddings wait on disk, in `scratch`."""
@@ -61,6 +80,10 @@ class SavedRun:
         listing = list_images(root)
         with off_the_import_path(self.folder.path), tempfile.TemporaryFile(dir=scratch) as file:
             prediction = self._stream(root, listing, file)
+        if self.seen:
+            prediction.unfamiliarity = self.seen.unfamiliarity(prediction.embeddings)
+        if self.namer:
+            prediction.names = self.namer.name(prediction.embeddings).of_each()
         if prediction.warning:
             warn(prediction.warning)
         return prediction
@@ -146,7 +169,9 @@ def load_run(
         refuse_other_clusterer(folder, record, clusterer)
     if torch.device(device).type == "cuda":  # beside any other device, it works on the CPU
         clusterer.fitted = {name: each.to(device) for name, each in clusterer.fitted.items()}
-    return SavedRun(folder, record, preparation, method.to(device).eval(), clusterer)
+    seen = Seen(**read_arrays(folder.seen)) if folder.seen.exists() else None
+    namer = Namer.of(read_arrays(folder.namer)) if folder.namer.exists() else None
+    return SavedRun(folder, record, preparation, method.to(device).eval(), clusterer, seen, namer)
 
 
 def _finds_its_own_weights(method: Method, folder: RunFolder, record: dict[str, Any]) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.files.labels import read_labels
+from datamodules.files.labels import as_cell, read_labels
 from datamodules.files.listing import list_images, refuse_inside
 from datamodules.files.reading import warn_of
 from experiment.devices import prediction_device
@@ -15,7 +15,7 @@ from experiment.saved_run import Prediction, load_run
 from experiment.tables import as_text, write_table
 
 CLUSTERS, EMBEDDINGS, SKIPPED = "clusters.csv", "embeddings.npy", "skipped.csv"
-REPORT, FILES = "report.html", "clusters"
+REPORT, FILES, UNFAMILIAR = "report.html", "clusters", "unfamiliar.csv"
 
 
 def sort_folder(
@@ -57,17 +57,24 @@ def _refuse_bad_out(out: Path, images: Path) -> None:
     refuse_inside(images, out, "--out")
     if out.exists() and not out.is_dir():
         raise NotADirectoryError(f"{out} is a file; give a folder as --out")
-    for name in CLUSTERS, EMBEDDINGS, SKIPPED, REPORT, FILES:
+    for name in CLUSTERS, EMBEDDINGS, SKIPPED, UNFAMILIAR, REPORT, FILES:
         if (out / name).exists():
             raise FileExistsError(f"{out / name} exists already; choose another --out")
 
 
 def _write_data(folder: Path, prediction: Prediction) -> None:
-    confidence = (round(each, 4) for each in prediction.confidence.tolist())
-    rows = zip(
-        map(as_text, prediction.paths), prediction.clusters.tolist(), confidence, strict=True
-    )
-    write_table(folder / CLUSTERS, ["path", "cluster", "confidence"], rows)
+    paths = list(map(as_text, prediction.paths))
+    columns = {
+        "path": paths,
+        "cluster": prediction.clusters.tolist(),
+        "confidence": [round(each, 4) for each in prediction.confidence.tolist()],
+    }
+    if prediction.names is not None:
+        columns["label"] = list(map(as_cell, prediction.names))
+    write_table(folder / CLUSTERS, list(columns), zip(*columns.values(), strict=True))
+    if (scores := prediction.unfamiliarity) is not None:
+        rows = ((paths[row], round(float(scores[row]), 4)) for row in prediction.unfamiliar)
+        write_table(folder / UNFAMILIAR, ["path", "unfamiliarity"], rows)
     skipped = ((as_text(name), reason) for name, reason in prediction.skipped)
     write_table(folder / SKIPPED, ["path", "reason"], skipped)
     np.save(folder / EMBEDDINGS, prediction.embeddings)

@@ -53,7 +53,9 @@ def _align(first: Tensor, second: Tensor, warp: Tensor, steps: int) -> tuple[Ten
             known = slopes * overlap.flatten(2)
             normal = (known @ known.mT).double() + 1e-2 * torch.eye(4)
             change = torch.linalg.solve_ex(normal, (known @ error.flatten(1)[..., None]).double())
-            warp = (warp - change[0][..., 0].float().nan_to_num()).clamp(-LARGEST_CROP, LARGEST_CROP)
+            warp = (warp - change[0][..., 0].float().nan_to_num()).clamp(
+                -LARGEST_CROP, LARGEST_CROP
+            )
 
     # Resizing blurs, which to first order takes away a multiple of the fine detail.
     detail = (first - F.avg_pool2d(F.pad(first, [1] * 4, mode="replicate"), 3, 1)) * overlap

@@ -13,10 +13,11 @@ from clustering.answers import Answers
 from clustering.clusterer import Clusterer
 from clustering.storage import load_clusters
 from datamodules.preparation import Preparation
+from experiment.array_files import read_arrays
 from experiment.digest import digest_of
 from experiment.run_folder import RunFolder
 from sorting.fit import EMBEDDINGS, Fit
-from sorting.records import Record, read_arrays, unpack_records
+from sorting.records import Record, unpack_records
 
 STORE = "store.npz"
 
@@ -29,6 +30,7 @@ class Earlier:
     records: dict[str, Record] = field(default_factory=dict)
     clusterer: Clusterer | None = None
     fit: Fit | None = None
+    taught: dict[Path, str] = field(default_factory=dict)  # the answers of a saved `Sorter`
 
     @classmethod
     def open(cls, path: Path) -> "Earlier":
@@ -36,7 +38,7 @@ class Earlier:
         if not folder.results.is_file():
             raise FileNotFoundError(f"{path} holds no finished result; give an earlier --out")
         if not (path / STORE).exists():
-            return cls(folder)
+            return cls(folder, taught=_answers_by_path(folder))
         store = read_arrays(path / STORE)
         try:
             results = json.loads(folder.results.read_bytes())
@@ -80,10 +82,24 @@ class Earlier:
                 places[old] = moved[digest].pop()
         return np.array(places, np.int64)
 
-    def answers_at(self, places: NDArray[np.int64]) -> Answers:
-        answers = self.fit.answers if self.fit else Answers()
+    @property
+    def answer_count(self) -> int:
+        return len(self.fit.answers.given if self.fit else self.taught)
+
+    def answers_at(self, places: NDArray[np.int64], paths: list[Path]) -> Answers:
+        if self.fit is None:
+            named = enumerate(map(self.taught.get, paths))
+            return Answers({place: name for place, name in named if name})
+        answers = self.fit.answers
         given = {int(places[old]): name for old, name in answers.given.items() if places[old] >= 0}
         return Answers(given, frozenset(given) & {int(places[old]) for old in answers.asked})
+
+
+def _answers_by_path(folder: RunFolder) -> dict[Path, str]:
+    if not folder.namer.exists() or not (fit := Fit.read(folder.path)):
+        return {}
+    paths = fit.paths or [Path(f"#{place}") for place in range(len(fit.labels))]
+    return {paths[place].absolute(): name for place, name in fit.answers.given.items()}
 
 
 def checksum(features: NDArray[np.float32]) -> int:

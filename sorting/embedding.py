@@ -17,9 +17,10 @@ from datamodules.files.glance import Glance
 from datamodules.files.listing import Skipped
 from datamodules.files.reading import give_notice, read_described
 from datamodules.preparation import Preparation
+from experiment.array_files import read_arrays, write_arrays
 from experiment.devices import prediction_device
 from lightning_modules.method import Method
-from sorting.records import Record, pack_glances, read_arrays, unpack_records, write_arrays
+from sorting.records import Record, pack_glances, unpack_records
 
 SECONDS_IN_A_PIECE = 5.0
 

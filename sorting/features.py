@@ -41,7 +41,7 @@ class Images:
     features: Points
     glances: list[Glance]
     skipped: list[Skipped]
-    embedded: int  # how many of them passed through the network this time
+    embedded: int  # how many of them had no record from an earlier result
 
     @property
     def digests(self) -> list[str]:
@@ -77,7 +77,7 @@ class Features:
             raise none_readable(root, skipped)
         kept = [identities[name] for name in names]
         features, glances = zip(*(records[each.digest] for each in kept), strict=True)
-        embedded = len(missing.keys() & records.keys())
+        embedded = sum(each.digest in missing for each in kept)
         if earlier:
             earlier.records.clear()  # so that the features are held once
         stacked = np.stack(features)

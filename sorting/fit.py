@@ -35,7 +35,7 @@ class Fit:
         (folder / FILE).write_text(json.dumps(stored), encoding="utf-8")
 
     @classmethod
-    def read(cls, folder: Path, images: int) -> "Fit | None":
+    def read(cls, folder: Path, images: int = -1) -> "Fit | None":
         path = folder / FILE
         if not path.exists():
             return None

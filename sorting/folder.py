@@ -71,8 +71,8 @@ def _outcome(
     )
     verdict, atlas = clusterer.judge(images.features), Atlas(images.features)
 
-    answers = earlier.answers_at(places) if earlier else Answers()
-    if earlier and earlier.fit and (lost := len(earlier.fit.answers.given) - len(answers.given)):
+    answers = earlier.answers_at(places, images.paths) if earlier else Answers()
+    if earlier and (lost := earlier.answer_count - len(answers.given)):
         warnings.warn(f"{lost:,} earlier answers are of images that are gone", stacklevel=1)
     if request.answers:
         new = read_answers(request.answers, request.images, images.names, images.skipped)
@@ -85,7 +85,7 @@ def _outcome(
     if earlier and unchanged:
         findings = Findings.of(earlier.store)
     else:
-        findings = Findings.among(images.glances, images.digests, atlas)
+        findings = Findings.among(images.glances, images.digests, images.features, atlas)
     labels, class_names = read_labels(request.labels, request.images, images.names, images.skipped)
     return Outcome(
         request=request,

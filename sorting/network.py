@@ -1,4 +1,4 @@
-"""The network that gives a folder's features: frozen, trained on the folder, or an earlier run's."""
+"""The network that gives a folder's features: frozen, trained on it, or an earlier run's."""
 
 import hashlib
 import warnings

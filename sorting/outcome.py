@@ -63,7 +63,9 @@ class Outcome:
     def record(self, of_network: dict[str, Any]) -> dict[str, Any]:
         known, name, count = self.labels >= 0, self.clusterer.name, len(self.labels)
         scores = {
-            f"{assignment}_accuracy": float((of[self.verdict.clusters] == self.labels)[known].mean())
+            f"{assignment}_accuracy": float(
+                (of[self.verdict.clusters] == self.labels)[known].mean()
+            )
             for assignment, of in self.cluster_labels.items()
         }
         scores["largest_cluster"] = self.sizes.max() / count
@@ -123,4 +125,6 @@ def summary(outcome: Outcome, results: dict[str, Any]) -> str:
     if outcome.choice:
         lines.append(outcome.choice.reason)
     out = outcome.request.out
-    return "\n".join([*lines, f"Results are in {out / 'clusters.csv'}; open report.html beside it."])
+    return "\n".join(
+        [*lines, f"Results are in {out / 'clusters.csv'}; open report.html beside it."]
+    )

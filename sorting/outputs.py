@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from clustering.namer import Namer
 from clustering.protocol import NamedClusters
 from clustering.seen import Seen
 from clustering.storage import save_clusters
 from datamodules.files.labels import as_cell
+from experiment.array_files import write_arrays
 from experiment.digest import digest_of
 from experiment.placing import Placer, place_clusters
 from experiment.run_folder import FORMAT_VERSION, RunFolder
@@ -21,7 +23,7 @@ from sorting.earlier import STORE, checksum
 from sorting.fit import EMBEDDINGS, FILE, Fit
 from sorting.outcome import Outcome
 from sorting.page import write_page
-from sorting.records import pack_glances, write_arrays
+from sorting.records import pack_glances
 
 CLUSTERS, QUESTIONS, FLAWS, SKIPPED = "clusters.csv", "questions.csv", "flaws.csv", "skipped.csv"
 BY_CLUSTER, BY_CLASS, EXPORTS = "clusters", "classes", "exports"
@@ -29,7 +31,7 @@ _RUN = RunFolder(Path())
 NAMES = (
     *(CLUSTERS, QUESTIONS, FLAWS, SKIPPED, EMBEDDINGS, STORE, FILE),
     *(BY_CLUSTER, BY_CLASS, EXPORTS, THUMBNAILS),
-    *map(str, (_RUN.results, _RUN.report, _RUN.config, _RUN.clusterer, _RUN.seen)),
+    *map(str, (_RUN.results, _RUN.report, _RUN.config, _RUN.clusterer, _RUN.seen, _RUN.namer)),
     str(_RUN.checkpoint.parent),
 )
 
@@ -49,9 +51,11 @@ def write(
     _write_tables(folder, outcome)
     _write_store(folder, outcome, own["features"])
     save_clusters(NamedClusters(clusterer, {}), run.clusterer)
-    Seen.of(outcome.atlas, outcome.classes, outcome.answers).save(run.seen)
+    write_arrays(run.seen, vars(Seen.of(images.features)))
     write_page(run.report, outcome, results)
     if outcome.answers.given:
+        namer = Namer.taught(outcome.atlas, outcome.classes, outcome.answers)
+        write_arrays(run.namer, namer.arrays())
         exports.write_exports(folder / EXPORTS, outcome)
     if placer:
         clusters = dict(zip(images.names, outcome.verdict.clusters.tolist(), strict=True))

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import zipfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,9 +12,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from datamodules.files.glance import Glance
-from experiment.run_folder import replacing
 
-FORMAT_VERSION = 1
 FILES_AT_ONCE = 1024
 
 
@@ -71,24 +68,6 @@ def unpack_records(arrays: Mapping[str, Any], features: NDArray[np.float32]) -> 
             *columns, arrays["measures"].tolist(), strict=True
         )
     }
-
-
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with replacing(path) as staged:
-        np.savez(staged, format_version=FORMAT_VERSION, **arrays)
-
-
-def read_arrays(path: Path) -> dict[str, Any]:
-    """Reading all of a member checks its checksum."""
-    try:
-        with path.open("rb") as file, np.load(file) as stored:
-            arrays = dict(stored)
-        newer = arrays["format_version"] > FORMAT_VERSION
-    except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
-        raise ValueError(f"{path} is truncated or damaged; copy it again") from error
-    if newer:
-        raise ValueError(f"{path} was written by a newer release; upgrade to read it")
-    return arrays
 
 
 def _short(digest: Any) -> str:

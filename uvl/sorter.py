@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+import sys
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Integral
@@ -15,11 +16,17 @@ from sklearn.base import (
     ClusterMixin,
     TransformerMixin,
 )
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from clustering.atlas import Atlas
 from clustering.clusterer import Clusterer
+from clustering.namer import Namer
+from clustering.questions import choose_questions
+from clustering.spreading import spread
+from datamodules.sources import Source, source_of
 from experiment.config_text import OWN_MODULE, plain_entries
 from experiment.inference import Sorted, sort_images
 from experiment.isolation import isolated
@@ -28,9 +35,10 @@ from experiment.result import Result
 from experiment.runner import run_method
 from experiment.saved_run import SavedRun, load_run
 from lightning_modules.shared.encoder import Encoder
-from uvl.storage import Fit, read_fit, write_sorter
-
-DEFAULT_CONFIG = "image_folder"
+from sorting import choice
+from sorting.fit import Fit
+from uvl.answers import by_place
+from uvl.storage import fitted_features, write_sorter
 
 
 class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -41,7 +49,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     Args:
         clusters: How many clusters; `auto` chooses, and None keeps the config's number.
-        config: A shipped config's name, or a file; by default `image_folder`.
+        config: A shipped config's name, or a file. None chooses as `python -m uvl` does, between
+            a pretrained network and one that is trained on the images.
         random_state: Decides the first weights, the training and the clusterer's start.
         backbone: In place of the config's: one of ours, a torchvision name, `timm/NAME`, or a
             module, which is copied.
@@ -54,6 +63,9 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         paths_: The file of each label; None if the images were not given as files.
         skipped_: The files of a folder that could not be read, each with the reason.
         clusterer_: The fitted clusterer, which takes the features that `transform` gives.
+        config_: The config that `fit` used.
+        names_: Each image's class, from `teach`; an empty string if no answer has reached it.
+        questions_: The places of the unanswered images most worth an answer, best first.
         encoder_: The trained network, with the preparation of pixels, as a plain module.
     """
 
@@ -82,8 +94,10 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         backbone = {} if self.backbone is None else {"model.backbone": self.backbone}
         with isolated(seed):
-            recipe = Recipe(self.config or DEFAULT_CONFIG, {**(self.overrides or {}), **backbone})
-            data = recipe.data(X, self.progress)
+            source = source_of(X)
+            config = self.config or self._choose(source)
+            recipe = Recipe(config, {**(self.overrides or {}), **backbone})
+            data = recipe.data(source, self.progress)
             if isinstance(clusters, int) and clusters > len(data.rows):
                 raise ValueError(f"{len(data.rows)} images are too few for {clusters} clusters")
             method, settings = recipe.build(data, seed, clusters, self.progress)
@@ -94,12 +108,35 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         labels = result.test.scored[0].clusters.numpy()[data.rows]
         parameters = plain_entries(self.get_params(deep=False) | {"random_state": seed})
         parameters["overrides"] = self.overrides and plain_entries(self.overrides)
+        self.config_ = config
         return self._take(result, Fit(parameters, labels, data.paths, data.skipped_paths))
 
     def fit_transform(self, X: Any, y: object = None) -> NDArray[np.float32]:
         """The features of the fitted images, which are not read a second time."""
-        result: Any = self.fit(X)._run
-        return result.test.features.cpu().numpy()[result.data.rows]
+        return fitted_features(self.fit(X)._run)
+
+    def teach(self, answers: Mapping[Any, str]) -> Self:
+        """Give some fitted images their classes, by place or by path, and spread those to the rest.
+
+        Answers add to earlier ones, and a new one replaces an earlier one for its image.
+        """
+        fit = self._own_fit()
+        joined = fit.answers.joined(by_place(answers, fit), self.questions_)
+        with isolated():
+            classes = spread(self._atlas, fit.labels, joined)
+        if joined.given:
+            self._namer = Namer.taught(self._atlas, classes, joined)
+        fit.answers = joined
+        self.__dict__.pop("questions_", None)
+        self.names_ = classes.of_each()
+        return self
+
+    def predict_names(self, X: Any) -> NDArray[np.object_]:
+        """Each image's class, by the answers given to `teach`; an empty string for none."""
+        check_is_fitted(self)
+        if self._namer is None:
+            raise ValueError("this sorter has no answers yet, so no classes; call teach first")
+        return self._namer.name(self.transform(X)).of_each()
 
     def predict(self, X: Any) -> NDArray[np.int64]:
         """Each image's cluster."""
@@ -117,12 +154,28 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Write a run folder, which `load` and `predict.py` open. Nothing is overwritten."""
         check_is_fitted(self)
         with isolated():
-            write_sorter(Path(folder).expanduser(), self._run, self._fit)
+            write_sorter(Path(folder).expanduser(), self._run, self._fit, self._namer)
 
     @cached_property
     def encoder_(self) -> nn.Module:
         check_is_fitted(self)
         return Encoder(self._run.method, self._run.preparation)
+
+    @cached_property
+    def names_(self) -> NDArray[np.object_]:
+        fit = self._own_fit()
+        with isolated():
+            return spread(self._atlas, fit.labels, fit.answers).of_each()
+
+    @cached_property
+    def questions_(self) -> list[int]:
+        answered = self._own_fit().answers.given
+        with isolated():
+            return choose_questions(self._atlas, answered)
+
+    @cached_property
+    def _atlas(self) -> Atlas:
+        return Atlas(fitted_features(self._run))
 
     @property
     def _n_features_out(self) -> int:
@@ -135,14 +188,33 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tags.transformer_tags.preserves_dtype = []
         return tags
 
+    def _choose(self, source: Source) -> str:
+        if self.backbone is not None:  # it is there to be trained
+            return choice.SCRATCH
+        config, why = choice.choose_features(source.pictures(choice.DECODED_SIDE))
+        if self.progress:
+            print(f"The config is {config}, since {why}.", file=sys.stderr)
+        return config
+
+    def _own_fit(self) -> Fit:
+        check_is_fitted(self)
+        if self._fit is None:
+            raise NotFittedError(
+                "a run of train.py keeps no images to answer; call fit, or give the run to "
+                "`python -m uvl --from`"
+            )
+        return self._fit
+
     def _sort(self, images: Any, keep_features: bool) -> Sorted:
         check_is_fitted(self)
         with isolated():
             return sort_images(self._run, images, self.progress, keep_features)
 
     def _take(self, run: Result | SavedRun, fit: Fit | None) -> Self:
-        self.__dict__.pop("encoder_", None)
+        for name in "encoder_", "names_", "questions_", "_atlas":
+            self.__dict__.pop(name, None)
         self._run, self._fit = run, fit
+        self._namer: Namer | None = run.namer if isinstance(run, SavedRun) else None
         self.clusterer_: Clusterer = run.clusterer
         self.n_clusters_ = run.clusterer.clusters
         if fit:
@@ -163,7 +235,7 @@ def load(
     """
     with isolated():
         run = load_run(folder, device, backbone, objects)
-    if fit := read_fit(run):
+    if fit := Fit.read(run.folder.path, run.results["n_test"]):
         known = Sorter().get_params()  # a later release may store more
         sorter = Sorter(**{name: fit.parameters.get(name, known[name]) for name in known})
     else:

@@ -1,31 +1,23 @@
 """A saved sorter: a run folder, and beside its files one that says how it was fitted."""
 
-import json
 import shutil
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clustering.namer import Namer
+from datamodules.in_memory import InMemory
+from experiment.array_files import write_arrays
 from experiment.result import Result
 from experiment.run_folder import RunFolder
 from experiment.saved_run import SavedRun
-
-FILE, FORMAT_VERSION = "sorter.json", 1
-
-
-@dataclass
-class Fit:
-    parameters: dict[str, Any]  # the sorter's, as far as JSON holds them
-    labels: NDArray[np.int64]
-    paths: list[Path] | None
-    skipped: dict[Path, str]
+from sorting.fit import EMBEDDINGS, FILE, Fit
 
 
-def write_sorter(path: Path, run: Result | SavedRun, fit: Fit | None) -> None:
+def write_sorter(path: Path, run: Result | SavedRun, fit: Fit | None, namer: Namer | None) -> None:
     """It is written aside and then moved, so a failure leaves nothing half done."""
     if isinstance(run, Result):
         run.data.refuse_output(path, "a folder")
@@ -38,7 +30,10 @@ def write_sorter(path: Path, run: Result | SavedRun, fit: Fit | None) -> None:
         else:
             _copy(run.folder, staged)
         if fit:
-            (staged / FILE).write_text(json.dumps(_stored(fit)), encoding="utf-8")
+            fit.write(staged)
+            np.save(staged / EMBEDDINGS, fitted_features(run))
+        if namer:
+            write_arrays(RunFolder(staged).namer, namer.arrays())
         _refuse_taken(path)
         for name in _names():
             if (staged / name).exists():
@@ -46,39 +41,23 @@ def write_sorter(path: Path, run: Result | SavedRun, fit: Fit | None) -> None:
                 (staged / name).rename(path / name)
 
 
-def read_fit(run: SavedRun) -> Fit | None:
-    path = run.folder.path / FILE
-    if not path.exists():
-        return None
+def fitted_features(run: Result | SavedRun) -> NDArray[np.float32]:
+    """A row for each of `labels_`."""
+    if isinstance(run, Result):
+        return run.test.features.float().cpu().numpy()[cast(InMemory, run.data).rows]
+    path = run.folder.path / EMBEDDINGS
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] <= FORMAT_VERSION:
-            paths = stored["paths"] and list(map(Path, stored["paths"]))
-            skipped = {Path(name): reason for name, reason in stored["skipped"].items()}
-            labels = np.array(stored["labels"], np.int64).reshape(run.results["n_test"])
-            return Fit(dict(stored["parameters"]), labels, paths, skipped)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise ValueError(
-            f"{path} is damaged, or another run's; without it the run opens, but has no labels_"
-        ) from error
-    raise ValueError(f"{path} was written by a newer release; upgrade to read it")
-
-
-def _stored(fit: Fit) -> dict[str, Any]:
-    return {
-        "format_version": FORMAT_VERSION,
-        "parameters": fit.parameters,
-        "labels": fit.labels.tolist(),
-        "paths": fit.paths and list(map(str, fit.paths)),
-        "skipped": {str(path): reason for path, reason in fit.skipped.items()},
-    }
+        features = np.load(path)
+        return features.reshape(run.results["n_test"], features.shape[-1])
+    except (OSError, ValueError, EOFError) as error:
+        raise ValueError(f"{path} is missing or damaged; copy it again") from error
 
 
 def _names() -> list[Path]:
     """The results come last, since they mark a run as finished."""
     run = RunFolder(Path())
     files = run.config, run.checkpoint, run.clusterer, run.metrics, run.test_clusters, run.report
-    return [*files, Path(FILE), run.results]
+    return [*files, run.seen, run.namer, Path(EMBEDDINGS), Path(FILE), run.results]
 
 
 def _refuse_taken(path: Path) -> None:
