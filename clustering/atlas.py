@@ -27,7 +27,7 @@ class Atlas:
 
     @cached_property
     def graph(self) -> csr_array:
-        return link_by_rank(self.neighbours)
+        return link_by_rank(self.points, self.neighbours)
 
     @cached_property
     def step(self) -> csr_array:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.linalg import solve
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
+from scipy.special import chdtrc
 
 from clustering.answers import UNNAMED, Answers, Classes
 from clustering.atlas import Atlas
@@ -18,10 +19,10 @@ from neighbours.search import Indices, Points
 
 RIDGE, MOST_FITTED = 0.03, 4000
 VOTES = 3  # of one class in one cluster, so that many corrections do not add up
-BASE_VOTE = 0.2
+BASE_VOTE = 0.2  # to which the centrality of the answered image is added
 SHARED_NAME = 0.25  # a class's vote counts this much in each further cluster
-CORRECTIONS_ONLY, CENTRAL = 0.3, 0.7
-HOLD, PULL, ROUNDS = 0.1, 1.5, 40
+CORRECTIONS_ONLY, CENTRAL, CHANCE = 0.3, 0.7, 0.02
+HOLD, PULL, ROUNDS = 0.2, 1.5, 25
 CELLS_AT_ONCE = 2**22
 
 
@@ -73,8 +74,7 @@ def _name_clusters(
 ) -> Indices:
     """Each cluster's class. One that is at home in another cluster is more likely a correction."""
     central, count = centrality[answered], clusters.max() + 1
-    # If hardly any answer is typical, they are corrections, and say nothing of the bulk.
-    biased = np.quantile(central, 0.75) < CORRECTIONS_ONLY
+    biased = _are_corrections(central)
     votes = np.zeros((count, classes.max() + 1))
     cast = np.zeros_like(votes)
     for place in np.argsort(-central).tolist():
@@ -86,6 +86,12 @@ def _name_clusters(
     taken = linear_sum_assignment(offers, maximize=True)[1]
     own = (taken < votes.shape[1]) & (offers[np.arange(count), taken] > 0)
     return np.where(votes.any(1), np.where(own, taken, votes.argmax(1)), UNNAMED)
+
+
+def _are_corrections(centrality: Points) -> bool:
+    """Hardly any answer is typical, and that is no chance (by Fisher's method)."""
+    chance = chdtrc(2 * len(centrality), -2 * np.log(centrality).sum())
+    return bool(np.quantile(centrality, 0.75) < CORRECTIONS_ONLY and chance < CHANCE)
 
 
 def _classify(atlas: Atlas, answered: Indices, classes: Indices) -> Indices:

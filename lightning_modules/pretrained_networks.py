@@ -115,9 +115,10 @@ def _from_transformers(source: str, local: bool) -> Loaded:
     kind = {"clip": "CLIPVisionModelWithProjection", "siglip": "SiglipVisionModel"}
     extra = {"add_pooling_layer": False} if whole.model_type == "vit" else {}
     network = _quietly(
+        local,
         lambda: getattr(transformers, kind.get(family, "AutoModel")).from_pretrained(
             source, config=config, **options, **extra
-        )
+        ),
     ).float()
     if family == "dinov2":  # it takes any size
         return Loaded(network, family)
@@ -137,13 +138,17 @@ def _preprocessing(source: str) -> dict[str, Any]:
     return json.loads(Path(path).read_bytes())
 
 
-def _quietly(load: Callable[[], Any]) -> Any:
+def _quietly(local: bool, load: Callable[[], Any]) -> Any:
     """Without a table of the weights that are left out, such as a text tower's."""
     from transformers.utils import logging
 
-    level = logging.get_verbosity()
+    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
+    if local:  # a download keeps its bar
+        logging.disable_progress_bar()
     try:
         return load()
     finally:
         logging.set_verbosity(level)
+        if local and bars:
+            logging.enable_progress_bar()

@@ -6,12 +6,13 @@ from scipy.sparse import csr_array, diags_array
 
 from neighbours.search import Indices, Points, nearest_others
 
+SCALE_RANK, GAP = 5, 3  # a link spans a gap if its square is this many times the usual
 DENSE_UP_TO = 500
 ROUNDS, DEGREE, SPARE_MODES = 10, 8, 16
 
 
 def ranked_graph(points: Points, links: int) -> csr_array:
-    return link_by_rank(nearest_others(points, usual_links(len(points), links)))
+    return link_by_rank(points, nearest_others(points, usual_links(len(points), links)))
 
 
 def usual_links(count: int, most: int) -> int:
@@ -19,10 +20,16 @@ def usual_links(count: int, most: int) -> int:
     return min(most, max(count // 8, 2), count - 1)
 
 
-def link_by_rank(others: Indices) -> csr_array:
-    """Symmetric, (N, N). A link weighs by its rank, so dense and sparse regions count alike."""
+def link_by_rank(points: Points, others: Indices) -> csr_array:
+    """Symmetric, (N, N). A link weighs by its rank, so dense and sparse regions count alike.
+
+    One that spans a gap weighs less, by the scale at its ends (Zelnik-Manor and Perona 2004).
+    """
     count, links = others.shape
-    weights = np.tile(1 / np.arange(2, links + 2, dtype=np.float32), count)
+    squares = np.stack([np.square(points[each] - points).sum(1) for each in others.T], 1) + 1e-9
+    scales = np.sqrt(squares[:, min(SCALE_RANK, links) - 1])
+    reach = (GAP * scales[:, None] * scales[others] / squares).clip(1e-3, 1)
+    weights = (np.square(reach) / np.arange(2, links + 2, dtype=np.float32)).ravel()
     one_way = csr_array((weights, others.flatten(), np.arange(count + 1) * links), (count, count))
     return one_way + one_way.T
 

@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -45,18 +46,19 @@ def embed_files(
         if device.type == "cuda" and devices > torch.cuda.device_count():
             raise ValueError(f"--devices is {devices}, but there are not that many GPUs")
         fabric = Fabric(accelerator=device.type, devices=devices, strategy="ddp_spawn")
-        fabric.launch(_embed_share, root, left, method.cpu(), preparation, pieces)
+        # Bound beforehand, since Fabric cannot look into a frozen dataclass.
+        fabric.launch(partial(_embed_share, root, left, method.cpu(), preparation, pieces))
     del done
     return _finished(pieces)
 
 
 def _embed_share(
-    fabric: Fabric,
     root: Path,
     names: dict[str, str],
     method: Method,
     preparation: Preparation,
     pieces: Path,
+    fabric: Fabric,
 ) -> None:
     share = dict(islice(names.items(), fabric.global_rank, None, fabric.world_size))
     _embed(root, share, method.to(fabric.device), preparation, pieces, fabric.is_global_zero)

@@ -92,7 +92,20 @@ def _parser() -> argparse.ArgumentParser:
     own.add_argument("--run_dir", type=_path, required=True, help="a finished SCAE run")
     own.add_argument("--data.root", dest="root", type=_path, default=Path("data"), metavar="DIR",
                      help="the folder that holds MNIST/ (default: data)")  # fmt: skip
+    _add_suite(add("suite", "Score `python -m uvl` on a folder of labelled sets.", _suite))
     return parser
+
+
+def _add_suite(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--sets", type=_path, required=True, metavar="DIR", help="the folder of the sets; each is "
+        "NAME/images/ with NAME/labels.csv, or a zip of those")  # fmt: skip
+    add("--seeds", type=int, nargs="+", default=[0], metavar="N", help="(default: 0)")
+    add(
+        "--backbone",
+        metavar="NAME",
+        help="one pretrained network for all sets, in place of the choice",
+    )
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
@@ -193,3 +206,12 @@ def _capsules(run_dir: Path, root: Path, out: Path) -> None:
     from studies.capsules import run
 
     run(run_dir, root, out)
+
+
+def _suite(**chosen: Any) -> None:
+    from experiment.process import prepare_process
+
+    prepare_process()
+    from studies.suite.study import run
+
+    run(**chosen)

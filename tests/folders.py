@@ -34,3 +34,34 @@ def triangle():
 
 def difference(first, second):
     return np.abs(np.asarray(first, float) - np.asarray(second, float)).mean()
+
+
+def scene(kind, seed, side=64):
+    """A photograph of one kind, with details of its own."""
+    coarse = np.random.default_rng([kind, seed]).normal(0, 30, (8, 8, 3))
+    details = Image.fromarray((128 + coarse).clip(0, 255).astype(np.uint8))
+    details = details.resize((side, side), Image.Resampling.NEAREST)
+    pixels = 0.7 * np.asarray(photograph(kind, (side, side))) + np.asarray(details) - 90
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def write_scenes(folder, sizes, first=0):
+    """`sizes` holds the number of each kind. Returns each file's kind, by its name."""
+    folder.mkdir(parents=True, exist_ok=True)
+    kinds = {}
+    for kind, size in enumerate(sizes):
+        for seed in range(first, first + size):
+            scene(kind, seed).save(folder / (name := f"{seed:03}-{kind}.png"))
+            kinds[name] = kind
+    return kinds
+
+
+def write_tiny_dinov2(folder):
+    """An untrained imitation, so that no test downloads a network."""
+    import torch
+    from transformers import Dinov2Config, Dinov2Model
+
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2)
+    Dinov2Model(config).save_pretrained(folder)
+    return folder

@@ -116,3 +116,17 @@ def rows_of(path):
 
 def contents_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def sort(images, out, *flags):
+    """`python -m uvl`, in this process. Returns the rows of `clusters.csv`, by path."""
+    from sorting.cli import main as sort_folder
+
+    sort_folder([str(each) for each in (images, "--out", out, *flags)])
+    return {row["path"]: row for row in rows_of(out / "clusters.csv")}
+
+
+def write_answers(path, answers):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("path", "label"), *answers.items()])
+    return path

@@ -2,6 +2,7 @@
 
 import sys
 
+import numpy as np
 import pytest
 import torch
 
@@ -52,3 +53,39 @@ def test_an_unknown_name_and_a_missing_extra_are_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "timm", None)
     with pytest.raises(ValueError, match=r"needs timm: pip install .*\[pretrained\]"):
         Pretrained((3, 32, 32), "resnet18")
+
+
+@pytest.mark.parametrize("family", ["vit", "clip", "siglip"])
+def test_each_family_gets_its_own_preprocessing_and_features(family, tmp_path):
+    import transformers as hf
+
+    small = {
+        "hidden_size": 16,
+        "intermediate_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    vision, square = small | {"image_size": 32, "patch_size": 16}, {"height": 32, "width": 32}
+    towers = {"vision_config": vision, "text_config": small}
+    if family == "vit":
+        model, processor = hf.ViTModel(hf.ViTConfig(**vision)), hf.ViTImageProcessor(size=square)
+    elif family == "clip":
+        model = hf.CLIPModel(hf.CLIPConfig(**towers, projection_dim=8))
+        processor = hf.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=square)
+    else:
+        model, processor = (
+            hf.SiglipModel(hf.SiglipConfig(**towers)),
+            hf.SiglipImageProcessor(size=square),
+        )
+    for each in model.eval(), processor:
+        each.save_pretrained(tmp_path)
+    pictures = [photograph(seed, (48, 48)) for seed in range(3)]
+    inputs = processor(pictures, return_tensors="pt")
+    if family == "vit":
+        expected = model(**inputs).last_hidden_state[:, 0]
+    else:
+        expected = model.get_image_features(**inputs).pooler_output
+    found = Pretrained((3, 48, 48), str(tmp_path)).embed_all(
+        np.stack(pictures).transpose(0, 3, 1, 2)
+    )
+    torch.testing.assert_close(found, expected, atol=0.03, rtol=0)

@@ -1,0 +1,1 @@
+"""`python -m studies suite`: how well `python -m uvl` does on a folder of labelled sets."""

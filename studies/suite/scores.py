@@ -1,0 +1,36 @@
+"""The suite's measures. Each takes an image's path to what it was given."""
+
+from collections.abc import Iterable, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics.cluster import contingency_matrix
+
+
+def matched_names(clusters: Mapping[str, Any], truth: Mapping[str, str]) -> dict[str, str]:
+    """Each image's class, once clusters and classes are paired one to one."""
+    paths = [path for path in truth if path in clusters]
+    found, true = [clusters[each] for each in paths], [truth[each] for each in paths]
+    rows, columns = linear_sum_assignment(contingency_matrix(found, true), maximize=True)
+    name_of = dict(zip(np.unique(found)[rows], np.unique(true)[columns].tolist(), strict=True))
+    return {path: name_of.get(cluster, "") for path, cluster in clusters.items()}
+
+
+def matched_accuracy(clusters: Mapping[str, Any], truth: Mapping[str, str]) -> float:
+    """An image that has no cluster counts as wrong."""
+    return named_accuracy(matched_names(clusters, truth), truth)
+
+
+def named_accuracy(names: Mapping[str, str], truth: Mapping[str, str]) -> float:
+    return sum(names.get(path) == label for path, label in truth.items()) / len(truth)
+
+
+def precision_and_recall(
+    groups: Iterable[Iterable[str]], originals: Mapping[str, str]
+) -> tuple[float, float]:
+    """Over the pairs in a group. A set may have duplicates of its own, which count as false."""
+    found = {frozenset(pair) for group in groups for pair in combinations(group, 2)}
+    true = found & set(map(frozenset, originals.items()))
+    return len(true) / len(found) if found else 1.0, len(true) / len(originals)

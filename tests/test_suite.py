@@ -1,0 +1,46 @@
+"""`python -m studies suite`, on two small sets."""
+
+import shutil
+
+import pytest
+
+from studies.cli import main
+from studies.suite.scores import matched_accuracy, matched_names, precision_and_recall
+from tests.folders import write_scenes, write_tiny_dinov2
+from tests.helpers import rows_of, write_answers
+
+
+def test_the_measures():
+    truth = dict(zip("abcde", "xxxxy", strict=True))
+    clusters = dict(zip("abcd", "0011", strict=True))
+    assert matched_accuracy(clusters, truth) == 2 / 5
+    assert list(matched_names(clusters, truth).values()) == ["x", "x", "", ""]
+    assert precision_and_recall([["a", "b", "c"]], {"a": "b", "d": "e"}) == (1 / 3, 1 / 2)
+
+
+def test_it_scores_folders_and_zips_and_refuses_to_mix_studies(tmp_path):
+    sets, out = tmp_path / "sets", tmp_path / "out"
+    for name, sizes in {"one": [20, 15], "two": [0, 0, 15, 15, 15]}.items():
+        write_answers(sets / name / "labels.csv", write_scenes(sets / name / "images", sizes))
+    shutil.make_archive(sets / "two", "zip", sets, "two")
+    shutil.rmtree(sets / "two")
+    backbone = write_tiny_dinov2(tmp_path / "tiny")
+    words = ["suite", f"--sets={sets}", f"--out={out}", f"--backbone={backbone}"]
+    main(words)
+    rows = rows_of(out / "suite.csv")
+    assert [(row["set"], row["classes"]) for row in rows] == [("one", "2"), ("two", "3")]
+    for key in (
+        "given",
+        "auto",
+        "kmeans",
+        "questions",
+        "corrected",
+        "precision",
+        "recall",
+        "outlier_auc",
+    ):
+        assert all(float(row[key]) > 0.9 for row in rows), key
+    assert "| mean" in (out / "suite.md").read_text()
+    write_answers(sets / "one/labels.csv", {"000-0.png": "a", "000-1.png": "b"})
+    with pytest.raises(SystemExit, match="other sets"):
+        main(words)
