@@ -19,7 +19,8 @@ from clustering.space import Space, distinct_sample, unit
 from neighbours.search import Indices, Points, nearest
 from neighbours.spectrum import ranked_graph, slowest_modes
 
-SAMPLE, SAMPLE_PER_CLUSTER = 10_000, 30
+SAMPLE, FEWEST_SAMPLED = 10_000, 3000
+USUAL_PER_CLUSTER, FEWEST_PER_CLUSTER = 300, 30
 LINKS, VOTERS = 30, 10
 # The first mode that the clusters do not need shrinks by e to one of these powers.
 DAMPINGS = 2.0, 3.0, 4.5
@@ -37,7 +38,7 @@ class Diffusion(Clusterer):
         pca: int | None = None,
         links: int = LINKS,
     ) -> None:
-        """It clusters a sample of 10,000 images, and any other image joins its nearest ones.
+        """It clusters a sample of some thousands, and any other image joins its nearest ones.
 
         Args:
             clusters: The number of clusters.
@@ -53,7 +54,9 @@ class Diffusion(Clusterer):
 
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
         rows = features.cpu().numpy()
-        rows = rows[distinct_sample(rows, max(SAMPLE, SAMPLE_PER_CLUSTER * self.clusters), seed)]
+        # With many more images to a cluster, links are so short that a class falls into its styles.
+        size = min(SAMPLE, max(FEWEST_SAMPLED, USUAL_PER_CLUSTER * self.clusters))
+        rows = rows[distinct_sample(rows, max(size, FEWEST_PER_CLUSTER * self.clusters), seed)]
         walk = Walk(rows, self.links)
         walks = walk.relinked(max(1, self.links // 2)), walk, walk.relinked(2 * self.links)
         cuts = [each.cut(self.clusters, seed, damping) for each in walks for damping in DAMPINGS]

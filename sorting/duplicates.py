@@ -83,7 +83,8 @@ def _candidates(glances: Sequence[Glance], neighbours: Indices) -> Indices:
 def _differences(glances: Sequence[Glance], pairs: Indices) -> NDArray[np.float32]:
     greys = np.empty((len(glances), 1, SIDE, SIDE), np.uint8)
     for place, glance in enumerate(glances):
-        greys[place] = glance.picture().convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+        grey = glance.picture().convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+        greys[place] = np.asarray(grey)
     found = np.empty(len(pairs), np.float32)
     for start in range(0, len(pairs), PAIRS_AT_ONCE):
         block = slice(start, start + PAIRS_AT_ONCE)

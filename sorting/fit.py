@@ -27,7 +27,7 @@ class Fit:
             "format_version": FORMAT_VERSION,
             "parameters": self.parameters,
             "labels": self.labels.tolist(),
-            "paths": self.paths and list(map(str, self.paths)),
+            "paths": None if self.paths is None else list(map(str, self.paths)),
             "skipped": {str(path): reason for path, reason in self.skipped.items()},
             "answers": list(self.answers.given.items()),
             "asked": sorted(self.answers.asked),

@@ -36,7 +36,7 @@ def sort(request: Request, started: float | None = None) -> str:
     listing = list_images(root)
     _refuse_bad_out(out, root)
     _refuse_too_few(len(listing.names), request)
-    earlier = request.earlier and Earlier.open(request.earlier)
+    earlier = Earlier.open(request.earlier) if request.earlier else None
     # Both tables are read again once it is known which files are images, but most faults show now.
     read_labels(request.labels, root, listing.names)
     if request.answers:

@@ -26,7 +26,7 @@ def outlier_scores(features: Points, glances: Sequence[Glance]) -> Points:
 
 def _remoteness(points: Points) -> Points:
     sample = points[distinct_sample(points, SAMPLE, seed=0)]
-    rank = min(len(sample), max(3, round(SMALLEST_KIND * len(sample))))
+    rank = min(len(sample), max(5, round(SMALLEST_KIND * len(sample))))
     blocks = np.split(points, range(ROWS_AT_ONCE, len(points), ROWS_AT_ONCE))
     steps = (block - sample[nearest(sample, block, rank)[:, -1]] for block in blocks)
     return _scaled(np.concatenate([np.linalg.norm(each, axis=1) for each in steps]))

@@ -45,7 +45,7 @@ def write(
 ) -> dict[str, Any]:
     """Returns what `results.json` holds."""
     run, images, clusterer = RunFolder(folder), outcome.images, outcome.clusterer
-    results = {"format_version": FORMAT_VERSION} | outcome.record(of_network)
+    results: dict[str, Any] = {"format_version": FORMAT_VERSION} | outcome.record(of_network)
     own = {"clusterer": digest_of(clusterer.fitted), "features": checksum(images.features)}
     results["digests"] = results["digests"] | own
     _write_tables(folder, outcome)

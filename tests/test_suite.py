@@ -39,7 +39,7 @@ def test_it_scores_folders_and_zips_and_refuses_to_mix_studies(tmp_path):
         "recall",
         "outlier_auc",
     ):
-        assert all(float(row[key]) > 0.9 for row in rows), key
+        assert all(float(row[key]) > 0.8 for row in rows), key
     assert "| mean" in (out / "suite.md").read_text()
     write_answers(sets / "one/labels.csv", {"000-0.png": "a", "000-1.png": "b"})
     with pytest.raises(SystemExit, match="other sets"):

@@ -69,6 +69,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         encoder_: The trained network, with the preparation of pixels, as a plain module.
     """
 
+    _namer: Namer | None
+
     def __init__(
         self,
         clusters: int | Literal["auto"] | None = 10,
@@ -214,7 +216,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         for name in "encoder_", "names_", "questions_", "_atlas":
             self.__dict__.pop(name, None)
         self._run, self._fit = run, fit
-        self._namer: Namer | None = run.namer if isinstance(run, SavedRun) else None
+        self._namer = run.namer if isinstance(run, SavedRun) else None
         self.clusterer_: Clusterer = run.clusterer
         self.n_clusters_ = run.clusterer.clusters
         if fit:

@@ -92,8 +92,8 @@ class ObjectDecoder(nn.Module):
     @torch.no_grad()
     def start_rigid(self) -> None:
         assert self.object_pose.bias is not None
-        self.deformations.weight *= 0.1
-        self.object_pose.weight *= 0.1
+        self.deformations.weight.mul_(0.1)
+        self.object_pose.weight.mul_(0.1)
         self.object_pose.bias[..., :2] = 2  # scales of about 0.9
 
     def forward(self, codes: Tensor, noise: float) -> Objects:

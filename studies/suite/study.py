@@ -51,7 +51,8 @@ def run(sets: Path, out: Path, seeds: Sequence[int], backbone: str | None = None
             rows.append(row | trial.duplicates() | (trial.outliers(other) if other != own else {}))
             write_rows(out / "suite.csv", rows)
     page = "\n\n".join(f"## {title}\n\n{_table(rows, keys)}" for title, keys in TABLES.items())
-    note = f"Each figure is the median over the seeds {', '.join(map(str, seeds))}."
+    which = "median over the seeds" if len(seeds) > 1 else "result of the seed"
+    note = f"Each figure is the {which} {', '.join(map(str, seeds))}."
     (out / "suite.md").write_text(f"# The suite\n\n{note}\n\n{page}\n", encoding="utf-8")
     print(f"\n{page}\n\n{note} The tables are in {out / 'suite.md'}.")
 

@@ -64,7 +64,7 @@ class Trial:
         before = matched_names(_column(self._given(), "cluster"), truth)
         shuffled = np.random.default_rng(self.seed).permutation(sorted(truth.keys() & before))
         wrong = [path for path in shuffled.tolist() if before[path] != truth[path]]
-        right = defaultdict(list)
+        right: dict[str, list[str]] = defaultdict(list)
         for path in shuffled.tolist():
             if before[path] == truth[path] and len(right[truth[path]]) < RIGHT_PER_CLASS:
                 right[truth[path]].append(path)

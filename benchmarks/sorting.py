@@ -1,0 +1,80 @@
+"""python -m benchmarks.sorting IMAGES: the whole command against a plain `transformers` loop.
+
+With `--count`, it measures the memory that a large folder takes instead.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.folders import cost
+from datamodules.files.listing import list_images
+from experiment.tables import write_table
+
+PEER = """
+import pathlib, sys, torch
+from PIL import Image
+from sklearn.cluster import KMeans
+from transformers import AutoImageProcessor, AutoModel
+name = "facebook/dinov2-small"
+processor, model = AutoImageProcessor.from_pretrained(name), AutoModel.from_pretrained(name)
+files, features = sorted(pathlib.Path(sys.argv[1]).rglob("*.*")), []
+with torch.inference_mode():
+    for start in range(0, len(files), 32):
+        pictures = [Image.open(file).convert("RGB") for file in files[start : start + 32]]
+        features.append(model(**processor(pictures, return_tensors="pt")).pooler_output)
+KMeans(10, n_init=10).fit(torch.cat(features).numpy())
+"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path, help="A folder of photographs, and nothing else.")
+    parser.add_argument("--count", type=int, help="Sort this many random crops of them.")
+    flags = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        scratch, images, network = Path(folder), flags.images, []
+        commands = {"plain loop": ["-c", PEER, str(images)]}
+        if flags.count:
+            images, commands = write_crops(images, scratch / "crops", flags.count), {}
+            network = [f"--backbone={write_shallow_network(scratch / 'network')}", "--data.size=28"]
+        rows = ((name, place % 10) for place, name in enumerate(list_images(images).names[:50]))
+        write_table(scratch / "answers.csv", ["path", "label"], rows)
+        ours, earlier = ["-m", "uvl", str(images)], f"--from={scratch}/first"
+        commands |= {
+            "python -m uvl": [*ours, f"--out={scratch}/first", *network],
+            "another number": [*ours, f"--out={scratch}/again", earlier, "--clusters=17"],
+            "answers": [*ours, f"--out={scratch}/named", earlier, f"--answers={folder}/answers.csv"],
+        }
+        costs = {work: cost(words) for work, words in commands.items()}
+    for work, (seconds, peak) in costs.items():
+        ratio = "" if flags.count else f"{costs['plain loop'][0] / seconds:>7.1f}x"
+        print(f"{work:<16}{seconds:>8.1f} s{peak:>7.2f} GB{ratio}")
+
+
+def write_crops(images: Path, folder: Path, count: int) -> Path:
+    names, generator = list_images(images).names, np.random.default_rng(0)
+    folder.mkdir()
+    for first, name in enumerate(names):
+        picture = Image.open(images / name).convert("RGB")
+        for place in range(first, count, len(names)):
+            corner = generator.uniform(0, 0.5, 2) * picture.size
+            left, top, right, bottom = *corner, *(corner + np.divide(picture.size, 2))
+            picture.resize((128, 128), box=(left, top, right, bottom)).save(folder / f"{place}.jpg")
+    return folder
+
+
+def write_shallow_network(folder: Path) -> Path:
+    """Its features are as wide as DINOv2's, and take minutes where those would take an hour."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    config = Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6)
+    Dinov2Model(config).save_pretrained(folder)
+    return folder
+
+
+if __name__ == "__main__":
+    main()
