@@ -47,7 +47,12 @@ def main() -> None:
         commands |= {
             "python -m uvl": [*ours, f"--out={scratch}/first", *network],
             "another number": [*ours, f"--out={scratch}/again", earlier, "--clusters=17"],
-            "answers": [*ours, f"--out={scratch}/named", earlier, f"--answers={folder}/answers.csv"],
+            "answers": [
+                *ours,
+                f"--out={scratch}/named",
+                earlier,
+                f"--answers={folder}/answers.csv",
+            ],
         }
         costs = {work: cost(words) for work, words in commands.items()}
     for work, (seconds, peak) in costs.items():
