@@ -4,15 +4,16 @@ A pretrained network knows things and materials, but hardly tells one line drawi
 A new network learns shapes in minutes, but sorts photographs by their colours.
 """
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from itertools import islice
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from datamodules.picture import Picture
 from datamodules.preparation import has_plain_ground
+from datamodules.sources import Source
 
 PRETRAINED, SCRATCH, BOTH = "folder_pretrained", "folder_scratch", "folder_both"
 SAMPLE, SIDE, DECODED_SIDE = 64, 64, 256
@@ -21,11 +22,13 @@ TWO_TONES = 0.8  # the share of the variance that two grey levels explain
 BARE = 0.65  # the share of a line drawing that is bare ground, at the least
 INTRICATE = 5.0  # a longer outline, in sides of the picture, is a page or a diagram
 SMALL = 64  # pixels
+FOLDER_SIZES, TEMPERATURES = (2000, 8000), (0.3, 1.0)
 
 
 class Choice(NamedTuple):
     config: str
     reason: str
+    overrides: Mapping[str, float] = MappingProxyType({})
 
 
 class _Traits(NamedTuple):
@@ -36,19 +39,25 @@ class _Traits(NamedTuple):
     side: int
 
 
-def choose_features(pictures: Iterable[Picture]) -> Choice:
-    """`pictures` are in a random order, and only the first are looked at."""
-    sample = [_traits(picture.shown(DECODED_SIDE)) for picture in islice(pictures, SAMPLE)]
+def choose_features(source: Source) -> Choice:
+    pictures = islice(source.pictures(DECODED_SIDE), SAMPLE)  # they come in a random order
+    sample = [_traits(picture.shown(DECODED_SIDE)) for picture in pictures]
     shapes = [each for each in sample if each.plain and each.two_tones >= TWO_TONES]
     if not sample or len(shapes) < MOST * len(sample):
         return Choice(PRETRAINED, "many of the images have shading or a busy ground, as photos do")
     _, _, bare, outline, side = np.median(np.array(shapes, float), axis=0)
     if outline > INTRICATE:
         return Choice(PRETRAINED, "the images are drawings or pages with much fine detail")
+    # The longer training of a large folder tears a class into its styles, unless it is warmer.
+    warmth = {
+        "model.temperature": round(
+            np.interp(len(source.names), FOLDER_SIZES, TEMPERATURES).item(), 2
+        )
+    }
     if bare >= BARE:
-        return Choice(SCRATCH, "the images are strokes on a plain ground, as writing is")
+        return Choice(SCRATCH, "the images are strokes on a plain ground, as writing is", warmth)
     if side <= SMALL:
-        return Choice(BOTH, "the images are small, solid shapes on a plain ground")
+        return Choice(BOTH, "the images are small, solid shapes on a plain ground", warmth)
     return Choice(PRETRAINED, "the images are objects, large enough to show their surfaces")
 
 

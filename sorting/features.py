@@ -151,7 +151,8 @@ class Features:
             config = request.config or choice.PRETRAINED
             self.reason = f"The config is {config}, as asked."
         else:
-            config, why = choice.choose_features(files.pictures(choice.DECODED_SIDE))
+            config, why, suited = choice.choose_features(files)
+            overrides = {**suited, **overrides}
             self.reason = f"The config is {config}, since {why}."
         print(self.reason, flush=True)
         return Network.for_files(files, config, overrides, request.seed, self.scratch)

@@ -1,9 +1,13 @@
+import os
+
 import pytest
 import torch
 
 from experiment.process import keep_freed_memory, quick_imports
 from render.settings import Settings
 from tests.helpers import real_digits, skip_figures, skip_report, write_mnist
+
+os.environ["HF_HUB_OFFLINE"] = "1"  # no test may download a model
 
 
 @pytest.hookimpl(wrapper=True)

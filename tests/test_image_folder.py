@@ -265,9 +265,8 @@ def test_a_mistake_is_named(flags, message, tmp_path, monkeypatch):
 def test_every_method_trains_without_labels(config, tmp_path):
     root = write_digits(tmp_path / "mine", 150)
     data = "--data=datamodules.image_folder.ImageFolder", f"--data.root={root}", "--data.size=24"
-    train(
-        f"--config={config}", *data, *QUICK, "--trainer.max_epochs=1", "--run_dir", tmp_path / "r"
-    )
+    one_epoch = "--trainer.max_epochs=1", "--trainer.check_val_every_n_epoch=1"
+    train(f"--config={config}", *data, *QUICK, *one_epoch, "--run_dir", tmp_path / "r")
     results = results_of(tmp_path / "r")
     assert (results["accuracy"], results["n_test"]) == (None, 150)
     logged = rows_of(tmp_path / "r/metrics.csv")[0]

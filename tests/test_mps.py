@@ -12,6 +12,7 @@ from torchvision.models import AlexNet
 from datamodules.images import ImageDataModule, Split
 from experiment.isolation import isolated
 from experiment.saved_run import load_run
+from lightning_modules.pretrained_networks import Loaded
 from tests.folders import photograph
 from tests.helpers import CONFIGS, clusters_of, results_of, train
 from tests.pretend_mps import NotOnMPS, pretend_mps
@@ -56,11 +57,11 @@ def shrunk(path, folder):
 def small_backbones(monkeypatch):
     """So that nothing is downloaded, and AlexNet's dense layers take no time."""
 
-    def dinov2(*_):
+    def dinov2(*_, **__):
         from transformers import Dinov2Config, Dinov2Model
 
         config = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
-        return Dinov2Model(config), {}
+        return Loaded(Dinov2Model(config), "dinov2")
 
     def alexnet(num_classes):
         with torch.device("meta"):
@@ -71,7 +72,7 @@ def small_backbones(monkeypatch):
         network.classifier = torch.nn.Linear(256 * 6 * 6, num_classes)
         return network
 
-    monkeypatch.setattr("lightning_modules.pretrained._dinov2", dinov2)
+    monkeypatch.setattr("lightning_modules.pretrained.load_network", dinov2)
     monkeypatch.setattr("torchvision.models.AlexNet", alexnet)
 
 

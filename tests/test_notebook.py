@@ -48,7 +48,10 @@ first.predict(Noisy())
 assert [name for name, each in state().items() if each != before[name]] == []
 first
 """
-SILENT = "uvl.Sorter(3, overrides={'trainer.max_steps': 2}, progress=False).fit(Noisy());"
+SILENT = """
+quiet = uvl.Sorter(3, "folder_scratch", overrides={"trainer.max_steps": 2}, progress=False)
+quiet.fit(Noisy());
+"""
 SHORTEN_TRAINING = """
 import experiment.runner
 

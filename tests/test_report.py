@@ -221,7 +221,7 @@ def test_a_huge_sorting_is_sampled_and_says_so(tmp_path, monkeypatch):
     sorting.clusters[700::700] = 1  # leaves cluster 0 a single image
     page = page_of(sorting, tmp_path)
     assert len(page.encode()) < 2_500_000  # and the pictures' budget
-    assert sorted(asked) == sorted({int(i) for i in re.findall(r'image(?:="|": )(\d+)', page)})
+    assert sorted(asked) == sorted({int(i) for i in re.findall(r'image(?:="|":)(\d+)', page)})
     assert len(set(re.findall(r'<circle .* data-cluster="(\d+)"', page))) == 700
     for notice in (
         r"A sample of [\d,]+ of the 200,000 images",

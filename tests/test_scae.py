@@ -9,12 +9,13 @@ import torch
 from pytorch_lightning import Callback
 
 from benchmarks.plain_scae import plain_losses
-from experiment.cli import Command
+from datamodules.images import Batch
+from experiment.cli import Command, TrainCLI
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae import SCAE, module, poses
 from lightning_modules.scae.settings import LossWeights, ObjectSettings, PartSettings
 from lightning_modules.scae.stages import Stages
-from tests.helpers import Digits, digit_batch, fit
+from tests.helpers import Digits, digit_batch, fit, real_digits
 
 SMALL = PartSettings(channels=(8, 8, 8, 8))
 
@@ -127,6 +128,29 @@ def test_the_pure_config_has_the_published_terms_and_no_other():
     model = Command(["--config=scae_pure_mnist", "--data.embedded=true"]).model
     assert set(model.losses(digit_batch(4))) == set(asdict(LossWeights()))
     assert not model.neighbours.used
+
+
+def test_the_pure_config_learns_to_explain_new_images_and_their_parts(tmp_path):
+    cli = TrainCLI([
+        "--config=scae_pure_mnist", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
+        "--data.batch_size=32", "--trainer.max_steps=120", "--trainer.limit_val_batches=0",
+        "--trainer.logger=false", "--trainer.accelerator=cpu",
+    ])  # fmt: skip
+    model, images = cli.model, torch.tensor(real_digits()[1].images[:64])
+
+    def misfits():
+        with model.evaluating():
+            pixels, drawn = model.pictures(images / 255)["reconstructions"]
+            losses = model.losses(Batch(images, torch.arange(64)))
+        return (drawn - pixels).square().mean(), losses["part_likelihood"]
+
+    objects = {k: v.clone() for k, v in model.state_dict().items() if k.startswith("object")}
+    untrained_error = misfits()[0]
+    cli.run.train()
+    error, part_loss = misfits()
+    assert error < 0.7 * untrained_error
+    model.load_state_dict(objects, strict=False)  # the same parts, under untrained objects
+    assert part_loss < misfits()[1] - 50
 
 
 def test_the_authors_start_is_a_cut_normal_with_zero_biases():

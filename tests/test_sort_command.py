@@ -302,9 +302,13 @@ def test_with_no_network_and_no_model_it_says_what_to_do(first, tmp_path):
 )
 def test_the_features_suit_the_pictures(digits, scenes, config):
     pictures = [*map(digit_picture, range(digits)), *(scene(0, seed) for seed in range(scenes))]
-    assert (
-        choice.choose_features(source_of(pictures).pictures(choice.DECODED_SIDE)).config == config
-    )
+    assert choice.choose_features(source_of(pictures)).config == config
+
+
+@pytest.mark.parametrize(("copies", "temperature"), [(1, 0.3), (125, 0.65), (500, 1)])
+def test_a_larger_folder_trains_at_a_higher_temperature(copies, temperature):
+    source = source_of([*map(digit_picture, range(40))] * copies)
+    assert choice.choose_features(source).overrides == {"model.temperature": temperature}
 
 
 @pytest.mark.parametrize("both", [False, True], ids=["scratch", "both"])

@@ -97,8 +97,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         backbone = {} if self.backbone is None else {"model.backbone": self.backbone}
         with isolated(seed):
             source = source_of(X)
-            config = self.config or self._choose(source)
-            recipe = Recipe(config, {**(self.overrides or {}), **backbone})
+            config, suited = (self.config, {}) if self.config else self._choose(source)
+            recipe = Recipe(config, {**suited, **(self.overrides or {}), **backbone})
             data = recipe.data(source, self.progress)
             if isinstance(clusters, int) and clusters > len(data.rows):
                 raise ValueError(f"{len(data.rows)} images are too few for {clusters} clusters")
@@ -190,13 +190,13 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _choose(self, source: Source) -> str:
+    def _choose(self, source: Source) -> tuple[str, Mapping[str, float]]:
         if self.backbone is not None:  # it is there to be trained
-            return choice.SCRATCH
-        config, why = choice.choose_features(source.pictures(choice.DECODED_SIDE))
+            return choice.SCRATCH, {}
+        config, why, suited = choice.choose_features(source)
         if self.progress:
             print(f"The config is {config}, since {why}.", file=sys.stderr)
-        return config
+        return config, suited
 
     def _own_fit(self) -> Fit:
         check_is_fitted(self)

@@ -47,9 +47,9 @@ class Stages:
     def at(self, step: int, steps: float) -> Stage:
         if not 0 < steps < math.inf:  # a run with no set end has no shares
             return "both"
-        if step < self.parts * steps:
+        if step < round(self.parts * steps):
             return "parts"
-        return "objects" if step < (self.parts + self.objects) * steps else "both"
+        return "objects" if step < round((self.parts + self.objects) * steps) else "both"
 
     def rate(self, side: Side, steps: float, step: int) -> float:
         """The factor on one side's learning rate."""
