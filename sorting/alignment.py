@@ -18,6 +18,9 @@ def differences(first: Tensor, second: Tensor) -> Tensor:
     The geometric mean of two ratios: the worst patch's error to the picture's contrast, which a
     changed part raises, and the whole error to the picture's fine detail, which other grain does.
     """
+    # Blur can be added to a picture but not taken out, so the sharper one must come first.
+    sharper = _total(_detail(first).square()) >= _total(_detail(second).square())
+    first, second = first.where(sharper, second), second.where(sharper, first)
     result = torch.full((len(first),), torch.inf)
     pairs, warp = torch.arange(len(first)), torch.zeros(len(first), 4)
     for side, steps in COARSE_STAGES:
@@ -58,10 +61,14 @@ def _align(first: Tensor, second: Tensor, warp: Tensor, steps: int) -> tuple[Ten
             )
 
     # Resizing blurs, which to first order takes away a multiple of the fine detail.
-    detail = (first - F.avg_pool2d(F.pad(first, [1] * 4, mode="replicate"), 3, 1)) * overlap
+    detail = _detail(first) * overlap
     blur = (_total(error * detail) / (_total(detail.square()) + 1e-3)).clamp(-MOST_BLUR, MOST_BLUR)
     squares = (error - blur * detail).square().where(overlap, torch.nan)
     return warp, squares, (_total(detail.square()) / _total(overlap)).sqrt().flatten()
+
+
+def _detail(pictures: Tensor) -> Tensor:
+    return pictures - F.avg_pool2d(F.pad(pictures, [1] * 4, mode="replicate"), 3, 1)
 
 
 def _contrast(pictures: Tensor) -> Tensor:

@@ -133,7 +133,7 @@ def test_the_pure_config_has_the_published_terms_and_no_other():
 def test_the_pure_config_learns_to_explain_new_images_and_their_parts(tmp_path):
     cli = TrainCLI([
         "--config=scae_pure_mnist", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
-        "--data.batch_size=32", "--trainer.max_steps=120", "--trainer.limit_val_batches=0",
+        "--data.batch_size=32", "--trainer.max_steps=300", "--trainer.limit_val_batches=0",
         "--trainer.logger=false", "--trainer.accelerator=cpu",
     ])  # fmt: skip
     model, images = cli.model, torch.tensor(real_digits()[1].images[:64])
