@@ -76,11 +76,8 @@ def _named(outcome: Outcome) -> Iterator[tuple[str, str, str]]:
 def _write_for_fiftyone(folder: Path, outcome: Outcome) -> None:
     """A `FiftyOneImageClassificationDataset` whose images stay where they are."""
     numbers = {name: number for number, name in enumerate(outcome.classes.names)}
-    root, labels, files = outcome.images.root, {}, {}
-    for key, (path, name, _) in enumerate(_named(outcome)):
-        labels[key], files[key] = numbers[name], str(root / path)
-    folder.mkdir()
-    (folder / "data.json").write_text(json.dumps(files))
+    labels = {str(outcome.images.root / path): numbers[name] for path, name, _ in _named(outcome)}
+    (folder / "data").mkdir(parents=True)  # FiftyOne wants it, even if all paths are absolute
     (folder / "labels.json").write_text(json.dumps({"classes": list(numbers), "labels": labels}))
 
 

@@ -113,11 +113,9 @@ def test_classes_are_exported(first, answered):
     assert found == {path: folder_names(CLASSES)[kind] for path, kind in kinds.items()}
 
     exports = answered / "exports"
-    labels, files = (
-        json.loads((exports / "fiftyone" / name).read_text())
-        for name in ("labels.json", "data.json")
-    )
-    found = {files[key]: labels["classes"][number] for key, number in labels["labels"].items()}
+    labels = json.loads((exports / "fiftyone/labels.json").read_text())
+    found = {path: labels["classes"][number] for path, number in labels["labels"].items()}
+    assert (exports / "fiftyone/data").is_dir()
     assert found == {str(images / path): CLASSES[kind] for path, kind in kinds.items()}
     tasks = json.loads((exports / "label-studio/tasks.json").read_text())
     assert (len(tasks), sum("annotations" in task for task in tasks)) == (80, 3)

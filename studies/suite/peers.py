@@ -4,9 +4,11 @@ from contextlib import redirect_stdout
 from importlib.util import find_spec
 from io import StringIO
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from sklearn.cluster import KMeans
 
+from datamodules.files.decoding import MOST_PIXELS, open_picture
 from neighbours.search import Points
 
 
@@ -21,10 +23,14 @@ def clustimage_clusters(paths: list[Path], count: int) -> dict[Path, int] | None
     from clustimage import Clustimage
     from scipy.cluster.hierarchy import fcluster, linkage
 
-    tool = Clustimage(method="pca", embedding=None, verbose=50)
-    read = tool.import_data(list(map(str, paths)))
-    clusters = fcluster(linkage(tool.extract_feat(read), "ward"), count, "maxclust")
-    return dict(zip(map(Path, read["pathnames"]), clusters.tolist(), strict=True))
+    with TemporaryDirectory() as scratch:
+        copies = {str(Path(scratch, f"{place}.png")): path for place, path in enumerate(paths)}
+        for copy, path in copies.items():  # it cannot read every mode, such as one bit a pixel
+            open_picture(path, MOST_PIXELS).convert("RGB").save(copy, compress_level=0)
+        tool = Clustimage(method="pca", embedding=None, tempdir=scratch, verbose=50)
+        read = tool.import_data(list(copies))
+        clusters = fcluster(linkage(tool.extract_feat(read), "ward"), count, "maxclust")
+    return dict(zip((copies[each] for each in read["pathnames"]), clusters.tolist(), strict=True))
 
 
 def cleanvision_groups(folder: Path) -> list[list[str]] | None:
