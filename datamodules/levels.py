@@ -120,9 +120,9 @@ def eight_bit_by_type(values: NDArray) -> NDArray[np.uint8]:
     if values.dtype.name == "uint16" and values.shape[2] > 1:
         return (values >> 8).astype(np.uint8)
     floats = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
-    low, high = 0, 2**16 - 1
+    low, high = np.float32(0), np.float32(2**16 - 1)
     if values.dtype.name != "uint16":
-        low, high = min(0, floats.min()), max(1, floats.max())
+        low, high = floats.min(initial=0), floats.max(initial=1)
     return np.rint((floats - low) * (255 / (high - low))).astype(np.uint8)
 
 

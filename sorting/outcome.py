@@ -106,7 +106,7 @@ def facts(outcome: Outcome, results: dict[str, Any]) -> dict[str, str]:
         "Found": outcome.findings.summary(),
     }
     if results["answers"]:
-        named, classes = (outcome.classes.numbers >= 0).sum(), len(outcome.classes.names)
+        named, classes = int((outcome.classes.numbers >= 0).sum()), len(outcome.classes.names)
         told["Answers"] = (
             f"{counted(results['answers'], 'answer')} put {counted(named, 'image')} "
             f"into {classes:,} class{'es' * (classes > 1)}"
