@@ -118,7 +118,7 @@ class Evaluator:
         if clusters is not None and self.headline is None:
             raise ValueError(
                 "--clusters needs an evaluation.headline; a method's own clusters have a setting "
-                "of the model, such as --model.categories"
+                "of the model, such as --model.clusters or --model.categories"
             )
         if isinstance(clusters, int):
             self._set_count(clusters)

@@ -4,10 +4,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.clusterer import Clusterer
+from clustering.kmeans import KMeans
 from clustering.placement import on_cuda_or_host
 
 
 class LinearHead(Clusterer):
+    """One that was given no weights stands for a method that has no clusters yet: it is K-means."""
+
     kind = "own"
 
     def __init__(self, clusters: int) -> None:
@@ -15,15 +18,28 @@ class LinearHead(Clusterer):
 
     @classmethod
     def of(cls, layer: nn.Linear) -> "LinearHead":
-        head = cls(layer.out_features)
+        return cls.with_weights(layer.weight, layer.bias)
+
+    @classmethod
+    def with_weights(cls, weight: Tensor, bias: Tensor) -> "LinearHead":
+        head = cls(len(weight))
         head.fitted = {
             name: on_cuda_or_host(each.detach()).float().clone()
-            for name, each in layer.named_parameters()
+            for name, each in (("weight", weight), ("bias", bias))
         }
         return head
 
+    @classmethod
+    def nearest_of(cls, centres: Tensor) -> "LinearHead":
+        """Its logits are minus the squared distances, but for a term that all centres share."""
+        return cls.with_weights(2 * centres, -centres.square().sum(1))
+
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
-        return self.fitted  # training has fitted it
+        if self.fitted:  # training has fitted it
+            return self.fitted
+        kmeans = KMeans(self.clusters)
+        kmeans.fit(features, seed)
+        return self.nearest_of(kmeans.fitted["centres"]).fitted
 
     def _affinities(self, features: Tensor) -> Tensor:
         return F.linear(features, self.fitted["weight"], self.fitted["bias"])

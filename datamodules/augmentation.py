@@ -1,4 +1,4 @@
-"""Random views of a whole batch at once, on the device that holds it."""
+"""Data augmentation of a whole batch at once, on the device that holds it."""
 
 import math
 from dataclasses import dataclass
@@ -7,10 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from datamodules import crops, photometric
+from datamodules.photometric import for_share
+from datamodules.rand_augment import rand_augment
+
+SHARES = (
+    *("clutter", "clutter_on_ink", "stroke_share", "grey"),
+    *("colour_jitter", "blur", "solarise", "cutout"),
+)
+
 
 @dataclass(frozen=True)
 class Augmentation:
-    """How views of an image differ. The defaults change nothing.
+    """The random changes that make a view of an image. The defaults change nothing.
 
     Lengths are fractions of half the image's side. Geometry moves the *sampling grid*, so a
     negative log scale enlarges the picture.
@@ -34,6 +43,19 @@ class Augmentation:
         lighting: Largest logarithm of the factors on brightness and on contrast.
         tint: Largest logarithm of the factor on each colour channel.
         grey: The share of views that lose their colour.
+        luma: Grey weighs the channels by their luma, as torchvision's does, and not equally.
+        crop_area: Range of the share of the image that a random resized crop keeps.
+        crop_aspect: Range of that crop's width over its height.
+        colour_jitter: The share of views that take the next four changes, in a random order.
+        brightness: The most by which its factor differs from 1.
+        contrast: The most by which its factor differs from 1.
+        saturation: The most by which its factor differs from 1.
+        hue: Largest shift, as a share of the colour circle.
+        blur: The share of views that take a Gaussian blur.
+        blur_sigma: Range of that blur's standard deviation, in pixels.
+        solarise: The share of views whose levels above one half are inverted.
+        rand_augment: How many of RandAugment's operations each view takes.
+        cutout: Largest side of a square that is blanked, as a share of the image's.
     """
 
     rotation: float = 0.0
@@ -53,51 +75,96 @@ class Augmentation:
     lighting: float = 0.0
     tint: float = 0.0
     grey: float = 0.0
+    luma: bool = False
+    crop_area: tuple[float, float] | None = None
+    crop_aspect: tuple[float, float] = (3 / 4, 4 / 3)
+    colour_jitter: float = 0.0
+    brightness: float = 0.4
+    contrast: float = 0.4
+    saturation: float = 0.4
+    hue: float = 0.1
+    blur: float = 0.0
+    blur_sigma: tuple[float, float] = (0.1, 2.0)
+    solarise: float = 0.0
+    rand_augment: int = 0
+    cutout: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if isinstance(value, tuple) and not -math.inf < value[0] <= value[1] < math.inf:
-                raise ValueError(f"model.views.{name} must be [low, high], not {list(value)}")
-            if isinstance(value, int | float) and not 0 <= value < math.inf:
-                raise ValueError(f"model.views.{name} must be 0 or more, not {value}")
-            if name in ("clutter", "clutter_on_ink", "stroke_share", "grey") and value > 1:
-                raise ValueError(f"model.views.{name} must be 1 or less, not {value}")
-        if self.elastic_grid < 2:
-            raise ValueError(f"model.views.elastic_grid must be 2 or more, not {self.elastic_grid}")
+            if fault := _fault(name, value):
+                shown = list(value) if isinstance(value, tuple) else value
+                raise ValueError(f"the augmentation's {name} must be {fault}, not {shown}")
+
+
+def _fault(name: str, value: object) -> str | None:
+    if isinstance(value, tuple):
+        if not -math.inf < value[0] <= value[1] < math.inf:
+            return "[low, high]"
+        if name.startswith(("crop", "blur")) and value[0] <= 0:
+            return "above 0"
+        return "1 or less" if name == "crop_area" and value[1] > 1 else None
+    if not isinstance(value, int | float):
+        return None
+    least = 2 if name == "elastic_grid" else 0
+    most = 1 if name in SHARES else 0.5 if name == "hue" else math.inf
+    if not least <= value < math.inf:
+        return f"{least} or more"
+    return f"{most} or less" if value > most else None
 
 
 def augment(images: Tensor, settings: Augmentation) -> Tensor:
     """One random view of each of `images`, (B, C, H, W) in [0, 1]."""
     if settings.clutter:
         images = images.maximum(_random_stroke(images, settings.clutter, settings.clutter_on_ink))
+    if settings.crop_area is not None:
+        boxes = crops.draw_crops(images, settings.crop_area, settings.crop_aspect)
+        images = crops.resized_crop(images, boxes)
     affine = settings.rotation, settings.shear, settings.shift
     if any([*affine, *settings.log_scale_x, *settings.log_scale_y, settings.elastic]):
         grid = _sampling_grid(images, settings)
         beyond = "reflection" if settings.reflect_edges else "zeros"
         images = F.grid_sample(images, grid, padding_mode=beyond, align_corners=False)
     if settings.mirror:
-        images = _for_share(0.5, images.flip(3), images)
+        images = for_share(0.5, images.flip(3), images)
     if settings.stroke_threshold is not None:
         threshold = _uniform(images, *settings.stroke_threshold).view(-1, 1, 1, 1)
         redrawn = torch.sigmoid(12 * ((images + _mean_3x3(images)) / 2 - threshold))
-        images = _for_share(settings.stroke_share, redrawn, images)
-    if settings.lighting or settings.tint:
-        images = _relight(images, settings.lighting, settings.tint)
-    if settings.grey:
-        images = _for_share(settings.grey, images.mean(1, keepdim=True), images)
+        images = for_share(settings.stroke_share, redrawn, images)
+    images = _change_colours(images, settings)
     if settings.shift_pixels:
         images = _shift_by_pixels(images, settings.shift_pixels)
+    if settings.rand_augment:
+        images = rand_augment(images, settings.rand_augment)
+    if settings.cutout:
+        images = crops.cutout(images, settings.cutout)
+    return images
+
+
+def examples(images: Tensor, *augmentations: Augmentation) -> Tensor:
+    """A grid for TensorBoard: the images, and a row of views under each augmentation."""
+    return torch.stack([images, *(augment(images, each) for each in augmentations)])
+
+
+def _change_colours(images: Tensor, settings: Augmentation) -> Tensor:
+    if settings.lighting or settings.tint:
+        images = _relight(images, settings.lighting, settings.tint)
+    if settings.colour_jitter:
+        limits = settings.brightness, settings.contrast, settings.saturation, settings.hue
+        jittered = photometric.jitter_colours(images, *limits)
+        images = for_share(settings.colour_jitter, jittered, images)
+    if settings.grey:
+        grey = photometric.luma(images) if settings.luma else images.mean(1, keepdim=True)
+        images = for_share(settings.grey, grey, images)
+    if settings.blur:
+        sigma = photometric.uniform(images, *settings.blur_sigma)
+        images = for_share(settings.blur, photometric.gaussian_blur(images, sigma), images)
+    if settings.solarise:
+        images = for_share(settings.solarise, photometric.solarise(images), images)
     return images
 
 
 def _uniform(images: Tensor, low: float, high: float) -> Tensor:
     return low + (high - low) * torch.rand(len(images), device=images.device, dtype=images.dtype)
-
-
-def _for_share(share: float, changed: Tensor, images: Tensor) -> Tensor:
-    if share == 1:
-        return changed.expand_as(images)
-    return changed.where(_uniform(images, 0, 1).view(-1, 1, 1, 1) < share, images)
 
 
 def _relight(images: Tensor, lighting: float, tint: float) -> Tensor:

@@ -1,11 +1,13 @@
 """MNIST (LeCun, Cortes and Burges), or any data set in the same four IDX files."""
 
-import socket
-import tempfile
+import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from datamodules.download import SOCKET_TIMEOUT_SECONDS as SOCKET_TIMEOUT_SECONDS
+from datamodules.download import fetch_into
 from datamodules.idx import read_idx
 from datamodules.images import ImageDataModule, Split
 
@@ -16,7 +18,6 @@ FILES = (
     "t10k-labels-idx1-ubyte",
 )
 EMBEDDED_TEST_SIZE = 1000
-SOCKET_TIMEOUT_SECONDS = 4
 
 
 class MNIST(ImageDataModule):
@@ -53,8 +54,16 @@ class MNIST(ImageDataModule):
         paths = _find_files(self.root)
         if paths is None:
             if not self.download:
-                raise FileNotFoundError(f"no IDX files in {self.root}.\n{_remedy(self.root)}")
+                other = f".\nFor torchvision's {self.name}, add --data TorchvisionData"
+                remedy = _remedy(self.root) + ("" if self.name == "mnist" else other)
+                raise FileNotFoundError(f"no IDX files in {self.root}.\n{remedy}")
             paths = _download(self.root)
+        if self.name.lower() != "mnist" and paths[0].parent == self.root / "MNIST" / "raw":
+            warnings.warn(
+                f"data.name only renames the files in {paths[0].parent}. To read another data "
+                f"set, add --data TorchvisionData before --data.name {self.name}",
+                stacklevel=1,
+            )
         train, test = _read_split(*paths[:2]), _read_split(*paths[2:])
         if train.images.shape[1:] != test.images.shape[1:]:
             raise ValueError(f"the images in {paths[0]} and {paths[2]} differ in size")
@@ -94,23 +103,14 @@ def _read_split(images_path: Path, labels_path: Path) -> Split:
 def _download(root: Path) -> list[Path]:
     from torchvision import datasets
 
-    root.mkdir(parents=True, exist_ok=True)
-    usual_timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(SOCKET_TIMEOUT_SECONDS)  # torchvision sets none
     try:
-        # Staged, so that a broken download leaves nothing that looks like the data set.
-        with tempfile.TemporaryDirectory(dir=root) as staging:
-            datasets.MNIST(staging, download=True)
-            (root / "MNIST").mkdir(exist_ok=True)
-            Path(staging, "MNIST", "raw").rename(root / "MNIST" / "raw")
+        fetch_into(root, partial(datasets.MNIST, download=True), SOCKET_TIMEOUT_SECONDS)
     except (RuntimeError, OSError) as error:
         if paths := _find_files(root):  # another process was first
             return paths
         raise FileNotFoundError(
             f"MNIST is not in {root}, and could not be downloaded.\n{_remedy(root)}"
         ) from error
-    finally:
-        socket.setdefaulttimeout(usual_timeout)
     return [root / "MNIST" / "raw" / name for name in FILES]
 
 

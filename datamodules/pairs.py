@@ -1,5 +1,6 @@
 """Puts each image's partner into its batch, for a method that asks for neighbours."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Protocol
 
@@ -9,7 +10,7 @@ from pytorch_lightning import Trainer
 from torch import Tensor
 
 from datamodules.split import Batch, PairedBatch, Split
-from neighbours.pairing import Neighbours, Pairing
+from neighbours.pairing import Neighbours, Pairing, step_at_share
 
 
 class Learner(Protocol):
@@ -35,6 +36,8 @@ class Pairs:
         self.table: Tensor | None = None  # the place of each image's partner in that epoch
 
     def add_to(self, batch: Batch, trainer: Trainer) -> Batch | PairedBatch:
+        if too_early(self.pairing.settings, trainer):
+            return batch
         if self.epoch != trainer.current_epoch:
             self._draw(trainer)
         if self.table is None:
@@ -48,3 +51,13 @@ class Pairs:
         self.epoch = trainer.current_epoch
         table = self.pairing.draw(self.epoch) if trainer.is_global_zero else None
         self.table = trainer.strategy.broadcast(None if table is None else table.cpu())
+
+
+def too_early(wanted: Neighbours, trainer: Trainer) -> bool:
+    """Whether the nearest neighbours are still to be found."""
+    if not wanted.nearest:
+        return False
+    steps = trainer.estimated_stepping_batches
+    if not 0 <= steps < math.inf:
+        raise ValueError("model.neighbours.nearest needs a run with an end; set trainer.max_epochs")
+    return trainer.global_step < step_at_share(wanted.after_share, steps)

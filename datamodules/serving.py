@@ -8,7 +8,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.utilities import move_data_to_device
 
 from datamodules.images import ImageDataModule
-from datamodules.pairs import Learner, Pairs
+from datamodules.pairs import Learner, Pairs, too_early
 from datamodules.split import Batch, PairedBatch
 from neighbours.pairing import Neighbours
 
@@ -46,7 +46,10 @@ class Serving(Callback):
             return
         if self.pairs and isinstance(batch, Batch):  # it would have had its partners, were any due
             return
-        if self.wanted.walk or trainer.current_epoch >= self.wanted.after_epochs:
+        if too_early(self.wanted, trainer):
+            return
+        wanted = self.wanted
+        if wanted.walk or wanted.nearest or trainer.current_epoch >= wanted.after_epochs:
             raise TypeError(
                 "the method asks for neighbours, but its batch has none; train on an "
                 "ImageDataModule whose hooks return a Batch, or give each batch as a PairedBatch"
@@ -65,11 +68,15 @@ class Serving(Callback):
         self.teardown(trainer, pl_module, "fit")
 
     def state_dict(self) -> dict[str, Any]:
-        """What the images decided. A run that continues in its last epoch does not ask them."""
+        """The nearest neighbours, or what the images decided. Neither is found out again."""
+        if self.pairs and self.pairs.pairing.settings.nearest:
+            return {"nearest": self.pairs.pairing.graph}
         return {"walks": self.pairs.pairing.walks} if self.pairs and self._images_decide else {}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        if self.pairs and self._images_decide:
+        if self.pairs and self.pairs.pairing.settings.nearest:
+            self.pairs.pairing.graph = state_dict.get("nearest")
+        elif self.pairs and self._images_decide and "walks" in state_dict:
             self.pairs.pairing.walks = state_dict["walks"]
 
     @property

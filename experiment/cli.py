@@ -11,9 +11,9 @@ from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from callbacks.evaluation_settings import EvaluationSettings
 from datamodules.files.labels import FOLDERS
 from datamodules.images import ImageDataModule
+from datamodules.torchvision_data import TorchvisionData  # noqa: F401, so --data finds its name
 from experiment.checkpoints import trained_levels
 from experiment.config_files import LEVELS, NAMES_OR_PLACES, PLACES
-from experiment.config_text import marked
 from experiment.continuing import find_checkpoint
 from experiment.isolation import NEEDLESS_WARNINGS as NEEDLESS_WARNINGS
 from experiment.isolation import silence_lightning
@@ -24,6 +24,7 @@ from experiment.settings import LAST as LAST
 from experiment.settings import CompileMode, RunSettings
 from experiment.trainers import TRAINER_DEFAULTS
 from lightning_modules.method import Method
+from lightning_modules.shared.plain import marked
 
 # Flags that are settings of the same name.
 FLAGS = (

@@ -24,11 +24,12 @@ from datamodules.in_memory import InMemory
 from datamodules.preparation import Preparation
 from experiment.cli import add_training_flags
 from experiment.config_files import find_config, read_config
-from experiment.config_text import FLAGS, config_text, marked
+from experiment.config_text import FLAGS, config_text
 from experiment.errors import describe
 from experiment.parser import CLASS_KEYS, Parser
 from experiment.settings import RunSettings
 from lightning_modules.method import Method
+from lightning_modules.shared.plain import marked
 from render.settings import Settings
 
 Count = int | Literal["auto"] | None

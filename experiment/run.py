@@ -16,12 +16,14 @@ from datamodules.serving import served_pairs
 from experiment import results
 from experiment.devices import describe_device, describe_training
 from experiment.errors import MAKE_ROOM, lacks_room
+from experiment.hyperparameters import log_hyperparameters
 from experiment.integrity import digests
 from experiment.reports import report_run
 from experiment.result import Result
 from experiment.run_folder import RunFolder, replacing
 from experiment.saving import LastCheckpoint, Stopped
 from experiment.titles import method_title
+from experiment.trainers import users_loggers
 from lightning_modules.method import Method
 from lightning_modules.shared.modes import evaluation_mode
 
@@ -98,6 +100,8 @@ class Run:
         trains = self.method.learns and not self.evaluate_only
         if self.verbose and self.trainer.is_global_zero:
             self._say_devices(trains)
+        if self.trainer.is_global_zero:
+            log_hyperparameters(users_loggers(self.trainer), self.config)
         if trains:
             self.train()
         if not self.trainer.is_global_zero:

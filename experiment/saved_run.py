@@ -26,7 +26,6 @@ from experiment import results
 from experiment.array_files import read_arrays
 from experiment.checkpoints import load_weights
 from experiment.config_files import read_config
-from experiment.config_text import OWN_MODULE, marked
 from experiment.errors import warn
 from experiment.imports import no_imports_from, off_the_import_path
 from experiment.integrity import (
@@ -38,6 +37,7 @@ from experiment.integrity import (
 from experiment.parser import Parser
 from experiment.run_folder import RunFolder
 from lightning_modules.method import Method
+from lightning_modules.shared.plain import OWN_MODULE, marked
 
 IMAGES_AT_ONCE, PIXELS_AT_ONCE = 1024, 2**22
 

@@ -67,6 +67,12 @@ def make_trainer(
     return trainer
 
 
+def users_loggers(trainer: Trainer) -> list[Logger]:
+    """Ours come first, and end with the metrics file."""
+    ours = [place for place, each in enumerate(trainer.loggers) if isinstance(each, MetricsFile)]
+    return trainer.loggers[ours[0] + 1 :] if ours else trainer.loggers
+
+
 def _loggers(folder: RunFolder, first_step: int, continues: bool) -> list[Logger]:
     purge_step = first_step if continues else None
     return [

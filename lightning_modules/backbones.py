@@ -24,7 +24,9 @@ BackboneName = Literal[
 ]
 # One of those or of `OWN`, any other torchvision classifier's name, `timm/NAME`, or a module.
 Backbone = str | nn.Module
-OWN = "small_cnn", "pooled_cnn", "two_layer", "narrow_two_layer"
+SMALL_RESNETS = "resnet18_cifar", "resnet34_cifar", "resnet50_cifar"
+PLAIN = "small_cnn", "pooled_cnn", "two_layer", "narrow_two_layer"
+OWN = *PLAIN, *SMALL_RESNETS
 SMALLEST_SIDE = {"two_layer": 6, "narrow_two_layer": 6, "alexnet": 63}
 POOLED_SIDE = 9
 
@@ -49,6 +51,8 @@ def build_backbone(
         return _two_layer(image_shape, features, 32 if name == "two_layer" else 8)
     if name == "alexnet":
         return _alexnet(depth, features)
+    if isinstance(name, str) and name in SMALL_RESNETS:
+        return _small_resnet(name, depth, features)
     if isinstance(name, str) and name in get_args(BackboneName):
         return _resnet(name, depth, features)
     maps, shape = adapt(name, image_shape, OWN)
@@ -59,8 +63,11 @@ def build_feature_maps(
     name: Backbone, image_shape: Sequence[int], channels: Sequence[int]
 ) -> tuple[nn.Module, tuple[int, ...]]:
     """A backbone up to its last feature maps, and their channels, height and width."""
-    if name in OWN:
-        layers = build_backbone(name, image_shape, 1, channels).children()
+    if name in SMALL_RESNETS:
+        *layers, _pooling, _linear = build_backbone(name, image_shape, 1, channels).children()
+        name = nn.Sequential(*layers)
+    elif name in PLAIN:
+        layers = list(build_backbone(name, image_shape, 1, channels).children())
         spatial = nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.MaxPool2d
         name = nn.Sequential(*itertools.takewhile(lambda each: isinstance(each, spatial), layers))
     return adapt(name, image_shape, OWN)
@@ -150,3 +157,17 @@ def _resnet(name: str, depth: int, features: int) -> nn.Module:
     network = get_model(name, num_classes=features)
     network.conv1 = nn.Conv2d(depth, 64, 7, stride=2, padding=3, bias=False)
     return network
+
+
+def _small_resnet(name: str, depth: int, features: int) -> nn.Module:
+    """The stem for 32 pixels: a 3x3 convolution of stride 1 and no pooling, which leaves 4x4 cells.
+
+    If `features` is the network's own width, they are its pooled maps, as in the papers.
+    """
+    from torchvision.models import get_model
+
+    network = get_model(name.removesuffix("_cifar"), num_classes=features)
+    network.conv1, network.maxpool = nn.Conv2d(depth, 64, 3, padding=1, bias=False), nn.Identity()
+    if network.fc.in_features == features:
+        network.fc = nn.Identity()
+    return network.to(memory_format=torch.channels_last)

@@ -28,3 +28,7 @@ def dense_block(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)
     )
+
+
+def projection_head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(dense_block(inputs, hidden), nn.Linear(hidden, outputs))

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import IO, Any, Self
 
 import torch
 from numpy.typing import NDArray
@@ -19,6 +20,11 @@ from datamodules.serving import Serving
 from lightning_modules._released.method_members import ReleasedMembers
 from lightning_modules.shared.loss_log import LossLog
 from lightning_modules.shared.modes import evaluation_mode
+from lightning_modules.shared.stored_arguments import (
+    peek_at_checkpoint,
+    store_arguments,
+    stored_arguments,
+)
 
 
 class Method(RemembersArguments, ReleasedMembers):
@@ -92,6 +98,27 @@ class Method(RemembersArguments, ReleasedMembers):
     def configure_callbacks(self) -> Sequence[Callback] | Callback:
         """So that a trainer of one's own serves pairs and the sample too."""
         return [] if Serving.of(self.trainer) else [Serving()]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        store_arguments(checkpoint, self)
+
+    @classmethod
+    def load_from_checkpoint(
+        cls,
+        checkpoint_path: str | Path | IO[bytes],
+        map_location: Any = None,
+        hparams_file: str | Path | None = None,
+        strict: bool | None = None,
+        weights_only: bool | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Lightning's. The checkpoint gives the arguments that `kwargs` does not."""
+        if hparams_file is None:
+            checkpoint = peek_at_checkpoint(checkpoint_path, weights_only)
+            kwargs |= stored_arguments(cls, checkpoint, checkpoint_path, kwargs)
+        return super().load_from_checkpoint(
+            checkpoint_path, map_location, hparams_file, strict, weights_only, **kwargs
+        )
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
         self.loss_log.curves = {}

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
-from datamodules.augmentation import Augmentation, augment
+from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.contrast import dense_block
@@ -121,7 +121,7 @@ class MoCo(Method):
         return self.optimisation.configure(self.query_encoder.parameters(), self.trainer)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"views": torch.stack([images, *(augment(images, self.views) for _ in range(2))])}
+        return {"views": examples(images, self.views, self.views)}
 
     def details(self) -> dict[str, object]:
         return {"backbone": self.backbone, "neighbours": self.neighbours.used}

@@ -11,7 +11,7 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from datamodules.augmentation import Augmentation, augment
+from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from datamodules.preparation import Content
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
@@ -81,7 +81,7 @@ class NeighbourContrast(Method):
         return self.optimisation.configure(self.parameters(), self.trainer)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"views": torch.stack([images, *(augment(images, self.views) for _ in range(2))])}
+        return {"views": examples(images, self.views, self.views)}
 
     def details(self) -> dict[str, object]:
         views = {"views": self.content} if self.content else {}

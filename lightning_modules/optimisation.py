@@ -14,6 +14,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from torch.optim.optimizer import ParamsT
 
 from lightning_modules.shared import checks
+from lightning_modules.shared.lars import LARS
 
 WARM_UP_SHARE = 0.15
 PLATEAU_RISE, PLATEAU_FALL = 0.005, 0.12  # shares of the run
@@ -27,40 +28,52 @@ class Optimisation:
 
     Args:
         algorithm: `adam` and `sgd` add weight decay to the gradient, as an L2 penalty does;
-            `adamw` decouples it; `rmsprop` is TensorFlow's.
+            `adamw` decouples it; `rmsprop` is TensorFlow's; `lars` is SimCLR's and BYOL's.
         learning_rate: The largest learning rate.
-        schedule: `one_cycle` rises over the first 15% of the run, then falls as a cosine.
+        schedule: `one_cycle` rises over the `warm_up`, then falls as a cosine.
             `plateau` rises at once, and falls in a line over the last 12%.
         momentum: Momentum, or Adam's first beta.
         weight_decay: Weight decay.
         epsilon: What Adam and RMSprop add to their divisor.
         second_beta: Adam's second beta.
+        warm_up: The share of the run in which `one_cycle` rises. With 0 it is a plain cosine.
     """
 
-    algorithm: Literal["adamw", "adam", "sgd", "rmsprop"] = "adamw"
+    algorithm: Literal["adamw", "adam", "sgd", "rmsprop", "lars"] = "adamw"
     learning_rate: float = 1e-3
     schedule: Literal["one_cycle", "plateau", "constant"] = "one_cycle"
     momentum: float = 0.9
     weight_decay: float = 0.0
     epsilon: float = 1e-8
     second_beta: float = 0.999
+    warm_up: float = WARM_UP_SHARE
 
     def __post_init__(self) -> None:
         checks.positive("optimisation", learning_rate=self.learning_rate, epsilon=self.epsilon)
         checks.not_negative("optimisation", weight_decay=self.weight_decay)
-        for name in "momentum", "second_beta":
+        for name in "momentum", "second_beta", "warm_up":
             if not 0 <= (value := getattr(self, name)) < 1:
                 raise ValueError(f"model.optimisation.{name} must lie in [0, 1), not {value}")
 
     def configure(
-        self, parameters: ParamsT, trainer: Trainer, factors: Sequence[Factor] = ()
+        self,
+        parameters: ParamsT,
+        trainer: Trainer,
+        factors: Sequence[Factor] = (),
+        steps: float | None = None,
     ) -> OptimizerLRSchedulerConfig:
-        """Each of `factors` gives, by step, one more factor on a group's learning rate."""
+        """Each of `factors` gives, by step, one more factor on a group's learning rate.
+
+        The schedule spans `steps`, or by default the run.
+        """
         # Lightning will not clip a fused optimiser's gradients under mixed precision.
         fused = trainer.precision.endswith("-true") or not trainer.gradient_clip_val
         optimiser = self._optimiser(parameters, fused)
-        steps = math.inf if self.schedule == "constant" else trainer.estimated_stepping_batches
-        shape = plateau if self.schedule == "plateau" else one_cycle
+        if self.schedule == "constant":
+            steps = math.inf
+        elif steps is None:
+            steps = trainer.estimated_stepping_batches
+        shape = plateau if self.schedule == "plateau" else partial(one_cycle, warm_up=self.warm_up)
         schedule = Schedule(optimiser, steps, shape, factors)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
@@ -68,6 +81,8 @@ class Optimisation:
         shared: dict[str, Any] = {"lr": self.learning_rate, "weight_decay": self.weight_decay}
         if self.algorithm == "sgd":
             return torch.optim.SGD(parameters, momentum=self.momentum, **shared)
+        if self.algorithm == "lars":
+            return LARS(parameters, momentum=self.momentum, **shared)
         if self.algorithm == "rmsprop":
             return TensorFlowRMSprop(parameters, momentum=self.momentum, eps=self.epsilon, **shared)
         adam = torch.optim.AdamW if self.algorithm == "adamw" else torch.optim.Adam
@@ -109,14 +124,14 @@ def _product(first: Factor, second: Factor, step: int) -> float:
     return first(step) * second(step)
 
 
-def one_cycle(step: int, steps: float) -> float:
+def one_cycle(step: int, steps: float, warm_up: float = WARM_UP_SHARE) -> float:
     """The share of the largest learning rate. A run with no set end keeps all of it."""
     if not 0 < steps < math.inf:
         return 1.0
     progress = min((step + 0.5) / steps, 1)
-    if progress < WARM_UP_SHARE:
-        return progress / WARM_UP_SHARE
-    return (1 + math.cos(math.pi * (progress - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
+    if progress < warm_up:
+        return progress / warm_up
+    return (1 + math.cos(math.pi * (progress - warm_up) / (1 - warm_up))) / 2
 
 
 def plateau(step: int, steps: float) -> float:

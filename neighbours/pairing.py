@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from neighbours.graph import Comparison, form_manifolds, link_similar, walk
+from neighbours.search import nearest_others
 
 LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
 ROWS_AT_ONCE = 512
@@ -16,7 +17,7 @@ MANIFOLD_SAMPLE = 60_000  # dense enough to tell, in 250 MB
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Pair each image with another. With no `pool` or `walk`, an image is its own partner.
+    """Pair each image with another. With no `pool`, `walk` or `nearest`, it is its own partner.
 
     Args:
         pool: Take the nearest, by the method's own features, of this many random training images.
@@ -27,6 +28,9 @@ class Neighbours:
         links: A step leads to one of this many nearest images.
         shared: And only if the two have this many of their nearest in common.
         compare: What makes images near, for a walk.
+        nearest: Or take one of this many nearest images, as SCAN does. They are found once, by
+            the method's own features, among all training images.
+        after_share: The share of the run that is trained before `nearest` are found.
     """
 
     pool: int | None = None
@@ -35,13 +39,18 @@ class Neighbours:
     links: int = 12
     shared: int = 0
     compare: Comparison = "pixels"
+    nearest: int | None = None
+    after_share: float = 0.5
 
     def __post_init__(self) -> None:
         if self.after_epochs < 0:
             raise ValueError(
                 f"model.neighbours.after_epochs must be 0 or more, not {self.after_epochs}"
             )
-        limits = ("pool", 2, LARGEST_POOL), ("walk", 1, LONGEST_WALK), ("links", 1, MOST_LINKS)
+        if self.nearest and (self.pool or self.walk):
+            raise ValueError("model.neighbours.nearest needs pool and walk to be null")
+        limits = [("pool", 2, LARGEST_POOL), ("walk", 1, LONGEST_WALK), ("links", 1, MOST_LINKS),
+                  ("nearest", 1, MOST_LINKS), ("after_share", 0, 1)]  # fmt: skip
         for name, low, high in limits:
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise ValueError(
@@ -52,11 +61,13 @@ class Neighbours:
 
     @property
     def used(self) -> bool:
-        return bool(self.pool or self.walk)
+        return bool(self.pool or self.walk or self.nearest)
 
     @property
     def source(self) -> str | bool:
         """For the results. It is True where the images decide between a pool and walks."""
+        if self.nearest:
+            return f"among the {self.nearest} nearest"
         if bool(self.pool) == bool(self.walk):
             return self.used
         return "by walks" if self.walk else "from a pool"
@@ -86,7 +97,7 @@ class Pairing:
 
     @property
     def source(self) -> str | bool:
-        if self.walks is None or not self.settings.used:
+        if self.walks is None or not (self.settings.pool or self.settings.walk):
             return self.settings.source
         return "by walks" if self.walks else "from a pool"
 
@@ -99,6 +110,12 @@ class Pairing:
         """The place of each image's partner; None while each image is its own."""
         settings = self.settings
         self.decide()
+        if settings.nearest:
+            if self.graph is None:
+                self.graph = nearest_by_cosine(self.features(), settings.nearest)
+            return self.graph.gather(1, torch.randint(self.graph.shape[1], (len(self.graph), 1)))[
+                :, 0
+            ]
         if self.walks:
             if self.graph is None:
                 batches = self.images(None)
@@ -109,6 +126,17 @@ class Pairing:
         if settings.pool and epoch >= settings.after_epochs:
             return nearest_in_pools(self.features(), settings.pool)
         return None
+
+
+def step_at_share(share: float, steps: float) -> int:
+    """The step at which that share of a run is done. Even the shortest run reaches it."""
+    return int(max(0, min(round(share * steps), steps - 1)))
+
+
+def nearest_by_cosine(features: Tensor, count: int) -> Tensor:
+    """Each row's most similar other rows, (N, count), or all of them if there are fewer."""
+    unit = F.normalize(features).cpu().numpy()
+    return torch.from_numpy(nearest_others(unit, min(count, len(unit) - 1)))
 
 
 def nearest_in_pools(features: Tensor, pool: int) -> Tensor:

@@ -8,6 +8,8 @@ from render.settings import Settings
 from tests.helpers import real_digits, skip_figures, skip_report, write_mnist
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # no test may download a model
+os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # nor may the peers call home
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -25,9 +27,9 @@ def seeded():
 
 @pytest.fixture(autouse=True)
 def quick_figures(request, monkeypatch):
-    if request.path.stem != "test_run_folder":
+    if not request.node.get_closest_marker("real_figures"):
         skip_figures(monkeypatch)
-    if request.path.stem not in ("test_run_folder", "test_count", "test_pretrained"):
+    if not request.node.get_closest_marker("real_report"):
         skip_report(monkeypatch)
 
 

@@ -21,6 +21,9 @@ from experiment.train import main
 REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
 METHOD_CONFIGS = sorted(path.stem for path in CONFIGS.glob("*_mnist.yaml"))
+NETWORK_CONFIGS = [
+    name for name in METHOD_CONFIGS if "pixels.Pixels" not in (CONFIGS / f"{name}.yaml").read_text()
+]
 
 
 @functools.cache
@@ -78,7 +81,7 @@ def train(*arguments):
 
 
 def skip_figures(patch):
-    """Matplotlib takes a third of a short run. `test_run_folder` draws the real figures."""
+    """Matplotlib takes a third of a short run. The marker `real_figures` keeps it."""
     for name in "confusion_figure", "sizes_figure":
         patch.setattr(f"callbacks.pictures.{name}", lambda _: Figure(figsize=(0.1, 0.1)))
 
@@ -99,6 +102,13 @@ def fit(method, data, **settings):
     trainer = Trainer(accelerator="cpu", barebones=True, limit_val_batches=0, **settings)
     trainer.fit(method, datamodule=data)
     return trainer
+
+
+def assert_it_learns(run):
+    """It must mend three in ten of its untrained self's errors. With no weights, of chance's."""
+    before = run.evaluation.final()[1].accuracy if run.method.learns else 0.12
+    after = run.execute(started=0).accuracy
+    assert 1 - after < 0.7 * (1 - before)
 
 
 def results_of(folder):

@@ -7,19 +7,20 @@ import torch
 from pytorch_lightning import Callback
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.helpers import clusters_of, results_of, rows_of
+from tests.helpers import NETWORK_CONFIGS, clusters_of, results_of, rows_of
 
 # Neighbours and InfoGAN's restarts begin early, so that short runs have that state too.
+SHORTENED = {
+    "scae": ["--model.presence_noise=1"],
+    "moco": ["--model.neighbours.after_epochs=1", "--evaluation.final_only=[]"],
+    "infogan": ["--model.kmeans_epoch=1"],
+    "autoencoder": ["--evaluation.headline.clusters=10"],
+    "best": ["--model.neighbours.after_epochs=1"],
+}
+# Every `configs/*_mnist.yaml` that trains, so a new method needs no entry here.
 SHORT_RUNS = {
-    "scae": ["--config=scae_mnist", "--model.presence_noise=1"],
-    "moco": [
-        "--config=moco_mnist",
-        "--model.neighbours.after_epochs=1",
-        "--evaluation.final_only=[]",
-    ],
-    "infogan": ["--config=infogan_mnist", "--model.kmeans_epoch=1"],
-    "autoencoder": ["--config=autoencoder_mnist", "--evaluation.headline.clusters=10"],
-    "best": ["--config=best_mnist", "--model.neighbours.after_epochs=1"],
+    name: [f"--config={name}_mnist", *SHORTENED.get(name, [])]
+    for name in (config.removesuffix("_mnist") for config in NETWORK_CONFIGS)
 }
 
 

@@ -22,6 +22,7 @@ def test_it_admits_when_there_are_no_groups(features):
     assert "weak" in choose_count(KMeans(), features, seed=0).reason
 
 
+@pytest.mark.real_report
 def test_auto_sorts_into_the_number_that_it_chose(tmp_path, capsys):
     (tmp_path / "mine").mkdir()
     for index in range(40):

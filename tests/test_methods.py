@@ -2,12 +2,21 @@
 
 import numpy as np
 import pytest
+import torch
 
 from datamodules.images import Split
 from experiment.cli import TrainCLI
 from experiment.saved_run import load_run
 from tests.folders import write_digits
-from tests.helpers import METHOD_CONFIGS, clusters_of, real_digits, results_of, train, write_mnist
+from tests.helpers import (
+    METHOD_CONFIGS,
+    assert_it_learns,
+    clusters_of,
+    real_digits,
+    results_of,
+    train,
+    write_mnist,
+)
 
 pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
 # Enough to leave a margin: another processor rounds differently, which acts as another seed.
@@ -27,10 +36,7 @@ def test_it_learns(config, colour, tmp_path):
         "--trainer.enable_checkpointing=false",
         "--trainer.limit_val_batches=0", "--trainer.logger=false", "--trainer.accelerator=cpu",
     ])  # fmt: skip
-    # A method with no weights must beat the largest class; others, their untrained selves.
-    before = cli.run.evaluation.final()[1].accuracy if cli.model.learns else 0.12
-    cli.run.execute(started=0)
-    assert 1 - results_of(tmp_path)["accuracy"] < 0.7 * (1 - before)
+    assert_it_learns(cli.run)
 
 
 def test_the_seed_decides_the_clusters_labels_do_not_and_prediction_agrees(config, brief, tmp_path):
@@ -55,6 +61,9 @@ def test_the_seed_decides_the_clusters_labels_do_not_and_prediction_agrees(confi
         results_of(tmp_path / "first")["accuracy"] > results_of(tmp_path / "shuffled")["accuracy"]
     )
 
-    prediction = load_run(tmp_path / "first").predict(write_digits(tmp_path / "files", 100))
+    run = load_run(tmp_path / "first")
+    loaded = type(run.method).load_from_checkpoint(run.folder.checkpoint)
+    torch.testing.assert_close(loaded.embed_all(test.images), run.method.embed_all(test.images))
+    prediction = run.predict(write_digits(tmp_path / "files", 100))
     assert prediction.clusters.tolist() == clusters_of(tmp_path / "first")
     assert 0 <= prediction.confidence.min() <= prediction.confidence.max() <= 1

@@ -12,6 +12,7 @@ from tests.folders import photograph
 from tests.helpers import clusters_of, results_of, train
 
 
+@pytest.mark.real_report
 def test_a_run_says_that_it_was_pretrained_and_predicts_as_it_sorted(tmp_path, capsys):
     from transformers import Dinov2Config, Dinov2Model
 

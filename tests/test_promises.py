@@ -102,6 +102,13 @@ def test_a_run_folder_predicts_as_it_did(name, made):
     assert contents_of(folder) == before
 
 
+def test_its_checkpoints_open_with_load_from_checkpoint(made):
+    run = load_run(made / "runs/scae_mnist")
+    loaded = type(run.method).load_from_checkpoint(run.folder.checkpoint)
+    images = torch.rand(3, 1, 28, 28)
+    assert loaded.embed_all(images).equal(run.method.embed_all(images))
+
+
 @pytest.mark.parametrize("name", ["best_shapenet", "image_folder"])
 def test_a_checkpoint_is_scored_again_on_its_rendered_set_or_folder(name, made, tmp_path):
     folder = made / "runs" / name

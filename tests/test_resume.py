@@ -30,10 +30,8 @@ def short(brief):
 @pytest.mark.parametrize(
     ("method", "steps", "flags"),
     [
-        ("scae", [6], []),
-        ("moco", [7], []),
+        *((method, [4, 6], []) for method in SHORT_RUNS),
         ("best", [7], ["--model.neighbours.walk=5"]),
-        ("infogan", [4, 6], []),
         ("autoencoder", [3, 9], ["--trainer.max_epochs=-1", "--trainer.max_steps=10"]),
         ("moco", [0, 3], ["--trainer.accumulate_grad_batches=2", "--trainer.val_check_interval=2"]),
     ],

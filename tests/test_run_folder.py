@@ -20,6 +20,8 @@ from tests.helpers import (
     train,
 )
 
+pytestmark = [pytest.mark.real_figures, pytest.mark.real_report]
+
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, brief):

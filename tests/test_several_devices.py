@@ -16,12 +16,16 @@ from torch.utils.data import DataLoader
 from callbacks.rank_state import RankState
 from datamodules.augmentation import Augmentation
 from lightning_modules.autoencoder import Autoencoder
+from lightning_modules.byol import BYOL
+from lightning_modules.iic import IIC
 from lightning_modules.infogan import InfoGAN
 from lightning_modules.moco import MoCo
 from lightning_modules.neighbour_contrast import NeighbourContrast
 from lightning_modules.scae import SCAE
 from lightning_modules.scae.settings import PartSettings
-from tests.helpers import REPOSITORY, clusters_of, real_digits, results_of, rows_of
+from lightning_modules.scan import SCAN
+from lightning_modules.simclr import SimCLR
+from tests.helpers import NETWORK_CONFIGS, REPOSITORY, clusters_of, real_digits, results_of, rows_of
 from tests.interruptions import SHORT_RUNS, assert_same_run, signal_flag
 from tests.processes import PATIENCE, as_slurm, as_torchrun, run, running, statuses
 
@@ -45,8 +49,17 @@ def without_randomness():
         FixedInfoGAN(SHAPE, channels=(4, 8), hidden=16, view_agreement=True),
         Autoencoder(SHAPE),
         contrast := NeighbourContrast(SHAPE),
+        simclr := SimCLR(SHAPE),
+        BYOL(SHAPE, hidden=8, projection=4),
+        iic := IIC(SHAPE),
+        clustering := SCAN(SHAPE, self_labelling_share=0),
+        self_labelling := SCAN(SHAPE, confidence_threshold=0),
     ]
-    nn.init.zeros_(contrast.encoder[-1].bias)  # it would drown the features, and leave rounding
+    for last in contrast.encoder[-1], simclr.projector[-1]:
+        nn.init.zeros_(last.bias)  # it would drown the features, and leave rounding
+    for method in iic, clustering, self_labelling:
+        nn.init.normal_(method.heads.linear.weight, std=100)  # so that images differ in cluster
+        method.neighbours = None
     for module in [each for method in methods for each in method.modules()]:
         for name, child in module.named_children():
             if isinstance(child, nn.BatchNorm1d | nn.BatchNorm2d):
@@ -68,7 +81,7 @@ def save_gradients(path, ranks):
 
     class Recorder(Callback):
         def on_before_optimizer_step(self, trainer, method, optimizer):
-            learned = (each for each in method.named_parameters() if each[1].requires_grad)
+            learned = (each for each in method.named_parameters() if each[1].grad is not None)
             found.append({name: each.grad.clone() for name, each in learned})
             if isinstance(method, MoCo):  # ranks hold the batch in another order
                 found.append({"queue": method.queue.sort(0).values})
@@ -129,10 +142,11 @@ def test_three_ranks_count_each_image_once_and_resume_exactly(brief, tmp_path):
     assert_same_run(broken, unbroken)
 
 
-@pytest.mark.parametrize("config", ["scae_mnist", "infogan_mnist", "kmeans_mnist"])
+@pytest.mark.parametrize("config", [*NETWORK_CONFIGS, "kmeans_mnist"])
 def test_two_nodes_share_one_run_folder(config, brief, tmp_path):
     flags = "--trainer.num_nodes=2", "--trainer.devices=1", f"--trainer.default_root_dir={tmp_path}"
-    run(["--config", config, *brief, *flags, "--data.val_size=79"], as_slurm(2))
+    short = SHORT_RUNS.get(config.removesuffix("_mnist"), [f"--config={config}"])
+    run([*short, *brief, *flags, "--data.val_size=79"], as_slurm(2))
     (folder,) = tmp_path.iterdir()
     assert (results_of(folder)["hardware"]["devices"], validated(folder)) == (2, 79)
     assert results_of(folder)["steps"] == (0 if config == "kmeans_mnist" else 10)

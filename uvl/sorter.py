@@ -27,7 +27,6 @@ from clustering.namer import Namer
 from clustering.questions import choose_questions
 from clustering.spreading import spread
 from datamodules.sources import Source, source_of
-from experiment.config_text import OWN_MODULE, plain_entries
 from experiment.inference import Sorted, sort_images
 from experiment.isolation import isolated
 from experiment.recipe import Recipe, sets_count
@@ -35,6 +34,7 @@ from experiment.result import Result
 from experiment.runner import run_method
 from experiment.saved_run import SavedRun, load_run
 from lightning_modules.shared.encoder import Encoder
+from lightning_modules.shared.plain import OWN_MODULE, plain_entries
 from sorting import choice
 from sorting.fit import Fit
 from uvl.answers import by_place

@@ -11,6 +11,7 @@ from experiment.run_folder import replacing
 from studies.rows import NUMBER, Row, write_rows
 from studies.sweep import markdown
 from studies.sweep.outcomes import Outcome
+from studies.sweep.paper_table import write_paper_table
 from studies.sweep.spread import titles
 
 FACTS = "method", "dataset", "clusterer", "clusters", "assignment", "n_train", "steps"
@@ -39,6 +40,8 @@ def write_study(
     pictures = "".join(f"\n![{stem}]({stem}.png)\n" for stem in figures)
     with replacing(out / f"{name}.md") as staged:
         staged.write_text(f"{page}\n{pictures}", encoding="utf-8")
+    if write_paper_table(out, name, outcomes):
+        print(f"\nMeans and deviations for a paper are in {out / name}_paper.md and .tex.")
     print(f"\n{page}\n\nThis is {out / name}.md; the CSV and the plots are beside it.")
 
 

@@ -10,7 +10,8 @@ from tests.interruptions import SHORT_RUNS
 
 pytestmark = NEEDS_GPU
 
-PAPER = {f"paper/{name}": [f"--config=paper/{name}_mnist"] for name in SHORT_RUNS if name != "best"}
+IN_THE_STUDY = "scae", "moco", "infogan", "autoencoder"
+PAPER = {f"paper/{name}": [f"--config=paper/{name}_mnist"] for name in IN_THE_STUDY}
 CONFIGS = SHORT_RUNS | PAPER
 
 

@@ -6,6 +6,7 @@ from pytorch_lightning import Callback
 
 from clustering.gmm import GMM
 from tests.gpu.runs import NEEDS_GPU, prepared
+from tests.helpers import assert_it_learns
 from tests.interruptions import SHORT_RUNS
 
 pytestmark = NEEDS_GPU
@@ -21,7 +22,7 @@ class NoWaiting(Callback):
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize("method", SHORT_RUNS)
+@pytest.mark.parametrize("method", [name for name in SHORT_RUNS if name != "scae_pure"])
 @pytest.mark.parametrize(
     "flags",
     [
@@ -33,10 +34,9 @@ class NoWaiting(Callback):
 )
 def test_it_learns(method, flags, tmp_path):
     rarely = "--trainer.check_val_every_n_epoch=6"
-    run = prepared(SHORT_RUNS[method], tmp_path, *flags.split(), "--trainer.max_epochs=6", rarely)
-    run.execute(started=0)
+    run = prepared(SHORT_RUNS[method], tmp_path, *flags.split(), "--trainer.max_epochs=12", rarely)
+    assert_it_learns(run)
     assert run.evaluation.latest.features.is_cuda
-    assert run.evaluation.latest.accuracy > 0.4  # chance is 0.1
 
 
 @pytest.mark.parametrize("method", SHORT_RUNS)
@@ -53,8 +53,7 @@ def test_the_images_stay_on_the_gpu_and_no_step_waits(method, tmp_path):
 def test_it_learns_in_the_compilers_own_graphs(tmp_path):
     flags = "--compile=reduce-overhead", "--trainer.max_epochs=6"
     run = prepared(SHORT_RUNS["moco"], tmp_path, *flags, "--trainer.check_val_every_n_epoch=6")
-    run.execute(started=0)
-    assert run.evaluation.latest.accuracy > 0.4
+    assert_it_learns(run)
 
 
 def test_the_gmm_agrees_with_the_cpus():

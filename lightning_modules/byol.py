@@ -1,0 +1,114 @@
+"""Bootstrap Your Own Latent (Grill et al. 2020): predict a slow copy's view of the same image."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from datamodules.augmentation import Augmentation, augment, examples
+from datamodules.images import Batch
+from lightning_modules.backbones import Backbone, backbone_name, build_backbone
+from lightning_modules.contrast import projection_head
+from lightning_modules.method import Method
+from lightning_modules.optimisation import Optimisation
+from lightning_modules.shared import checks
+
+
+class BYOL(Method):
+    same_each_epoch = True
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        backbone: Backbone = "pooled_cnn",
+        channels: tuple[int, ...] = (24, 48, 64, 96),
+        features: int = 128,
+        hidden: int = 4096,
+        projection: int = 256,
+        momentum: float = 0.996,
+        augmentation: Augmentation = Augmentation(),
+        second_augmentation: Augmentation | None = None,
+        optimisation: Optimisation = Optimisation(),
+    ) -> None:
+        """BYOL. Its features are those of the online network's backbone.
+
+        Args:
+            image_shape: Channels, height and width; the data set gives them.
+            backbone: One of ours, a torchvision name, `timm/NAME`, or a module.
+            channels: Channels of each convolution of `pooled_cnn` or `small_cnn`.
+            features: The size of the backbone's output.
+            hidden: The hidden width of the projector and of the predictor.
+            projection: The size of their outputs.
+            momentum: The share of its weights that the target network keeps at the first step.
+                It rises to 1 along a cosine.
+            second_augmentation: For the second of each pair, if it differs from the first's.
+        """
+        super().__init__()
+        checks.positive(channels=channels, features=features, hidden=hidden, projection=projection)
+        checks.fraction(momentum=momentum)
+        self.backbone, self.momentum = backbone_name(backbone), momentum
+        self.augmentation, self.optimisation = augmentation, optimisation
+        self.second_augmentation = second_augmentation
+        self.total_steps = math.inf
+        self.updated_at = 0
+        self.online = nn.Sequential(
+            build_backbone(backbone, image_shape, features, channels),
+            projection_head(features, hidden, projection),
+        )
+        self.predictor = projection_head(projection, hidden, projection)
+        self.target = copy.deepcopy(self.online).requires_grad_(False)
+
+    def embed(self, images: Tensor) -> Tensor:
+        return self.online[0](images)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        images = self.to_unit(batch.images)
+        first, second = (augment(images, each) for each in self._augmentations)
+        forward, backward = (
+            prediction_error(self.predictor(self.online(seen)), self.target(other))
+            for seen, other in ((first, second), (second, first))
+        )
+        return {"prediction": forward + backward}
+
+    def on_train_start(self) -> None:
+        self.updated_at = self.global_step
+
+    def on_train_batch_end(self, outputs: object, batch: Batch, batch_idx: int) -> None:
+        """After each optimiser step, the target trails the online network (eq. 1)."""
+        if self.global_step == self.updated_at:  # gradients are being accumulated
+            return
+        self.updated_at = self.global_step
+        kept = target_momentum(self.momentum, self.global_step - 1, self.total_steps)
+        with torch.no_grad():
+            ours, theirs = ([*each.parameters()] for each in (self.target, self.online))
+            torch._foreach_lerp_([*ours], [*theirs], 1 - kept)
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        self.total_steps = self.trainer.estimated_stepping_batches
+        learned = [*self.online.parameters(), *self.predictor.parameters()]
+        return self.optimisation.configure(learned, self.trainer)
+
+    def pictures(self, images: Tensor) -> dict[str, Tensor]:
+        return {"augmentations": examples(images, *self._augmentations)}
+
+    def details(self) -> dict[str, object]:
+        return {"backbone": self.backbone}
+
+    @property
+    def _augmentations(self) -> tuple[Augmentation, Augmentation]:
+        return self.augmentation, self.second_augmentation or self.augmentation
+
+
+def prediction_error(predictions: Tensor, targets: Tensor) -> Tensor:
+    """Eq. 2: the squared distance between the two, once each has length 1."""
+    return (2 - 2 * F.cosine_similarity(predictions.float(), targets.float())).mean()
+
+
+def target_momentum(first: float, step: int, steps: float) -> float:
+    """A run with no set end keeps the first."""
+    progress = min(step / steps, 1) if steps > 0 else 0
+    return 1 - (1 - first) * (math.cos(math.pi * progress) + 1) / 2

@@ -1,0 +1,79 @@
+"""The arguments that built a checkpoint's method, for Lightning's `load_from_checkpoint`."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import is_dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, get_args, get_origin
+
+import torch
+import yaml
+from lightning_fabric.utilities.cloud_io import get_filesystem
+
+from datamodules.arguments import RemembersArguments, parameter_of
+from lightning_modules.shared.plain import marked, plain_arguments
+
+KEY = "method_arguments"
+
+
+def store_arguments(checkpoint: dict[str, Any], method: RemembersArguments) -> None:
+    checkpoint[KEY] = {"class": type(method).__name__, "init_args": plain_arguments(method)}
+
+
+def peek_at_checkpoint(source: str | Path | IO[bytes], weights_only: bool | None) -> dict[str, Any]:
+    """An open file is left where it was."""
+    load = partial(torch.load, map_location="cpu", weights_only=weights_only)
+    if isinstance(source, str | Path):
+        with get_filesystem(source).open(str(source), "rb") as file:
+            return load(file)
+    start = source.tell()
+    checkpoint = load(source)
+    source.seek(start)
+    return checkpoint
+
+
+def stored_arguments(
+    kind: type, checkpoint: Mapping[str, Any], path: object, given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Those that are not `given`, as the objects that `kind` takes. No code is imported."""
+    stored = checkpoint.get(KEY) or _of_run_folder(path)
+    if stored is None or "hyper_parameters" in checkpoint:  # Lightning's own way then holds
+        return {}
+    if stored["class"] != kind.__name__:
+        if "image_shape" in given:
+            return {}
+        raise ValueError(f"{path} holds {stored['class']}, not {kind.__name__}")
+    wanted = {name: each for name, each in stored["init_args"].items() if name not in given}
+    if lacking := marked(wanted):
+        if "image_shape" not in given:
+            raise ValueError(
+                f"{path} was trained with an object as {lacking[0]}, which a checkpoint cannot "
+                f"hold; pass {lacking[0]}=... too"
+            )
+        wanted = {name: each for name, each in wanted.items() if name not in lacking}
+    hints = {name: getattr(parameter_of(kind, name), "annotation", Any) for name in wanted}
+    return {name: _revived(value, hints[name]) for name, value in wanted.items()}
+
+
+def _of_run_folder(path: object) -> dict[str, Any] | None:
+    """A checkpoint of release 0.1.0 holds no arguments, but its run's folder does."""
+    if not isinstance(path, str | Path):
+        return None
+    folder = Path(path).absolute().parent.parent
+    config, results = folder / "config.yaml", folder / "results.json"
+    if not (config.is_file() and results.is_file()):
+        return None
+    model = yaml.safe_load(config.read_bytes())["model"]
+    shape = json.loads(results.read_bytes())["preparation"]["shape"]
+    arguments = model.get("init_args", {}) | {"image_shape": shape}
+    return {"class": model["class_path"].rpartition(".")[2], "init_args": arguments}
+
+
+def _revived(value: Any, hint: Any) -> Any:
+    kinds = [get_origin(each) or each for each in (hint, *get_args(hint))]
+    group = next((each for each in kinds if isinstance(each, type) and is_dataclass(each)), None)
+    if group and isinstance(value, Mapping):
+        hints = {name: each.type for name, each in group.__dataclass_fields__.items()}
+        return group(**{name: _revived(each, hints.get(name)) for name, each in value.items()})
+    return tuple(value) if isinstance(value, list) and tuple in kinds else value

@@ -1,0 +1,69 @@
+"""A method that trains in stages within one run, each with an optimiser of its own."""
+
+from typing import NamedTuple
+
+import torch
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor
+
+from datamodules.images import Batch
+from lightning_modules.method import Method
+from lightning_modules.optimisation import Optimisation
+from neighbours.pairing import step_at_share
+
+
+class Stage(NamedTuple):
+    name: str
+    start: float  # as a share of the run, so that a run of any length has every stage
+    optimisation: Optimisation
+
+
+class StagedMethod(Method):
+    """`losses` reads `self.stage`, and `begin_stage` does what a new stage needs first."""
+
+    def __init__(self, stages: list[Stage]) -> None:
+        """A stage that starts where the next does, or at the run's end, is left out."""
+        super().__init__()
+        ends = [*(each.start for each in stages[1:]), 1]
+        self.stages = [each for each, end in zip(stages, ends, strict=True) if each.start < end]
+        self.stage_number = 0
+        self.boundaries: list[int] = []  # each stage's first step, and then the run's length
+
+    @property
+    def stage(self) -> str:
+        return self.stages[self.stage_number].name
+
+    @property
+    def phase(self) -> int:
+        return self.stage_number
+
+    def begin_stage(self) -> None:
+        """Called before the first step of each stage but the first."""
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        while self.global_step >= self.boundaries[self.stage_number + 1]:
+            if self.stage_number + 1 == len(self.stages):
+                return
+            self.stage_number += 1
+            self.begin_stage()
+            self.trainer.strategy.setup_optimizers(self.trainer)
+
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        steps = self.trainer.estimated_stepping_batches
+        if not 0 <= steps < float("inf"):
+            raise ValueError(
+                f"{self.name} shares its steps out among stages, so its run needs an end; "
+                "set --trainer.max_epochs or --trainer.max_steps"
+            )
+        self.boundaries = [*(step_at_share(each.start, steps) for each in self.stages), int(steps)]
+        first, end = self.boundaries[self.stage_number :][:2]
+        learned = [each for each in self.parameters() if each.requires_grad]
+        optimisation = self.stages[self.stage_number].optimisation
+        return optimisation.configure(learned, self.trainer, steps=end - first)
+
+    def get_extra_state(self) -> Tensor:
+        """Among the weights, since a resumed run must know its stage before its optimiser."""
+        return torch.tensor(self.stage_number)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.stage_number = min(int(state), len(self.stages) - 1)
