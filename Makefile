@@ -12,7 +12,7 @@ TOUCH := $(BIN)/python -c "import pathlib, sys; pathlib.Path(sys.argv[1]).touch(
 TORCH := torch==2.14.1 torchvision==0.29.1
 TORCH_INDEX :=
 
-.PHONY: run test gpu-check setup
+.PHONY: run test test-quick gpu-check setup
 
 run: setup
 	$(BIN)/python train.py --config configs/quickstart.yaml
@@ -24,6 +24,14 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+# For use while working: the equations, the augmentations, the data and the scores, with no long run.
+QUICK := architecture augmentation baselines clusterers configs diffusion gmm mnist moco \
+	paper_table photograph_augmentation scores shared_losses titles torchvision_data
+test-quick: export OMP_NUM_THREADS = 1
+test-quick: setup
+	$(BIN)/ruff check .
+	$(BIN)/pytest --numprocesses 2 --dist worksteal $(QUICK:%=tests/test_%.py)
 
 gpu-check: setup
 	$(BIN)/python -m benchmarks.gpu --out gpu-check.json

@@ -2,6 +2,8 @@
 model:
   class_path: lightning_modules.iic.IIC
   init_args:
+    heads: 100
+    overclustering_share: 0.6
     augmentation:
       rotation: 12
       log_scale_x: [-0.35, 0.2]
@@ -22,4 +24,4 @@ data:
 evaluation:
   epoch_fit_size: 3000
 trainer:
-  max_epochs: 5
+  max_epochs: 4

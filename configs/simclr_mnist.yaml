@@ -29,4 +29,4 @@ evaluation:
       normalise: true
   epoch_fit_size: 3000
 trainer:
-  max_epochs: 5
+  max_epochs: 3

@@ -36,6 +36,7 @@ class DEC(StagedMethod):
         hidden: tuple[int, ...] = (500, 500, 2000),
         bottleneck: int = 10,
         corruption: float = 0.2,
+        fine_tuning_corruption: float = 0.0,
         layerwise_share: float = 0.5,
         clustering_share: float = 0.25,
         update_interval: int = 160,
@@ -50,6 +51,7 @@ class DEC(StagedMethod):
             hidden: Widths of the encoder's dense layers; the decoder mirrors them.
             bottleneck: The size of a code.
             corruption: The dropout with which each layer is first trained to denoise.
+            fine_tuning_corruption: The dropout on the pixels while the whole autoencoder trains.
             layerwise_share: The first share of the run, in which the layers train one by one.
             clustering_share: The last share of the run, which trains on the clustering loss.
                 Between the two, the whole autoencoder trains.
@@ -59,7 +61,8 @@ class DEC(StagedMethod):
         """
         checks.positive(hidden=hidden, bottleneck=bottleneck, update_interval=update_interval)
         checks.positive(clustering_share=clustering_share)
-        checks.fraction(corruption=corruption, layerwise_share=layerwise_share)
+        checks.fraction(corruption=corruption, fine_tuning_corruption=fine_tuning_corruption)
+        checks.fraction(layerwise_share=layerwise_share)
         if layerwise_share + clustering_share >= 1:
             raise ValueError(
                 "model.layerwise_share and model.clustering_share must add up to less than 1"
@@ -74,6 +77,7 @@ class DEC(StagedMethod):
             Stage("clustering", 1 - clustering_share, clustering_optimisation),
         ])  # fmt: skip
         self.corruption, self.update_interval = corruption, update_interval
+        self.fine_tuning_corruption = fine_tuning_corruption
         self.encoder = _layers(widths)
         self.decoder = _layers([(narrow, wide) for wide, narrow in reversed(widths)])
         self.centres = nn.Parameter(torch.zeros(clusters, bottleneck))
@@ -95,7 +99,8 @@ class DEC(StagedMethod):
         if self.stage == "layerwise":
             return {"reconstruction": self._denoising_error(pixels, depth=self.stage_number)}
         if self.stage == "autoencoder":
-            return {"reconstruction": squared_error(self.decoder(self.encoder(pixels)), pixels)}
+            codes = self.encoder(F.dropout(pixels, self.fine_tuning_corruption))
+            return {"reconstruction": squared_error(self.decoder(codes), pixels)}
         held = soft_assignments(self.target_encoder(pixels), self.target_centres)
         now = soft_assignments(self.encoder(pixels), self.centres)
         targets = target_distribution(held, self.frequencies)

@@ -6,31 +6,30 @@ An image's cluster should tell as much as it can about the cluster of its augmen
 from collections.abc import Sequence
 
 import torch
-from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 
 from clustering.linear_head import LinearHead
 from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
-from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared import checks
 from lightning_modules.shared.cluster_heads import ClusterHeads
 from lightning_modules.shared.precision import full_precision
+from lightning_modules.staged import Stage, StagedMethod
 
 TINY = 1e-8
 
 
-class IIC(Method):
-    same_each_epoch = True
-
+class IIC(StagedMethod):
     def __init__(
         self,
         image_shape: Sequence[int],
         clusters: int = 10,
         overclusters: int | None = 50,
+        overclustering_share: float = 0.0,
         heads: int = 5,
+        overclustering_heads: int = 5,
         backbone: Backbone = "pooled_cnn",
         channels: tuple[int, ...] = (24, 48, 64, 96),
         features: int = 128,
@@ -44,44 +43,54 @@ class IIC(Method):
             image_shape: Channels, height and width; the data set gives them.
             clusters: The number of clusters.
             overclusters: That of the auxiliary overclustering heads, which only train the features.
-            heads: How many heads of each kind there are. Each starts at random.
+            overclustering_share: The first share of the run, in which those train alone.
+            heads: How many cluster heads there are. Each starts at random.
+            overclustering_heads: How many of the auxiliary heads there are.
             backbone: One of ours, a torchvision name, `timm/NAME`, or a module.
             channels: Channels of each convolution of `pooled_cnn` or `small_cnn`.
             features: The size of the backbone's output.
             second_augmentation: For the second of each pair, if it differs from the first's.
         """
-        super().__init__()
-        checks.positive(heads=heads, channels=channels, features=features)
+        checks.fraction(overclustering_share=overclustering_share)
+        if overclustering_share == 1:
+            raise ValueError("model.overclustering_share must be less than 1")
+        alone = overclustering_share if overclusters else 0
+        super().__init__(
+            [Stage("overclustering", 0, optimisation), Stage("both", alone, optimisation)]
+        )
+        checks.positive(heads=heads, overclustering_heads=overclustering_heads)
+        checks.positive(channels=channels, features=features)
         if overclusters is not None and overclusters <= clusters:
             raise ValueError(
                 f"model.overclusters must be above model.clusters, {clusters}, or null"
             )
-        self.backbone, self.optimisation = backbone_name(backbone), optimisation
+        self.backbone, self.clusters = backbone_name(backbone), clusters
         self.augmentation, self.second_augmentation = augmentation, second_augmentation
         self.encoder = build_backbone(backbone, image_shape, features, channels)
         self.heads = ClusterHeads(features, clusters, heads)
-        self.auxiliary = ClusterHeads(features, overclusters, heads) if overclusters else None
+        self.auxiliary = (
+            ClusterHeads(features, overclusters, overclustering_heads) if overclusters else None
+        )
 
     def embed(self, images: Tensor) -> Tensor:
         return self.encoder(images)
 
     def own_clusterer(self) -> LinearHead:
-        return self.heads.clusterer()
+        return self.heads.clusterer() if self.stage == "both" else LinearHead(self.clusters)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images = self.to_unit(batch.images)
         pairs = torch.cat([augment(images, each) for each in self._augmentations])
         features = self.whole_batch(self.encoder(pairs), views=2)
-        by_head = -mutual_information(*self.heads(features).chunk(2, dim=1))
-        self.heads.note(by_head)
-        terms = {"clustering": by_head.mean()}
+        terms = {}
+        if self.stage == "both":
+            by_head = -mutual_information(*self.heads(features).chunk(2, dim=1))
+            self.heads.note(by_head)
+            terms["clustering"] = by_head.mean()
         if self.auxiliary is not None:
             logits = self.auxiliary(features)
             terms["overclustering"] = -mutual_information(*logits.chunk(2, dim=1)).mean()
         return terms
-
-    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return self.optimisation.configure(self.parameters(), self.trainer)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
         return {"augmentations": examples(images, *self._augmentations)}

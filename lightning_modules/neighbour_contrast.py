@@ -1,7 +1,7 @@
 """Our own method: an image must agree with a neighbour, and differ from the rest of the batch.
 
 The loss is SimCLR's (Chen et al. 2020). Pairing neighbours follows SCAN (Van Gansbeke et al. 2020)
-and NNCLR (Dwibedi et al. 2021). docs/neighbour-contrast.md shows what each piece adds.
+and NNCLR (Dwibedi et al. 2021). docs/neighbour-contrast.md has its ablation.
 """
 
 from collections.abc import Sequence
@@ -47,7 +47,7 @@ class NeighbourContrast(Method):
             channels: Channels of each convolution.
             hidden: The width of the two dense layers that follow.
             features: The size of the output.
-            temperature: InfoNCE's temperature. A high one gives few, tight clusters.
+            temperature: InfoNCE's temperature.
             photograph_views: If set, photographs take these in place of `views`.
             backbone: One of ours, a torchvision name, `timm/NAME`, or a module.
         """

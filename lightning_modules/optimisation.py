@@ -73,9 +73,13 @@ class Optimisation:
             steps = math.inf
         elif steps is None:
             steps = trainer.estimated_stepping_batches
-        shape = plateau if self.schedule == "plateau" else partial(one_cycle, warm_up=self.warm_up)
-        schedule = Schedule(optimiser, steps, shape, factors)
+        schedule = Schedule(optimiser, steps, self.share_of_rate, factors)
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def share_of_rate(self, step: int, steps: float) -> float:
+        if self.schedule == "one_cycle":
+            return one_cycle(step, steps, self.warm_up)
+        return plateau(step, steps) if self.schedule == "plateau" else 1.0
 
     def _optimiser(self, parameters: ParamsT, fused: bool) -> Optimizer:
         shared: dict[str, Any] = {"lr": self.learning_rate, "weight_decay": self.weight_decay}

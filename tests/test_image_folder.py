@@ -277,19 +277,18 @@ def test_every_method_trains_without_labels(config, tmp_path):
 def test_the_recipe_sorts_dark_drawings(tmp_path, capsys):
     root = write_digits(tmp_path / "all", 600, by_class=True, change=ImageOps.invert)
     (tmp_path / "mine").mkdir()
-    for digit in "014":
+    for digit in "067":
         (root / digit).rename(tmp_path / "mine" / digit)
     root = tmp_path / "mine"
     (root / "0/broken.png").write_text("no image")
     before = contents_of(root)
-    train(
-        "--config=image_folder", "--data.root", root, "--data.labels=folders", "--clusters=3",
-        *QUICK, "--trainer.max_epochs=24", "--trainer.check_val_every_n_epoch=24",
-        "--run_dir", tmp_path / "run",
-    )  # fmt: skip
+    flags = "--config=image_folder", "--data.root", root, "--data.labels=folders", "--clusters=3"
+    train(*flags, *QUICK, "--trainer.max_epochs=0", "--run_dir", tmp_path / "untrained")
+    epochs = "--trainer.max_epochs=24", "--trainer.check_val_every_n_epoch=24"
+    train(*flags, *QUICK, *epochs, "--run_dir", tmp_path / "run")
     results, printed = results_of(tmp_path / "run"), capsys.readouterr()
     assert (results["clusters"], results["method_details"]["views"]) == (3, "drawings")
-    assert results["accuracy"] > 0.95
+    assert results["accuracy"] > 0.9 > results_of(tmp_path / "untrained")["accuracy"] + 0.05
     assert "0/broken.png" in printed.err
     assert list(results["dataset_details"]["skipped"]) == ["0/broken.png"]
     assert contents_of(root) == before

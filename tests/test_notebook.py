@@ -1,4 +1,4 @@
-"""In a real kernel: the sorter leaves its caller alone, and every snippet of docs/api.md runs."""
+"""In a real kernel: the sorter leaves its caller alone, and docs/api.md and the notebook run."""
 
 import re
 
@@ -6,7 +6,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from tests.folders import write_digits
-from tests.helpers import REPOSITORY
+from tests.helpers import REPOSITORY, results_of, rows_of
 
 LEAVES_THE_CALLER_ALONE = """
 import logging, os, random, sys, warnings
@@ -73,7 +73,9 @@ def test_in_a_notebook(tmp_path, monkeypatch):
     for name in "IPYTHONDIR", "JUPYTER_DATA_DIR", "MPLCONFIGDIR":
         monkeypatch.setenv(name, str(tmp_path / name))
     snippets = re.findall(r"```python\n(.*?)```", (REPOSITORY / "docs/api.md").read_text(), re.S)
-    sources = LEAVES_THE_CALLER_ALONE, SILENT, SHORTEN_TRAINING, *snippets, EXPORT_AGREES
+    shipped = nbformat.read(REPOSITORY / "docs/sort-a-folder.ipynb", as_version=4).cells
+    snippets += EXPORT_AGREES, *(cell.source for cell in shipped if cell.cell_type == "code")
+    sources = LEAVES_THE_CALLER_ALONE, SILENT, SHORTEN_TRAINING, *snippets
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
     NotebookClient(notebook, timeout=600, startup_timeout=300).execute(cwd=home / "work")
 
@@ -82,3 +84,6 @@ def test_in_a_notebook(tmp_path, monkeypatch):
     assert "Sorter(clusters=3" in shown[-1].data["text/plain"]
     assert silent == []
     assert (home / "work/sorted/report.html").exists()
+    assert any("image/png" in each.get("data", {}) for each in notebook.cells[-3].outputs)
+    assert len(rows_of(home / "work/example classes.csv")) == 600
+    assert results_of(home / "work/example sorter")["n_test"] == 600

@@ -19,7 +19,7 @@ from lightning_modules.contrast import dense_block, paired_info_nce
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
-from lightning_modules.scae.layers import start_as_released
+from lightning_modules.scae.layers import Switch, start_as_released
 from lightning_modules.scae.object_capsules import Misses, ObjectDecoder, Objects
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
@@ -108,13 +108,23 @@ class SCAE(Method):
             inputs += channels * part_capsules.template_size**2
         self.object_encoder = SetTransformer(inputs, parts, objects, object_capsules)
         self.object_decoder = ObjectDecoder(objects, parts, object_capsules)
+        self.refitted = nn.ModuleList(
+            nn.ModuleList([
+                SetTransformer(inputs, parts, objects, object_capsules),
+                ObjectDecoder(objects, parts, object_capsules),
+            ])
+            for _ in range(stages.refit_sets if stages.refit else 0)
+        )  # fmt: skip
+        self.refit_begun = Switch() if stages.refit else None
         if initialisation == "authors":
             given = set(self.part_encoder.convolutions.modules()) if self.backbone else set()
             for layer in self.modules():
                 if layer not in given:
                     start_as_released(layer)
         if object_capsules.rigid_start:
-            self.object_decoder.start_rigid()
+            for layer in self.modules():
+                if isinstance(layer, ObjectDecoder):
+                    layer.start_rigid()
         if view_agreement:
             self.part_summary = dense_block(parts * part_capsules.features, SUMMARY_SIZE)
             self.part_projection = nn.Linear(SUMMARY_SIZE, PROJECTION_SIZE)
@@ -126,10 +136,13 @@ class SCAE(Method):
     def forward(self, images: Tensor) -> tuple[Parts, Objects]:
         """`images` are on the canvas."""
         parts = self.part_encoder(images, self._parts_noise)
-        return parts, self._objects(parts)
+        return parts, self._objects(parts, *self._object_sets[0])
 
     def embed(self, images: Tensor) -> Tensor:
-        return self(self._on_canvas(images))[1].prior_presence
+        parts = self.part_encoder(self._on_canvas(images), self._parts_noise)
+        return torch.cat(
+            [self._objects(parts, *each).prior_presence for each in self._object_sets], 1
+        )
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images = self.to_unit(batch.images)
@@ -138,7 +151,7 @@ class SCAE(Method):
         images = self._on_canvas(images)
         few = self.likelihood_images or len(images)
 
-        if self.stage == "objects":
+        if self.stage in ("objects", "refit"):
             parts, terms = self._fixed_parts(images), {}
         else:
             if self.stage == "parts" or not self.stages.parts:
@@ -148,15 +161,20 @@ class SCAE(Method):
         if self.stage == "parts":
             return self._weighted(terms)
 
-        objects = self._objects(parts)
-        presence = self.whole_batch(objects.prior_presence, views=1 + self.view_agreement)
-        terms |= self._object_terms(parts.first(few), objects.first(few))
-        terms |= prior_sparsity(presence, self.classes, self.object_settings.per_image)
-        added = self._agreement(parts, presence) if self.view_agreement else {}
+        sets, added = self._object_sets, {}
+        for encoder, decoder in sets:
+            objects = self._objects(parts, encoder, decoder)
+            presence = self.whole_batch(objects.prior_presence, views=1 + self.view_agreement)
+            own = self._object_terms(parts.first(few), objects.first(few), decoder)
+            own |= prior_sparsity(presence, self.classes, self.object_settings.per_image)
+            terms |= {name: terms.get(name, 0) + term / len(sets) for name, term in own.items()}
+            added = self._agreement(parts, presence) if self.view_agreement else {}
         return self._weighted(terms) | added
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         self.stage = self.stages.at(self.global_step, self.total_steps)
+        if self.refit_begun is not None:
+            self.refit_begun.on = self.stage == "refit"
 
     def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor:
         with self.evaluating():
@@ -169,13 +187,17 @@ class SCAE(Method):
         decoder = self.part_decoder
         networks = self.part_encoder, *decoder.children()
         sides: dict[Side, list[nn.Parameter]] = {
-            "objects": [*self.object_encoder.parameters(), *self.object_decoder.parameters()],
+            "objects": [
+                *self.object_encoder.parameters(),
+                *self.object_decoder.parameters(),
+                *self.refitted.parameters(),
+            ],
             "part encoder": [each for network in networks for each in network.parameters()],
             "templates": list(decoder.parameters(recurse=False)),
         }
-        factors = [partial(self.stages.rate, side, self.total_steps) for side in sides]
+        factors = [partial(self._rate, side) for side in sides]
         groups = [{"params": parameters} for parameters in sides.values()]
-        return self.optimisation.configure(groups, self.trainer, factors)
+        return self.optimisation.configure(groups, self.trainer, factors, steps=math.inf)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
         images = self._on_canvas(images)
@@ -200,11 +222,22 @@ class SCAE(Method):
         own = self.stages.parts_noise
         return own if self.training and own is not None else self._noise
 
+    @property
+    def _object_sets(self) -> list[tuple[Any, Any]]:
+        """The encoder and the decoder of each set of object capsules that is in use."""
+        if self.refit_begun is not None and self.refit_begun.on:
+            return [tuple(each.children()) for each in self.refitted]
+        return [(self.object_encoder, self.object_decoder)]
+
+    def _rate(self, side: Side, step: int) -> float:
+        scheduled = self.optimisation.share_of_rate(*self.stages.cycle(step, self.total_steps))
+        return scheduled * self.stages.rate(side, self.total_steps, step)
+
     def _fixed_parts(self, images: Tensor) -> Parts:
         with evaluation_mode(self.part_encoder), torch.no_grad():
             return self.part_encoder(images, 0)
 
-    def _objects(self, parts: Parts) -> Objects:
+    def _objects(self, parts: Parts, encoder: SetTransformer, decoder: ObjectDecoder) -> Objects:
         """Of a part, only the features learn from the objects."""
         settings = self.object_settings
         pose, presence = parts.pose.detach().permute(1, 2, 0), parts.presence.detach()
@@ -212,8 +245,8 @@ class SCAE(Method):
         if settings.sees_templates:
             with torch.no_grad():
                 described.append(self.part_decoder(parts).coloured_templates().flatten(2))
-        codes = self.object_encoder(torch.cat(described, dim=-1), presence)
-        return self.object_decoder(codes, self._noise)
+        codes = encoder(torch.cat(described, dim=-1), presence)
+        return decoder(codes, self._noise)
 
     def _image_likelihood(self, parts: Parts, images: Tensor) -> Tensor:
         scene = self.part_decoder(parts)
@@ -226,12 +259,14 @@ class SCAE(Method):
                 return fused_log_likelihood(scene, images)
             return dense_log_likelihood(scene, images)
 
-    def _object_terms(self, parts: Parts, objects: Objects) -> dict[str, Tensor]:
+    def _object_terms(
+        self, parts: Parts, objects: Objects, decoder: ObjectDecoder
+    ) -> dict[str, Tensor]:
         pose, presence = parts.pose.detach(), parts.presence.detach()
         if self.fused and pose.device.type == "cpu" and pose.dtype == torch.float32:
-            misses = self.object_decoder.fused_misses(objects, pose)
+            misses = decoder.fused_misses(objects, pose)
         else:
-            misses = Misses.of(self.object_decoder.vote(objects), pose)
+            misses = Misses.of(decoder.vote(objects), pose)
         with full_precision(pose):
             likelihood, mass = misses.log_likelihood(presence, self.object_settings.normalise_votes)
         return {
