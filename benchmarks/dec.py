@@ -29,7 +29,7 @@ def matched_accuracy(clusters: NDArray[np.int64], split: Split) -> float:
 
 
 def rows(split: Split) -> NDArray[np.float32]:
-    return split.images.reshape(len(split), -1).astype(np.float32) / 255
+    return (split.images.reshape(len(split), -1) / 255).astype(np.float32)
 
 
 def main(root: str) -> None:

@@ -4,6 +4,7 @@ model:
   init_args:
     parts: 24
     objects: 30
+    object_sets: 8
     part_capsules:
       channels: [32, 64, 64, 64]
       batch_norm: true
@@ -21,7 +22,7 @@ model:
       smallest_scale: 0.08
       rigid_start: true
     weights:
-      deformation: 50
+      deformation: 80
       prior_between: 0.14
       posterior_within: 3
       posterior_between: 10
@@ -33,6 +34,9 @@ model:
       shift: 0.12
       elastic: 0.05
     stages:
+      parts: 0.72
+      objects: 0.28
+      own_schedules: true
       parts_noise: 4
       templates_rate: 10
     optimisation:
@@ -49,5 +53,4 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 24
-  check_val_every_n_epoch: 2
+  max_epochs: 8

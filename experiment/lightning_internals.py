@@ -1,8 +1,9 @@
 """Every use of Lightning's private members. `setup.cfg` bounds its version for this file's sake."""
 
 from collections.abc import Mapping
+from typing import Any, cast
 
-from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loops.optimization import _AutomaticOptimization
 from torch import Tensor
 
@@ -23,3 +24,16 @@ def log_as_training_step(module: LightningModule, curves: Mapping[str, Tensor]) 
     module._current_fx_name = "training_step"
     module.log_dict(curves)
     module._current_fx_name = None
+
+
+class EndsCurves(Callback):
+    """Until the epoch ends, Lightning would log the last value of a term whose stage is over."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        names = set(cast(Any, pl_module).loss_log.curves)
+        for ended in self.names - names:
+            trainer.fit_loop.epoch_loop._results.pop(f"training_step.{ended}", None)
+        self.names = names

@@ -15,6 +15,7 @@ from callbacks.validation import Validation
 from datamodules.serving import Serving
 from experiment.checkpoints import AtomicCheckpoints
 from experiment.cuda_graph import use_cuda_graph
+from experiment.lightning_internals import EndsCurves
 from experiment.metrics_file import MetricsFile
 from experiment.run_folder import RunFolder
 from experiment.saving import LastCheckpoint
@@ -38,6 +39,7 @@ def make_trainer(
     }
     rank_state, theirs = RankState(), _instances(flags.get("callbacks"), Callback)
     callbacks = [Serving(), rank_state, validation, Pictures(validation.evaluator), *theirs]
+    callbacks.append(EndsCurves())
     if settings.tf32:
         callbacks.append(TF32())
     if folder and wanted["enable_checkpointing"]:

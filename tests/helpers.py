@@ -108,7 +108,7 @@ def assert_it_learns(run):
     """It must mend three in ten of its untrained self's errors. With no weights, of chance's."""
     before = run.evaluation.final()[1].accuracy if run.method.learns else 0.12
     after = run.execute(started=0).accuracy
-    assert 1 - after < 0.7 * (1 - before)
+    assert 1 - after < 0.7 * (1 - before), f"{before:.3f} untrained, and {after:.3f} trained"
 
 
 def results_of(folder):

@@ -17,6 +17,8 @@ from lightning_modules import divergence
 from lightning_modules.autoencoder import Autoencoder
 from lightning_modules.scae import SCAE
 from lightning_modules.scae.scene import dense_log_likelihood
+from lightning_modules.shared.loss_log import LossLog
+from lightning_modules.staged import StagedMethod
 from tests.gpu import comparison
 from tests.helpers import REPOSITORY, Digits, digit_batch, fit, train
 from tests.interruptions import SHORT_RUNS
@@ -70,12 +72,17 @@ def test_a_step_reads_no_value_on_the_host(ready, monkeypatch):
     split.keep_on(method.device)
     for counter in "current_epoch", "global_step":  # the first step of an epoch may wait
         monkeypatch.setattr(Trainer, counter, 1)
-    loss = method.training_step(split.__getitems__([0, 1, 2, 3]), 0)
-    loss.backward()
-    method.on_before_zero_grad(None)
-    method.on_after_backward()
-    assert loss.is_meta
-    assert all(each.grad.is_meta for each in method.parameters() if each.requires_grad)
+    for method.stage_number in (
+        range(len(method.stages)) if isinstance(method, StagedMethod) else [0]
+    ):
+        method.loss_log = LossLog()  # a change of terms waits once, to check the old ones
+        loss = method.training_step(split.__getitems__([0, 1, 2, 3]), 0)
+        loss.backward()
+        method.on_before_zero_grad(None)
+        method.on_after_backward()
+        assert loss.is_meta
+    learned = [each for each in method.parameters() if each.requires_grad]
+    assert all(each.grad.is_meta for each in learned)
 
 
 def test_scaes_likelihoods_stay_in_float32(monkeypatch):

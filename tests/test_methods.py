@@ -20,8 +20,36 @@ from tests.helpers import (
 
 pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
 # Enough to leave a margin: another processor rounds differently, which acts as another seed.
-EPOCHS = {"best_mnist": 6, "infogan_mnist": 4, "moco_mnist": 14}
-EARLY_NEIGHBOURS = {"best_mnist": ["--model.neighbours.after_epochs=1"]}
+EPOCHS = {
+    "autoencoder_mnist": 3,
+    "scae_mnist": 3,
+    "infogan_mnist": 4,
+    "moco_mnist": 14,
+    "dec_mnist": 30,
+}
+# Slow starters need more steps, which a narrower network pays for.
+MANY_STEPS = [
+    "--data.batch_size=32", "--model.channels=[12,24,32,48]", "--model.augmentation.clutter=0",
+]  # fmt: skip
+SLOW_STARTERS = {
+    "byol_mnist": [*MANY_STEPS, "--model.momentum=0.5", "--trainer.max_epochs=8"],
+    "iic_mnist": [
+        *MANY_STEPS, "--data.batch_size=96", "--model.heads=20", "--model.overclustering_heads=2",
+        "--model.optimisation.learning_rate=1e-2", "--trainer.max_epochs=20",
+    ],
+    "scan_mnist": [
+        *MANY_STEPS, "--model.self_labelling_share=0.05",
+        "--model.clustering_optimisation.learning_rate=1e-2",
+    ],
+    "simclr_mnist": [*MANY_STEPS, "--trainer.max_epochs=4"],
+    "dec_mnist": ["--model.hidden=[128,128]", "--model.optimisation.learning_rate=4e-3"],
+}  # fmt: skip
+FLAGS = {
+    "best_mnist": ["--model.neighbours.after_epochs=1"],
+    "iic_mnist": ["--trainer.max_epochs=6", "--model.heads=3"],  # for batch norm to settle
+    "scan_mnist": ["--trainer.max_epochs=6"],
+    "scae_pure_mnist": ["--model.object_sets=2"],
+}
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")  # untrained, some methods tell no images apart
@@ -32,9 +60,10 @@ def test_it_learns(config, colour, tmp_path):
     cli = TrainCLI([
         f"--config={config}", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
         f"--data.colour={colour}", "--data.batch_size=64", "--data.train_size=2240",
-        f"--trainer.max_epochs={EPOCHS.get(config, 3)}",
+        f"--trainer.max_epochs={EPOCHS.get(config, 6)}",
         "--trainer.enable_checkpointing=false",
         "--trainer.limit_val_batches=0", "--trainer.logger=false", "--trainer.accelerator=cpu",
+        *SLOW_STARTERS.get(config, []),
     ])  # fmt: skip
     assert_it_learns(cli.run)
 
@@ -51,7 +80,7 @@ def test_the_seed_decides_the_clusters_labels_do_not_and_prediction_agrees(confi
             config,
             *brief,
             *flags,
-            *EARLY_NEIGHBOURS.get(config, []),
+            *FLAGS.get(config, []),
             "--run_dir",
             tmp_path / name,
         )

@@ -124,6 +124,26 @@ def test_each_stage_trains_its_own_side_at_its_own_rate():
     assert rates[-1] == pytest.approx([0.01, 0.0005, 0.003])
 
 
+def test_each_stage_may_have_a_schedule_of_its_own():
+    stages = Stages(parts=0.6, objects=0.4, own_schedules=True)
+    places = [stages.place_in_schedule(step, 10) for step in (0, 5, 6, 9, 10)]
+    assert places == [(0, 6), (5, 6), (0, 4), (3, 4), (4, 4)]
+    assert Stages(parts=0.6).place_in_schedule(7, 10) == (7, 10)
+
+
+def test_sets_of_objects_are_independent_models_on_the_same_parts():
+    both, alone, batch = small_scae(object_sets=2).eval(), small_scae().eval(), digit_batch(4)
+    images, losses, features = batch.images / 255, [], []
+    alone.part_encoder, alone.part_decoder = both.part_encoder, both.part_decoder
+    for alone.object_encoder, alone.object_decoder in both._object_sets:
+        losses.append(alone.losses(batch))
+        features.append(alone.embed(images))
+    assert not features[0].allclose(features[1])
+    torch.testing.assert_close(both.embed(images), torch.cat(features, 1))
+    mean = {name: (term + losses[1][name]) / 2 for name, term in losses[0].items()}
+    torch.testing.assert_close(both.losses(batch), mean)
+
+
 def test_the_pure_config_has_the_published_terms_and_no_other():
     model = Command(["--config=scae_pure_mnist", "--data.embedded=true"]).model
     assert set(model.losses(digit_batch(4))) == set(asdict(LossWeights()))
@@ -134,7 +154,7 @@ def test_the_pure_config_learns_to_explain_new_images_and_their_parts(tmp_path):
     cli = TrainCLI([
         "--config=scae_pure_mnist", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
         "--data.batch_size=32", "--trainer.max_steps=300", "--trainer.limit_val_batches=0",
-        "--trainer.logger=false", "--trainer.accelerator=cpu",
+        "--trainer.logger=false", "--trainer.accelerator=cpu", "--model.object_sets=1",
     ])  # fmt: skip
     model, images = cli.model, torch.tensor(real_digits()[1].images[:64])
 

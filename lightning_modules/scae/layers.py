@@ -19,18 +19,6 @@ class StackedLinear(nn.Module):
         return torch.baddbmm(self.bias, inputs, self.weight)
 
 
-class Switch(nn.Module):
-    """A flag that is saved with the weights, and that is read without waiting for a GPU."""
-
-    on = False
-
-    def get_extra_state(self) -> Tensor:
-        return torch.tensor(self.on)
-
-    def set_extra_state(self, state: Tensor) -> None:
-        self.on = bool(state)
-
-
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
 

@@ -19,7 +19,7 @@ from lightning_modules.contrast import dense_block, paired_info_nce
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
-from lightning_modules.scae.layers import Switch, start_as_released
+from lightning_modules.scae.layers import start_as_released
 from lightning_modules.scae.object_capsules import Misses, ObjectDecoder, Objects
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
@@ -60,6 +60,7 @@ class SCAE(Method):
         backbone: Backbone | None = None,
         initialisation: Literal["pytorch", "authors"] = "pytorch",
         stages: Stages = Stages(),
+        object_sets: int = 1,
     ) -> None:
         """The Stacked Capsule Autoencoder. Its features are the objects' prior presences.
 
@@ -78,9 +79,11 @@ class SCAE(Method):
             backbone: In place of the part encoder's convolutions: one of ours, a torchvision
                 name, `timm/NAME`, or a module.
             initialisation: How the weights of the layers start.
+            object_sets: Independent sets of K object capsules on the same parts. The features
+                are the presences of all, and the loss is their mean.
         """
         super().__init__()
-        checks.positive(parts=parts, objects=objects, classes=classes)
+        checks.positive(parts=parts, objects=objects, classes=classes, object_sets=object_sets)
         checks.not_negative(presence_noise=presence_noise)
         if likelihood_images is not None:
             checks.positive(likelihood_images=likelihood_images)
@@ -98,8 +101,10 @@ class SCAE(Method):
         self.optimisation, self.stages = optimisation, stages
         self.stage: Stage = "both"
         self.total_steps = math.inf
-        if view_agreement and stages.used:
-            raise ValueError("model.stages cannot be combined with model.view_agreement")
+        if view_agreement and (stages.used or object_sets > 1):
+            raise ValueError(
+                "model.stages and object_sets cannot be combined with model.view_agreement"
+            )
 
         self.part_encoder = PartEncoder((channels, *self.size), parts, part_capsules, backbone)
         self.part_decoder = PartDecoder(channels, parts, part_capsules)
@@ -108,23 +113,18 @@ class SCAE(Method):
             inputs += channels * part_capsules.template_size**2
         self.object_encoder = SetTransformer(inputs, parts, objects, object_capsules)
         self.object_decoder = ObjectDecoder(objects, parts, object_capsules)
-        self.refitted = nn.ModuleList(
-            nn.ModuleList([
-                SetTransformer(inputs, parts, objects, object_capsules),
-                ObjectDecoder(objects, parts, object_capsules),
-            ])
-            for _ in range(stages.refit_sets if stages.refit else 0)
-        )  # fmt: skip
-        self.refit_begun = Switch() if stages.refit else None
+        self.further_encoders, self.further_decoders = nn.ModuleList(), nn.ModuleList()
+        for _ in range(object_sets - 1):
+            self.further_encoders.append(SetTransformer(inputs, parts, objects, object_capsules))
+            self.further_decoders.append(ObjectDecoder(objects, parts, object_capsules))
         if initialisation == "authors":
             given = set(self.part_encoder.convolutions.modules()) if self.backbone else set()
             for layer in self.modules():
                 if layer not in given:
                     start_as_released(layer)
         if object_capsules.rigid_start:
-            for layer in self.modules():
-                if isinstance(layer, ObjectDecoder):
-                    layer.start_rigid()
+            for _, decoder in self._object_sets:
+                decoder.start_rigid()
         if view_agreement:
             self.part_summary = dense_block(parts * part_capsules.features, SUMMARY_SIZE)
             self.part_projection = nn.Linear(SUMMARY_SIZE, PROJECTION_SIZE)
@@ -134,7 +134,7 @@ class SCAE(Method):
         return self.stage
 
     def forward(self, images: Tensor) -> tuple[Parts, Objects]:
-        """`images` are on the canvas."""
+        """`images` are on the canvas. The objects are those of the first set."""
         parts = self.part_encoder(images, self._parts_noise)
         return parts, self._objects(parts, *self._object_sets[0])
 
@@ -151,7 +151,7 @@ class SCAE(Method):
         images = self._on_canvas(images)
         few = self.likelihood_images or len(images)
 
-        if self.stage in ("objects", "refit"):
+        if self.stage == "objects":
             parts, terms = self._fixed_parts(images), {}
         else:
             if self.stage == "parts" or not self.stages.parts:
@@ -173,8 +173,6 @@ class SCAE(Method):
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         self.stage = self.stages.at(self.global_step, self.total_steps)
-        if self.refit_begun is not None:
-            self.refit_begun.on = self.stage == "refit"
 
     def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor:
         with self.evaluating():
@@ -186,12 +184,9 @@ class SCAE(Method):
         self.total_steps = self.trainer.estimated_stepping_batches
         decoder = self.part_decoder
         networks = self.part_encoder, *decoder.children()
+        of_objects = (network for pair in self._object_sets for network in pair)
         sides: dict[Side, list[nn.Parameter]] = {
-            "objects": [
-                *self.object_encoder.parameters(),
-                *self.object_decoder.parameters(),
-                *self.refitted.parameters(),
-            ],
+            "objects": [each for network in of_objects for each in network.parameters()],
             "part encoder": [each for network in networks for each in network.parameters()],
             "templates": list(decoder.parameters(recurse=False)),
         }
@@ -211,7 +206,8 @@ class SCAE(Method):
 
     def details(self) -> dict[str, object]:
         details = {"view_agreement": self.view_agreement, "neighbours": self.neighbours.used}
-        return {**details, **({"backbone": self.backbone} if self.backbone else {})}
+        sets = {"object_sets": len(self._object_sets)} if self.further_encoders else {}
+        return {**details, **sets, **({"backbone": self.backbone} if self.backbone else {})}
 
     @property
     def _noise(self) -> float:
@@ -224,14 +220,15 @@ class SCAE(Method):
 
     @property
     def _object_sets(self) -> list[tuple[Any, Any]]:
-        """The encoder and the decoder of each set of object capsules that is in use."""
-        if self.refit_begun is not None and self.refit_begun.on:
-            return [tuple(each.children()) for each in self.refitted]
-        return [(self.object_encoder, self.object_decoder)]
+        """The encoder and the decoder of each set of object capsules."""
+        further = zip(self.further_encoders, self.further_decoders, strict=True)
+        return [(self.object_encoder, self.object_decoder), *further]
 
     def _rate(self, side: Side, step: int) -> float:
-        scheduled = self.optimisation.share_of_rate(*self.stages.cycle(step, self.total_steps))
-        return scheduled * self.stages.rate(side, self.total_steps, step)
+        place = self.stages.place_in_schedule(step, self.total_steps)
+        return self.optimisation.share_of_rate(*place) * self.stages.rate(
+            side, self.total_steps, step
+        )
 
     def _fixed_parts(self, images: Tensor) -> Parts:
         with evaluation_mode(self.part_encoder), torch.no_grad():

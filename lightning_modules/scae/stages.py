@@ -1,13 +1,12 @@
-"""Training the parts, the objects, both, and then new objects. The published model trains both."""
+"""Training the parts first, then the objects, then both. The published model has only the last."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
 from lightning_modules.shared import checks
-from neighbours.pairing import step_at_share
 
-Stage = Literal["parts", "objects", "both", "refit"]
+Stage = Literal["parts", "objects", "both"]
 Side = Literal["part encoder", "templates", "objects"]
 
 
@@ -23,10 +22,8 @@ class Stages:
         parts_noise: The noise on the parts' presence logits, if it is not the model's.
         parts_rate: Multiplies the learning rate of the part encoder.
         templates_rate: Multiplies that of the templates and the background.
-        joint_rate: Multiplies those two again when both sides train, so that the objects keep up.
-        refit: A share after all those, in which new object capsules train on the finished parts.
-            They then give the features. This stage has a learning-rate schedule of its own.
-        refit_sets: How many independent sets of object capsules it trains.
+        joint_rate: Multiplies those two again in the last stage, so that the objects keep up.
+        own_schedules: Run the learning-rate schedule through in each stage, and not once in all.
     """
 
     parts: float = 0.0
@@ -35,16 +32,15 @@ class Stages:
     parts_rate: float = 1.0
     templates_rate: float = 1.0
     joint_rate: float = 1.0
-    refit: float = 0.0
-    refit_sets: int = 1
+    own_schedules: bool = False
 
     def __post_init__(self) -> None:
-        checks.fraction("stages", parts=self.parts, objects=self.objects, refit=self.refit)
+        checks.fraction("stages", parts=self.parts, objects=self.objects)
         checks.not_negative("stages", parts_noise=self.parts_noise or 0)
-        rates = "parts_rate", "templates_rate", "joint_rate", "refit_sets"
+        rates = "parts_rate", "templates_rate", "joint_rate"
         checks.positive("stages", **{name: getattr(self, name) for name in rates})
-        if self.parts + self.objects + self.refit > 1:
-            raise ValueError("model.stages.parts, objects and refit add up to more than 1")
+        if self.parts + self.objects > 1:
+            raise ValueError("model.stages.parts and model.stages.objects add up to more than 1")
 
     @property
     def used(self) -> bool:
@@ -53,24 +49,17 @@ class Stages:
     def at(self, step: int, steps: float) -> Stage:
         if not 0 < steps < math.inf:  # a run with no set end has no shares
             return "both"
-        if step >= self.refit_step(steps):
-            return "refit"
         if step < round(self.parts * steps):
             return "parts"
         return "objects" if step < round((self.parts + self.objects) * steps) else "both"
 
-    def refit_step(self, steps: float) -> float:
-        """The first step of that stage, if the run has it."""
-        return (
-            step_at_share(1 - self.refit, steps)
-            if self.refit and 0 < steps < math.inf
-            else math.inf
-        )
-
-    def cycle(self, step: int, steps: float) -> tuple[int, float]:
-        """The step's place in its learning-rate schedule, and that schedule's length."""
-        first = self.refit_step(steps)
-        return (step, min(first, steps)) if step < first else (step - int(first), steps - first)
+    def place_in_schedule(self, step: int, steps: float) -> tuple[int, float]:
+        """The steps since the learning-rate schedule began, and its length."""
+        if not (self.own_schedules and 0 < steps < math.inf):
+            return step, steps
+        starts = 0, round(self.parts * steps), round((self.parts + self.objects) * steps)
+        first = max(each for each in starts if each <= min(step, steps - 1))
+        return step - first, min(each for each in (*starts, steps) if each > first) - first
 
     def rate(self, side: Side, steps: float, step: int) -> float:
         """The factor on one side's learning rate."""
