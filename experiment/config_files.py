@@ -32,7 +32,8 @@ def find_config(given: str) -> Path:
     name = given.removeprefix("configs/").removesuffix(".yaml")
     if name in shipped:
         return shipped[name]
-    nearest = difflib.get_close_matches(name, shipped, n=1)
+    nearest = difflib.get_close_matches(name, shipped, n=2)
+    nearest.sort(key=lambda each: sorted(each) != sorted(name))  # swapped letters are likeliest
     hint = f"Did you mean {nearest[0]}?" if nearest else f"Shipped: {', '.join(sorted(shipped))}."
     raise FileNotFoundError(f"there is no config file {given}. {hint}")
 

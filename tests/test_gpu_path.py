@@ -72,9 +72,8 @@ def test_a_step_reads_no_value_on_the_host(ready, monkeypatch):
     split.keep_on(method.device)
     for counter in "current_epoch", "global_step":  # the first step of an epoch may wait
         monkeypatch.setattr(Trainer, counter, 1)
-    for method.stage_number in (
-        range(len(method.stages)) if isinstance(method, StagedMethod) else [0]
-    ):
+    for number in range(len(method.stages) if isinstance(method, StagedMethod) else 1):
+        method.stage_number = number
         method.loss_log = LossLog()  # a change of terms waits once, to check the old ones
         loss = method.training_step(split.__getitems__([0, 1, 2, 3]), 0)
         loss.backward()

@@ -72,6 +72,7 @@ def one_step(method, ranks, *callbacks):
     trainer = Trainer(
         accelerator="cpu", devices=ranks, max_steps=1, precision="64-true", barebones=True,
         limit_val_batches=0, callbacks=list(callbacks),
+        strategy="ddp_find_unused_parameters_true" if ranks > 1 else "auto",  # as in a run
     )  # fmt: skip
     trainer.fit(method, DataLoader(digits, JOINED // ranks, collate_fn=lambda batch: batch))
 
@@ -96,9 +97,9 @@ def test_two_ranks_give_the_gradients_of_one_on_the_joined_batch(tmp_path):
     run([tmp_path, 2], as_torchrun(2), save_gradients)
     for rank in "2-0", "2-1":
         for ours, joined in zip(*(torch.load(tmp_path / n) for n in (rank, "1-0")), strict=True):
-            # The contrastive terms are float32, whatever the weights are.
+            # The contrastive and clustering terms are float32, whatever the weights are.
             largest = max(float(each.abs().max()) for each in joined.values())
-            torch.testing.assert_close(ours, joined, rtol=1e-4, atol=1e-6 * largest)
+            torch.testing.assert_close(ours, joined, rtol=1e-4, atol=1e-5 * largest)
 
 
 def check_shuffled_keys():
