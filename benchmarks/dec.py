@@ -1,9 +1,11 @@
 """python -m benchmarks.dec DATA_ROOT: DEC's time to a given accuracy, against ClustPy's.
 
-Ours is `dec_mnist`. ClustPy's has its own defaults, but for its epochs, which double until it is as
-accurate as ours or has taken `PATIENCE` times as long. Both are scored on the validation images.
+Ours is `dec_mnist`. ClustPy's has its own defaults, but for its epochs. After a short run that
+times an epoch, it gets each of `BUDGETS` times our time, until it is as accurate as ours. Both are
+scored on the validation images.
 """
 
+import math
 import sys
 import time
 
@@ -18,7 +20,8 @@ from experiment.process import prepare_process
 from experiment.runner import run_method
 from experiment.settings import RunSettings
 
-FIRST_EPOCHS, PATIENCE = (4, 6), 4  # of pretraining and of clustering, in its own proportion
+FIRST_EPOCHS, BUDGETS = 5, (1.5, 4)
+PRETRAINING_SHARE = 0.4  # of the epochs, as in ClustPy's defaults
 
 
 def matched_accuracy(clusters: NDArray[np.int64], split: Split) -> float:
@@ -32,9 +35,17 @@ def rows(split: Split) -> NDArray[np.float32]:
     return (split.images.reshape(len(split), -1) / 255).astype(np.float32)
 
 
-def main(root: str) -> None:
+def run_peer(epochs: int, train: Split, val: Split) -> tuple[float, float]:
+    """ClustPy's accuracy, and its seconds."""
     from clustpy.deep import DEC
 
+    first, started = round(PRETRAINING_SHARE * epochs), time.perf_counter()
+    peer = DEC(10, pretrain_epochs=first, clustering_epochs=epochs - first, random_state=0)
+    accuracy = matched_accuracy(peer.fit(rows(train)).predict(rows(val)), val)
+    return accuracy, time.perf_counter() - started
+
+
+def main(root: str) -> None:
     prepare_process()
     command = Command(["--config=dec_mnist", f"--data.root={root}"])
     train, val, _ = command.datamodule.splits
@@ -48,18 +59,16 @@ def main(root: str) -> None:
     )
     print(f"ours: {ours:.4f} in {our_time:.0f} s", flush=True)
 
-    (pretraining, clustering), theirs, seconds = FIRST_EPOCHS, 0.0, 0.0
-    while theirs < ours and seconds < PATIENCE * our_time:
-        started = time.perf_counter()
-        peer = DEC(10, pretrain_epochs=pretraining, clustering_epochs=clustering, random_state=0)
-        theirs = matched_accuracy(peer.fit(rows(train)).predict(rows(val)), val)
-        seconds = time.perf_counter() - started
+    epochs = FIRST_EPOCHS
+    for next_budget in (*BUDGETS, None):
+        theirs, seconds = run_peer(epochs, train, val)
+        ratio = seconds / our_time
         print(
-            f"ClustPy, {pretraining} + {clustering} epochs: {theirs:.4f} in {seconds:.0f} s, "
-            f"{seconds / our_time:.1f}x",
-            flush=True,
+            f"ClustPy, {epochs} epochs: {theirs:.4f} in {seconds:.0f} s, {ratio:.1f}x", flush=True
         )
-        pretraining, clustering = 2 * pretraining, 2 * clustering
+        if theirs >= ours or next_budget is None:
+            break
+        epochs = math.ceil(epochs * next_budget / ratio)
 
 
 if __name__ == "__main__":
