@@ -25,6 +25,7 @@ ADDITIONS = {
     "neighbours": "neighbours",
     "kmeans": "K-means restarts",
     "deskew": "deskewing",
+    "normalise_size": "size normalisation",
 }
 
 

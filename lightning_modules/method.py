@@ -88,7 +88,7 @@ class Method(RemembersArguments, ReleasedMembers):
 
     def settings_for_handwriting(self) -> dict[str, str]:
         """Those in use that assume light strokes on black, each with the value that ends it."""
-        found = {"deskew": "false"} if self.details().get("deskew") else {}
+        found = {name: "false" for name in ("deskew", "normalise_size") if self.details().get(name)}
         for name, views in vars(self).items():
             if isinstance(views, Augmentation):
                 found |= {f"{name}.clutter": "0"} if views.clutter else {}

@@ -5,20 +5,23 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from datamodules.deskew import deskewed
+from datamodules.deskew import deskewed, size_normalised
 from lightning_modules.method import Method
 
 
 class Pixels(Method):
-    def __init__(self, image_shape: Sequence[int], deskew: bool = False) -> None:
+    def __init__(
+        self, image_shape: Sequence[int], deskew: bool = False, normalise_size: bool = False
+    ) -> None:
         """The pixels, in [0, 1].
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
             deskew: Centre each light shape on its dark ground, and shear it upright.
+            normalise_size: Then scale each such shape to the size of an MNIST digit.
         """
         super().__init__()
-        self.deskew = deskew
+        self.deskew, self.normalise_size = deskew, normalise_size
 
     def embed(self, images: Tensor) -> Tensor:
         return self._prepare(images).flatten(1)
@@ -27,7 +30,8 @@ class Pixels(Method):
         return {"prepared": torch.stack([images, self._prepare(images)])}
 
     def details(self) -> dict[str, object]:
-        return {"deskew": self.deskew}
+        return {"deskew": self.deskew, **({"normalise_size": True} if self.normalise_size else {})}
 
     def _prepare(self, images: Tensor) -> Tensor:
-        return deskewed(images) if self.deskew else images
+        images = deskewed(images) if self.deskew else images
+        return size_normalised(images) if self.normalise_size else images

@@ -79,7 +79,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_sweep(add("sweep", "Train any config over a grid of settings and seeds.", _sweep))
     tables = {
         "table1": ("Every method on MNIST and on chairs.", [_add_datasets, _add_table1]),
-        "table2": ("SCAE's numbers of part and object capsules.", [_add_datasets]),
+        "table2": ("SCAE's numbers of part and object capsules.", [_add_datasets, _add_table2]),
         "table3": ("MoCo's momentum against the length of its queue.", []),
     }
     for table, (summary, extras) in tables.items():
@@ -158,6 +158,12 @@ def _add_table1(parser: argparse.ArgumentParser) -> None:
     add("--methods", nargs="+", choices=METHODS, default=list(METHODS), help="(default: all)")
     add("--curve", type=int, nargs="*", default=CURVE, metavar="N", help="the curve's numbers of "
         f"clusters; with none, no curve (default: {' '.join(map(str, CURVE))})")  # fmt: skip
+
+
+def _add_table2(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--pure", type=_boolean, nargs="?", const=True, default=False, metavar="true|false",
+        help="run the SCAE that has no contrastive loss")  # fmt: skip
 
 
 def _add_sevens_nines(parser: argparse.ArgumentParser) -> None:

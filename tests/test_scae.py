@@ -9,6 +9,7 @@ import torch
 from pytorch_lightning import Callback
 
 from benchmarks.plain_scae import plain_losses
+from datamodules.deskew import deskewed, size_normalised
 from datamodules.images import Batch
 from experiment.cli import Command, TrainCLI
 from lightning_modules.optimisation import Optimisation
@@ -75,6 +76,17 @@ def test_one_setting_adds_view_agreement_and_results_name_it():
     assert added == {"part_agreement", "object_agreement"}
     assert ours.details()["view_agreement"]
     assert not published.details()["view_agreement"]
+
+
+def test_normalised_digits_reach_the_losses_and_the_features_and_results_say_so():
+    ours, plain = small_scae(deskew=True, normalise_size=True).eval(), small_scae().eval()
+    plain.load_state_dict(ours.state_dict())
+    batch = digit_batch(4)
+    normalised = size_normalised(deskewed(batch.images / 255))
+    torch.testing.assert_close(ours.embed(batch.images / 255), plain.embed(normalised))
+    expected = plain.losses(Batch(255 * normalised, batch.indices))
+    torch.testing.assert_close(ours.losses(batch), expected)
+    assert ours.settings_for_handwriting() == {"deskew": "false", "normalise_size": "false"}
 
 
 def test_a_weight_of_zero_silences_its_term():

@@ -114,3 +114,10 @@ def test_table_2_gives_each_data_set_its_own_root(tmp_path, capsys):
 def test_a_mistaken_flag(words, cause, tmp_path):
     assert cause in study(*words.split(), "--out", tmp_path)
     assert not contents_of(tmp_path)
+
+
+def test_table_2_can_vary_the_pure_scae(tmp_path, capsys):
+    words = "table2", "--out", tmp_path, "--pure", "--seeds", 0
+    configs = [each[0] for each in planned(capsys, *words)]
+    assert configs == ["--config=scae_pure_mnist"] * 3 + ["--config=scae_pure_shapenet"] * 3
+    assert "give one of them" in study(*words, "--paper")

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from datamodules.augmentation import Augmentation, augment
+from datamodules.deskew import deskewed, size_normalised
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name
 from lightning_modules.contrast import dense_block, paired_info_nce
@@ -61,6 +62,8 @@ class SCAE(Method):
         initialisation: Literal["pytorch", "authors"] = "pytorch",
         stages: Stages = Stages(),
         object_sets: int = 1,
+        deskew: bool = False,
+        normalise_size: bool = False,
     ) -> None:
         """The Stacked Capsule Autoencoder. Its features are the objects' prior presences.
 
@@ -81,6 +84,8 @@ class SCAE(Method):
             initialisation: How the weights of the layers start.
             object_sets: Independent sets of K object capsules on the same parts. The features
                 are the presences of all, and the loss is their mean.
+            deskew: First centre each light shape on its dark ground, and shear it upright.
+            normalise_size: Then scale each such shape to the size of an MNIST digit.
         """
         super().__init__()
         checks.positive(parts=parts, objects=objects, classes=classes, object_sets=object_sets)
@@ -99,6 +104,7 @@ class SCAE(Method):
         self.likelihood_images, self.fused = likelihood_images, fused
         self.triton = triton and find_spec("triton") is not None
         self.optimisation, self.stages = optimisation, stages
+        self.deskew, self.normalise_size = deskew, normalise_size
         self.stage: Stage = "both"
         self.total_steps = math.inf
         if view_agreement and (stages.used or object_sets > 1):
@@ -207,7 +213,8 @@ class SCAE(Method):
     def details(self) -> dict[str, object]:
         details = {"view_agreement": self.view_agreement, "neighbours": self.neighbours.used}
         sets = {"object_sets": len(self._object_sets)} if self.further_encoders else {}
-        return {**details, **sets, **({"backbone": self.backbone} if self.backbone else {})}
+        optional = {name: getattr(self, name) for name in ("deskew", "normalise_size", "backbone")}
+        return {**details, **sets, **{name: value for name, value in optional.items() if value}}
 
     @property
     def _noise(self) -> float:
@@ -289,5 +296,7 @@ class SCAE(Method):
         return self.part_summary(self.part_encoder(self._on_canvas(images), 0).features.flatten(1))
 
     def _on_canvas(self, images: Tensor) -> Tensor:
+        images = deskewed(images) if self.deskew else images
+        images = size_normalised(images) if self.normalise_size else images
         rows, columns = self.size[0] - images.shape[2], self.size[1] - images.shape[3]
         return F.pad(images, [columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2])

@@ -33,14 +33,18 @@ class Choices:
     datasets: Sequence[str] = tuple(published.DATASETS)
     methods: Sequence[str] = tuple(published.METHODS)
     curve: Sequence[int] = CURVE
+    pure: bool = False
 
     def __post_init__(self) -> None:
         if self.curve and min(self.curve) < 2:
             raise ValueError(f"--curve takes 2 clusters or more, not {min(self.curve)}")
+        if self.paper and self.pure:
+            raise ValueError("--paper and --pure choose different configs; give one of them")
 
     def config(self, entry: Entry) -> str:
         paper = self.paper and entry.method != "graph"  # the study has no such method
-        return f"{'paper/' if paper else ''}{entry.method}_{entry.dataset}"
+        method = "scae_pure" if self.pure and entry.method == "scae" else entry.method
+        return f"{'paper/' if paper else ''}{method}_{entry.dataset}"
 
     def root_flags(self, dataset: str) -> list[str]:
         root = self.mnist_root if dataset == "mnist" else self.chairs_root
