@@ -1,4 +1,4 @@
-# What `make run` trains: scae_mnist.yaml on 5,000 digits that need no download.
+# What `make run` trains: scae_contrastive_mnist.yaml on 5,000 digits that need no download.
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:

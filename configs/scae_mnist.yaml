@@ -1,15 +1,16 @@
-# SCAE, reduced and tuned for a CPU, with view agreement. docs/scae.md lists the departures.
+# SCAE on its own objective alone: two likelihoods, deformation and sparsity. See docs/scae.md.
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:
     parts: 16
-    objects: 24
-    presence_noise: 0
+    objects: 20
+    object_sets: 4
+    deskew: true
+    normalise_size: true
     part_capsules:
       channels: [32, 64, 64, 64]
       batch_norm: true
-      pose_gain: 0.1
-      sigma: 0.5
+      pose_gain: 0.3
     object_capsules:
       width: 32
       blocks: 1
@@ -20,26 +21,34 @@ model:
       part_embeddings: true
       query_scale: 20
       batch_norm: true
+      smallest_scale: 0.08
+      rigid_start: true
+    weights:
+      deformation: 200
+      prior_between: 0.07
+      posterior_within: 6
+      posterior_between: 10
     views:
       rotation: 12
-      log_scale_x: [-0.4, 0.2]
-      log_scale_y: [-0.3, 0.1]
-      shear: 0.3
-      shift: 0.2
-      elastic: 0.07
-      clutter: 0.5
-      stroke_threshold: [0.15, 0.6]
-    view_agreement: true
-    neighbours:
-      pool: 4000
-    likelihood_images: 16
+      log_scale_x: [-0.2, 0.25]
+      log_scale_y: [-0.05, 0.15]
+      shear: 0.25
+      shift: 0.12
+      elastic: 0.05
+    stages:
+      parts: 0.7
+      objects: 0.3
+      own_schedules: true
+      parts_noise: 4
+      parts_rate: 0.5
+      templates_rate: 5
     optimisation:
-      learning_rate: 4e-3
-      weight_decay: 0.01
+      learning_rate: 6e-3
+      second_beta: 0.99
 data:
   class_path: datamodules.mnist.MNIST
   init_args:
-    batch_size: 64
+    batch_size: 128
 evaluation:
   headline:
     class_path: clustering.kmeans.KMeans
@@ -47,5 +56,4 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 8
-  gradient_clip_val: 100
+  max_epochs: 26

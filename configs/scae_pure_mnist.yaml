@@ -2,9 +2,11 @@
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:
-    parts: 24
-    objects: 30
-    object_sets: 8
+    parts: 16
+    objects: 20
+    object_sets: 4
+    deskew: true
+    normalise_size: true
     part_capsules:
       channels: [32, 64, 64, 64]
       batch_norm: true
@@ -22,9 +24,9 @@ model:
       smallest_scale: 0.08
       rigid_start: true
     weights:
-      deformation: 80
-      prior_between: 0.14
-      posterior_within: 3
+      deformation: 200
+      prior_between: 0.07
+      posterior_within: 6
       posterior_between: 10
     views:
       rotation: 12
@@ -34,18 +36,19 @@ model:
       shift: 0.12
       elastic: 0.05
     stages:
-      parts: 0.72
-      objects: 0.28
+      parts: 0.7
+      objects: 0.3
       own_schedules: true
       parts_noise: 4
-      templates_rate: 10
+      parts_rate: 0.5
+      templates_rate: 5
     optimisation:
-      learning_rate: 3e-3
+      learning_rate: 6e-3
       second_beta: 0.99
 data:
   class_path: datamodules.mnist.MNIST
   init_args:
-    batch_size: 64
+    batch_size: 128
 evaluation:
   headline:
     class_path: clustering.kmeans.KMeans
@@ -53,4 +56,4 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 8
+  max_epochs: 26

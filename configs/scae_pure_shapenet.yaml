@@ -50,4 +50,3 @@ evaluation:
   epoch_fit_size: 5000
 trainer:
   max_epochs: 26
-  check_val_every_n_epoch: 2

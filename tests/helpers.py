@@ -20,7 +20,8 @@ from experiment.train import main
 
 REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
-METHOD_CONFIGS = sorted(path.stem for path in CONFIGS.glob("*_mnist.yaml"))
+# test_scae.py holds `scae_pure_mnist` equal to `scae_mnist`.
+METHOD_CONFIGS = sorted({path.stem for path in CONFIGS.glob("*_mnist.yaml")} - {"scae_pure_mnist"})
 NETWORK_CONFIGS = [
     name for name in METHOD_CONFIGS if "pixels.Pixels" not in (CONFIGS / f"{name}.yaml").read_text()
 ]

@@ -11,8 +11,8 @@ from tests.helpers import NETWORK_CONFIGS, clusters_of, results_of, rows_of
 
 # Neighbours and InfoGAN's restarts begin early, so that short runs have that state too.
 SHORTENED = {
-    "scae": ["--model.presence_noise=1"],
-    "scae_pure": ["--model.object_sets=2"],
+    "scae_contrastive": ["--model.presence_noise=1"],
+    "scae": ["--model.object_sets=2"],
     "moco": ["--model.neighbours.after_epochs=1", "--evaluation.final_only=[]"],
     "infogan": ["--model.kmeans_epoch=1"],
     "autoencoder": ["--evaluation.headline.clusters=10"],

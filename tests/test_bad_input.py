@@ -80,7 +80,7 @@ def test_a_mistake_is_named_before_anything_is_written(
     ids=lambda each: each[:20],
 )
 def test_a_mistake_in_a_config_is_named(old, new, message, brief, tmp_path):
-    text = (CONFIGS / "scae_mnist.yaml").read_text()
+    text = (CONFIGS / "scae_contrastive_mnist.yaml").read_text()
     (tmp_path / "mine.yaml").write_text(text.replace(old, new, 1))
     assert message in refusal("--config", tmp_path / "mine.yaml", *brief)
 

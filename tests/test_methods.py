@@ -22,7 +22,7 @@ pytestmark = pytest.mark.parametrize("config", METHOD_CONFIGS)
 # Enough to leave a margin: another processor rounds differently, which acts as another seed.
 EPOCHS = {
     "autoencoder_mnist": 3,
-    "scae_mnist": 3,
+    "scae_contrastive_mnist": 3,
     "infogan_mnist": 4,
     "moco_mnist": 14,
     "dec_mnist": 30,
@@ -48,14 +48,14 @@ FLAGS = {
     "best_mnist": ["--model.neighbours.after_epochs=1"],
     "iic_mnist": ["--trainer.max_epochs=6", "--model.heads=3"],  # for batch norm to settle
     "scan_mnist": ["--trainer.max_epochs=6"],
-    "scae_pure_mnist": ["--model.object_sets=2"],
+    "scae_mnist": ["--model.object_sets=2"],
 }
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")  # untrained, some methods tell no images apart
 @pytest.mark.parametrize("colour", [False, True], ids=["1x28x28", "3x24x34"])
 def test_it_learns(config, colour, tmp_path):
-    if config == "scae_pure_mnist":
+    if config == "scae_mnist":
         pytest.skip("its clusters take thousands of steps; test_scae.py checks its likelihoods")
     cli = TrainCLI([
         f"--config={config}", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",

@@ -16,7 +16,7 @@ from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae import SCAE, module, poses
 from lightning_modules.scae.settings import LossWeights, ObjectSettings, PartSettings
 from lightning_modules.scae.stages import Stages
-from tests.helpers import Digits, digit_batch, fit, real_digits
+from tests.helpers import CONFIGS, Digits, digit_batch, fit, real_digits
 
 SMALL = PartSettings(channels=(8, 8, 8, 8))
 
@@ -160,6 +160,9 @@ def test_the_pure_config_has_the_published_terms_and_no_other():
     model = Command(["--config=scae_pure_mnist", "--data.embedded=true"]).model
     assert set(model.losses(digit_batch(4))) == set(asdict(LossWeights()))
     assert not model.neighbours.used
+    assert (CONFIGS / "scae_mnist.yaml").read_text() == (
+        CONFIGS / "scae_pure_mnist.yaml"
+    ).read_text()
 
 
 def test_the_pure_config_learns_to_explain_new_images_and_their_parts(tmp_path):

@@ -39,7 +39,7 @@ def test_flags_that_shape_the_loop(flags, steps, brief, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")  # four steps leave batch norm's statistics unsettled
-@pytest.mark.parametrize("method", ["scae", "moco", "infogan", "autoencoder"])
+@pytest.mark.parametrize("method", ["scae", "scae_contrastive", "moco", "infogan", "autoencoder"])
 @pytest.mark.parametrize("precision", ["bf16-mixed", "bf16-true", "64-true"])
 def test_precision_with_clipping(method, precision, brief, tmp_path):
     flags = f"--trainer.precision={precision}", "--trainer.gradient_clip_val=1"
