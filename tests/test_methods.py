@@ -48,7 +48,7 @@ FLAGS = {
     "best_mnist": ["--model.neighbours.after_epochs=1"],
     "iic_mnist": ["--trainer.max_epochs=6", "--model.heads=3"],  # for batch norm to settle
     "scan_mnist": ["--trainer.max_epochs=6"],
-    "scae_mnist": ["--model.object_sets=2"],
+    "scae_mnist": ["--model.object_sets=2", "--trainer.max_epochs=12"],
 }
 
 

@@ -99,7 +99,8 @@ def test_each_config_runs_and_names_its_meshes(config, chairs_root, tmp_path):
     briefly(config, chairs_root, tmp_path, f"--data.size={size}", *fewer)
     results = results_of(tmp_path)
     method = results["method"].replace("neighbour-contrast", "best")
-    assert (f"{method}_shapenet", results["n_test"]) == (config.split("/")[-1], 200)
+    name = config.split("/")[-1].replace("_pure", "")
+    assert (f"{method}_shapenet", results["n_test"]) == (name, 200)
     assert results["dataset_details"]["origin"] == "built-in chairs"
     assert results["dataset_details"]["meshes"][1]["name"] == "club"
 
