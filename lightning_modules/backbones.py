@@ -25,9 +25,9 @@ BackboneName = Literal[
 # One of those or of `OWN`, any other torchvision classifier's name, `timm/NAME`, or a module.
 Backbone = str | nn.Module
 SMALL_RESNETS = "resnet18_cifar", "resnet34_cifar", "resnet50_cifar"
-PLAIN = "small_cnn", "pooled_cnn", "two_layer", "narrow_two_layer"
+PLAIN = "small_cnn", "pooled_cnn", "two_layer", "narrow_two_layer", "strided_two_layer"
 OWN = *PLAIN, *SMALL_RESNETS
-SMALLEST_SIDE = {"two_layer": 6, "narrow_two_layer": 6, "alexnet": 63}
+SMALLEST_SIDE = {"two_layer": 6, "narrow_two_layer": 6, "strided_two_layer": 15, "alexnet": 63}
 POOLED_SIDE = 9
 
 
@@ -49,6 +49,8 @@ def build_backbone(
         return (small_cnn if name == "small_cnn" else pooled_cnn)(image_shape, features, channels)
     if name in ("two_layer", "narrow_two_layer"):
         return _two_layer(image_shape, features, 32 if name == "two_layer" else 8)
+    if name == "strided_two_layer":
+        return _strided_two_layer(image_shape, features)
     if name == "alexnet":
         return _alexnet(depth, features)
     if isinstance(name, str) and name in SMALL_RESNETS:
@@ -138,6 +140,21 @@ def _two_layer(image_shape: Sequence[int], features: int, first: int) -> nn.Sequ
         nn.ReLU(),
         nn.Flatten(),
         nn.Linear(2 * first * ((height - 4) // 2) * ((width - 4) // 2), features),
+    ).to(memory_format=torch.channels_last)
+
+
+def _strided_two_layer(image_shape: Sequence[int], features: int) -> nn.Sequential:
+    """Another reading of it, whose stride and wide pooling make shifts easy to ignore."""
+    depth, *sides = image_shape
+    cells = math.prod(((side - 3) // 2 - 3) // 3 for side in sides)
+    return nn.Sequential(
+        nn.Conv2d(depth, 16, 5, stride=2),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(16, 64, 3),
+        nn.MaxPool2d(4, stride=3),
+        nn.ReLU(),
+        nn.Flatten(),
+        nn.Linear(64 * cells, features),
     ).to(memory_format=torch.channels_last)
 
 

@@ -68,3 +68,12 @@ def test_a_key_says_nothing_about_its_batch():
 def test_every_kind_of_backbone_takes_grey_and_colour(backbone, shape):
     model = MoCo(shape, backbone, features=24)
     assert model.embed(torch.rand(2, *shape)).shape == (2, 24)
+
+
+def test_the_strided_backbone_takes_every_size_from_its_stated_least():
+    for height in range(15, 28):
+        shape = 1, height, height + 1
+        model = MoCo(shape, "strided_two_layer", features=4)
+        assert model.embed(torch.rand(2, *shape)).shape == (2, 4)
+    with pytest.raises(ValueError, match="15 pixels"):
+        MoCo((1, 14, 28), "strided_two_layer")

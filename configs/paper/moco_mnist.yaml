@@ -2,7 +2,7 @@
 model:
   class_path: lightning_modules.moco.MoCo
   init_args:
-    backbone: narrow_two_layer
+    backbone: strided_two_layer
     features: 128
     projection: null
     momentum: 0.999
