@@ -20,7 +20,7 @@ from experiment.process import prepare_process
 from experiment.runner import run_method
 from experiment.settings import RunSettings
 
-FIRST_EPOCHS, BUDGETS = 5, (1.75, 4)
+FIRST_EPOCHS, BUDGETS = 5, (2, 4)
 PRETRAINING_SHARE = 0.4  # of the epochs, as in ClustPy's defaults
 
 
