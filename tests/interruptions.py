@@ -1,7 +1,9 @@
 """Ways to break a run at a known step, and what a continued run must share with an unbroken one."""
 
 import os
+import shutil
 import signal
+import tempfile
 
 import torch
 from pytorch_lightning import Callback
@@ -54,7 +56,17 @@ def assert_same_run(folder, unbroken):
 
 
 def _events(folder):
-    events = EventAccumulator(str(folder), {"images": 0, "scalars": 0}).Reload()
+    with tempfile.TemporaryDirectory() as ordered:
+        for place, file in enumerate(sorted(folder.glob("*.tfevents.*"), key=_when_opened)):
+            shutil.copy(file, f"{ordered}/events.out.tfevents.{place:04}")
+        events = EventAccumulator(ordered, {"images": 0, "scalars": 0}).Reload()
     tags = events.Tags()
     curves = {tag: [(e.step, e.value) for e in events.Scalars(tag)] for tag in tags["scalars"]}
     return curves | {tag: [e.step for e in events.Images(tag)] for tag in tags["images"]}
+
+
+def _when_opened(file):
+    """TensorBoard sorts these names as text. These runs are so short that a process's 99th and
+    100th file can share a second, and would then be read in the wrong order."""
+    _, _, _, second, *_, count = file.name.split(".")
+    return int(second), int(count)
