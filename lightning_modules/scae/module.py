@@ -76,7 +76,8 @@ class SCAE(Method):
             presence_noise: Training adds uniform noise up to this size to presence logits.
             view_agreement: Train on two views of each image, and add `agreement` to the loss.
             likelihood_images: Take both likelihoods on only this many images on each device.
-            fused: On a CPU, take both likelihoods through Numba kernels.
+            fused: On a CPU, take both likelihoods through Numba kernels, and the published
+                convolutions with fewer products.
             triton: On CUDA, take the image likelihood through the Triton kernel, if installed.
                 It has not yet run on a GPU.
             backbone: In place of the part encoder's convolutions: one of ours, a torchvision
@@ -112,7 +113,9 @@ class SCAE(Method):
                 "model.stages and object_sets cannot be combined with model.view_agreement"
             )
 
-        self.part_encoder = PartEncoder((channels, *self.size), parts, part_capsules, backbone)
+        self.part_encoder = PartEncoder(
+            (channels, *self.size), parts, part_capsules, backbone, fused
+        )
         self.part_decoder = PartDecoder(channels, parts, part_capsules)
         inputs = 6 + 1 + part_capsules.features
         if object_capsules.sees_templates:

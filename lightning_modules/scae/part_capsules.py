@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_modules.backbones import Backbone, build_feature_maps
-from lightning_modules.scae import poses
+from lightning_modules.scae import cpu_convolutions, poses
 from lightning_modules.scae.layers import StackedLinear, add_noise, mlp
 from lightning_modules.scae.scene import Scene
 from lightning_modules.scae.settings import PartSettings
@@ -33,9 +33,12 @@ class PartEncoder(nn.Module):
         parts: int,
         settings: PartSettings,
         backbone: Backbone | None = None,
+        fused: bool = False,
     ) -> None:
+        """With `fused`, a CPU takes the published convolutions by `cpu_convolutions`."""
         super().__init__()
         self.pose_gain = settings.pose_gain
+        self.fused = fused and backbone is None and not (settings.padding or settings.batch_norm)
         self.convolutions, (depth, height, width) = (
             _convolutions(image_shape, settings)
             if backbone is None
@@ -46,7 +49,7 @@ class PartEncoder(nn.Module):
         self.outputs = StackedLinear(parts, depth, 6 + 1 + settings.features)
 
     def forward(self, images: Tensor, noise: float) -> Parts:
-        maps = self.convolutions(images).permute(0, 2, 3, 1).flatten(1, 2) + self.position_bias
+        maps = self._maps(images).permute(0, 2, 3, 1).flatten(1, 2) + self.position_bias
         attention = self.attention(maps).softmax(1)  # (B, positions, M)
         # Pooling commutes with the published 1x1 convolution, and is far cheaper before it.
         pooled = attention.transpose(1, 2) @ maps
@@ -57,6 +60,12 @@ class PartEncoder(nn.Module):
             add_noise(logit.squeeze(-1), noise).sigmoid(),
             features,
         )
+
+    def _maps(self, images: Tensor) -> Tensor:
+        if not self.fused or images.device.type != "cpu" or images.requires_grad:
+            return self.convolutions(images)
+        layers = [each for each in self.convolutions.children() if isinstance(each, nn.Conv2d)]
+        return cpu_convolutions.convolve(layers, images)
 
 
 def _convolutions(
