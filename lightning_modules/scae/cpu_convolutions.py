@@ -80,6 +80,7 @@ def _by_winograd(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     inputs = _each(of_maps, maps.permute(0, 2, 3, 1).flatten(1, 2))  # (B, points, in)
     kernels = _each(of_kernels, layer.weight.permute(1, 2, 3, 0).flatten(1, 2).contiguous())
     products = inputs.transpose(0, 1) @ kernels.transpose(0, 1)  # (points, B, out)
+    assert layer.bias is not None
     outputs = (_each(of_products, products.transpose(0, 1)) + layer.bias).relu_()
     return outputs.unflatten(1, (height - KERNEL + 1, -1)).permute(0, 3, 1, 2)
 
