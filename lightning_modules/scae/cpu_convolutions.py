@@ -40,24 +40,21 @@ def _on_inked_patches(first: nn.Conv2d, second: nn.Conv2d, images: Tensor) -> Te
     size = KERNEL + stride * (KERNEL - 1)
     patches = _windows(images.permute(0, 2, 3, 1), size, stride * second.stride[0])
     grid, patches = patches.shape[:3], patches.flatten(0, 2)
-    (inked,) = patches.flatten(1).any(1).nonzero(as_tuple=True)
-    if len(inked) > MOST_INKED_SHARE * len(patches):
+    inked = patches.flatten(1).any(1)
+    if inked.sum() > MOST_INKED_SHARE * len(patches):
         return None
 
-    distinct = torch.cat([patches[inked], patches.new_zeros(1, *patches.shape[1:])])
+    distinct = torch.cat([patches.new_zeros(1, *patches.shape[1:]), patches[inked]])
     # A column of ones takes the bias into the product, which saves a pass over its large result.
     windows = F.pad(_windows(distinct, KERNEL, stride).flatten(3), [0, 1], value=1)
     assert first.bias is not None
     first_weight, second_weight = torch.cat([_matrix(first).T, first.bias[None]]), _matrix(second)
-    outputs = torch.cat(
-        [
-            F.linear((each @ first_weight).relu().flatten(1), second_weight, second.bias)
-            for each in windows.split(PATCHES_IN_CACHE)
-        ]
-    ).relu_()
-    of_inked, of_black = outputs.split([len(inked), 1])
-    maps = of_black.expand(len(patches), -1).index_copy(0, inked, of_inked)
-    return maps.unflatten(0, grid).permute(0, 3, 1, 2)
+    outputs = []
+    for some in windows.split(PATCHES_IN_CACHE):
+        hidden = (some.flatten(0, 2) @ first_weight).relu_().view(len(some), -1)
+        outputs.append(F.linear(hidden, second_weight, second.bias).relu_())
+    row_of_patch = inked.cumsum(0) * inked
+    return F.embedding(row_of_patch.view(grid), torch.cat(outputs)).permute(0, 3, 1, 2)
 
 
 def _windows(images: Tensor, size: int, stride: int) -> Tensor:
