@@ -1,4 +1,4 @@
-# Lay this over any config: --config scae_mnist --config gpu. It has not run on a GPU yet.
+# Lay this over any config: --config scae_mnist --config gpu.
 cuda_graph: true
 tf32: true
 save_each_epoch: false  # epochs are short; --save_minutes still holds

@@ -37,6 +37,8 @@ class Method(RemembersArguments, LightningModule):
 
     # Whether a step's code runs alike in all epochs. If not, each needs its own CUDA graph.
     same_each_epoch = False
+    # Whether `losses` takes GPU kernels of the method's own. A run turns them off if they err.
+    gpu_kernels = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -54,6 +56,11 @@ class Method(RemembersArguments, LightningModule):
     def phase(self) -> object:
         """While this stays the same, one CUDA graph serves every step."""
         return None if self.same_each_epoch else self.current_epoch
+
+    @property
+    def global_step(self) -> int:
+        self._refuse_capture("reads global_step")
+        return super().global_step
 
     @property
     def ranks(self) -> int:
@@ -163,6 +170,10 @@ class Method(RemembersArguments, LightningModule):
         """Add a curve from within `losses`. Unlike `log`, this works in a CUDA graph."""
         self.loss_log.plot(name, value)
 
+    def log(self, *args: Any, **kwargs: Any) -> None:
+        self._refuse_capture("calls log, and not plot")
+        super().log(*args, **kwargs)
+
     def whole_batch(self, rows: Tensor, views: int = 1) -> Tensor:
         """The rows of all devices, with their gradients, ordered as one device would hold them.
 
@@ -192,3 +203,8 @@ class Method(RemembersArguments, LightningModule):
         gpus = [self.device] if self.device.type == kind else []
         with evaluation_mode(self), torch.no_grad(), torch.random.fork_rng(gpus, device_type=kind):
             yield
+
+    def _refuse_capture(self, deed: str) -> None:
+        """A CUDA graph would hold that one step's value for good."""
+        if self.loss_log.deferred:
+            raise RuntimeError(f"the method's step {deed}")

@@ -59,7 +59,7 @@ class SCAE(StagedMethod):
         likelihood_images: int | None = None,
         fused: bool = True,
         optimisation: Optimisation = Optimisation(),
-        triton: bool = False,
+        triton: bool = True,
         backbone: Backbone | None = None,
         initialisation: Literal["pytorch", "authors"] = "pytorch",
         stages: Stages = Stages(),
@@ -81,7 +81,6 @@ class SCAE(StagedMethod):
             fused: On a CPU, take both likelihoods through Numba kernels, and the published
                 convolutions with fewer products.
             triton: On CUDA, take the image likelihood through the Triton kernel, if installed.
-                It has not yet run on a GPU.
             backbone: In place of the part encoder's convolutions: one of ours, a torchvision
                 name, `timm/NAME`, or a module.
             initialisation: How the weights of the layers start.
@@ -105,7 +104,7 @@ class SCAE(StagedMethod):
         self.object_settings = object_capsules
         self.backbone = None if backbone is None else backbone_name(backbone)
         self.likelihood_images, self.fused = likelihood_images, fused
-        self.triton = triton and find_spec("triton") is not None
+        self.gpu_kernels = triton and find_spec("triton") is not None
         self.optimisation, self.staging = optimisation, stages
         self.deskew, self.normalise_size = deskew, normalise_size
         if view_agreement and (stages.used or object_sets > 1):
@@ -264,7 +263,7 @@ class SCAE(StagedMethod):
     def _image_likelihood(self, parts: Parts, images: Tensor) -> Tensor:
         scene = self.part_decoder(parts)
         with full_precision(images):
-            if self.triton and images.is_cuda and images.dtype == torch.float32:
+            if self.gpu_kernels and images.is_cuda and images.dtype == torch.float32:
                 from lightning_modules.scae.gpu_kernel import triton_log_likelihood
 
                 return triton_log_likelihood(scene, images)

@@ -9,10 +9,14 @@ from torch import Tensor, nn
 
 def compile_losses(method: nn.Module, **options: Any) -> None:
     """Embedding stays eager, and the weights keep their names."""
+    from torch._inductor import config
+
     compiled: Callable[..., dict[str, Tensor]] = torch.compile(type(method).losses, **options)  # type: ignore[attr-defined]
 
     def losses(batch: Any) -> dict[str, Tensor]:
         torch.compiler.cudagraph_mark_step_begin()
-        return compiled(method, batch)
+        # With PyTorch's own random numbers, a compiled step can be checked against a plain one.
+        with config.patch(fallback_random=True):
+            return compiled(method, batch)
 
     vars(method)["losses"] = losses

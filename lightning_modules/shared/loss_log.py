@@ -28,6 +28,10 @@ class LossLog:
             self.plot(key, term)
         return total
 
+    def read_from(self, other: "LossLog") -> None:
+        """Of a captured step, whose tensors each replay fills anew."""
+        self.curves, self._names, self._values = other.curves, other._names, other._values
+
     def watch(self, step: int) -> None:
         """On a CPU this checks at once, so that the step does not spoil the weights."""
         values = self._values.clone()  # a graph's next replay overwrites them

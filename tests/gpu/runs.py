@@ -11,5 +11,4 @@ NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 def prepared(config, folder, *flags):
     shared = "--data.embedded=true", "--data.batch_size=64", "--trainer.accelerator=cuda"
     quiet = "--trainer.devices=1", "--trainer.enable_progress_bar=false"
-    kernel = ["--model.triton=true"] if "scae" in config[0] else []
-    return Command([*config, *shared, *quiet, *kernel, f"--run_dir={folder}", *flags]).prepare()
+    return Command([*config, *shared, *quiet, f"--run_dir={folder}", *flags]).prepare()

@@ -25,7 +25,7 @@ def trained(config, folder, *flags):
 def test_a_graph_gives_the_same_weights_and_curves(config, tmp_path):
     graphed = trained(config, tmp_path / "graphed", "--cuda_graph=true")
     assert graphed.trainer.fit_loop.epoch_loop.automatic_optimization.graph is not None
-    assert_same_training(graphed, trained(config, tmp_path / "plain"))
+    assert_same_training(graphed, trained(config, tmp_path / "plain", "--cuda_graph=false"))
 
 
 @pytest.mark.parametrize("config", ["moco", "paper/scae"])

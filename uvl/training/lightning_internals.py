@@ -1,11 +1,11 @@
 """Every use of Lightning's private members. `setup.cfg` bounds its version for this file's sake."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, cast
 
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.loops.optimization import _AutomaticOptimization
-from torch import Tensor
 
 OptimisationLoop = _AutomaticOptimization
 
@@ -19,11 +19,14 @@ def loggers_will_write(trainer: Trainer) -> bool:
     return trainer._logger_connector.should_update_logs
 
 
-def log_as_training_step(module: LightningModule, curves: Mapping[str, Tensor]) -> None:
+@contextmanager
+def as_training_step(module: LightningModule) -> Iterator[None]:
     """`log` refuses to run outside a hook."""
     module._current_fx_name = "training_step"
-    module.log_dict(curves)
-    module._current_fx_name = None
+    try:
+        yield
+    finally:
+        module._current_fx_name = None
 
 
 class EndsCurves(Callback):

@@ -86,7 +86,7 @@ def prepare_run(method: Method, data: ImageDataModule, settings: RunSettings) ->
         if run_dir and method.learns and not settings.evaluate_only:
             RunFolder(run_dir).refuse_if_finished()
         folder = _claim(continued, run_dir, runs, settings.run_name or method.name, config)
-    if settings.compile:
+    if settings.compile not in (None, "auto"):
         compile_losses(method, mode=settings.compile)
     return Run(
         method=method,

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from clustering.kmeans import KMeans
 from uvl.callbacks import EvaluationSettings
 
-CompileMode = Literal["default", "reduce-overhead", "max-autotune"]
+CompileMode = Literal["auto", "default", "reduce-overhead", "max-autotune"]
 LAST = Path("last")
 
 
@@ -26,8 +26,8 @@ class RunSettings:
         evaluate_only: Score `ckpt_path`; do not train.
         save_minutes: Save this often within an epoch.
         save_each_epoch: Also save between epochs.
-        compile: The mode of torch.compile for training.
-        cuda_graph: Replay each step as one CUDA graph.
+        compile: The mode of torch.compile for training. `auto` compiles a long run on a GPU.
+        cuda_graph: Replay each step as one CUDA graph. None does so wherever it can.
         tf32: Train with TF32 matrix products on a GPU.
         verbose: Print the devices at the start, and the scores at the end.
         seeded: The caller has seeded PyTorch already, and training goes on with that stream.
@@ -44,8 +44,8 @@ class RunSettings:
     evaluate_only: bool = False
     save_minutes: float = 3.0
     save_each_epoch: bool = True
-    compile: CompileMode | None = None
-    cuda_graph: bool = False
+    compile: CompileMode | None = "auto"
+    cuda_graph: bool | None = None
     tf32: bool = False
     verbose: bool = False
     seeded: bool = False

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import Checkpoint, ProgressBar
 from pytorch_lightning.loggers import Logger, TensorBoardLogger
@@ -21,7 +22,7 @@ from uvl.results.metrics_file import MetricsFile
 from uvl.results.run_folder import RunFolder
 from uvl.training.checkpoints.rank_state import RankState
 from uvl.training.checkpoints.saving import LastCheckpoint
-from uvl.training.devices.cuda_graph import use_cuda_graph
+from uvl.training.devices.cuda_graph import choose_steps
 from uvl.training.devices.tf32 import TF32
 from uvl.training.lightning_internals import EndsCurves
 from uvl.training.progress import Progress
@@ -59,7 +60,8 @@ def make_trainer(
     if not _instances(callbacks, Checkpoint):  # or Lightning would add its own
         flags["enable_checkpointing"] = False
     if wanted["enable_progress_bar"] and not _instances(theirs, ProgressBar):
-        callbacks.append(Progress(refresh_rate=200 if settings.cuda_graph else 20))
+        on_gpu = flags.get("accelerator") != "cpu" and torch.cuda.is_available()
+        callbacks.append(Progress(refresh_rate=200 if on_gpu else 20))
     if wanted["logger"]:
         ours = _loggers(folder, first_step) if folder else []
         flags["logger"] = [*ours, *_instances(flags.get("logger"), Logger)] or False
@@ -78,8 +80,7 @@ def make_trainer(
         trainer = Trainer(**flags)
     except MisconfigurationException as mistake:
         raise ValueError(str(mistake)) from mistake
-    if settings.cuda_graph:
-        use_cuda_graph(trainer, settings.compile)
+    choose_steps(trainer, settings.cuda_graph, settings.compile)
     return trainer
 
 

@@ -4,7 +4,9 @@ import copy
 import os
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 import torch
 import yaml
@@ -22,6 +24,7 @@ from tests.helpers import REPOSITORY, Digits, digit_batch, fit, train
 from tests.interruptions import SHORT_RUNS
 from tests.recorded_graph import record_graphs
 from uvl.training.configs.command import Command
+from uvl.training.devices.checked_steps import CheckedSteps
 from uvl.training.devices.cuda_graph import GraphedSteps
 
 COMPILE_FOR_H100 = """
@@ -170,6 +173,87 @@ def test_replayed_steps_train_as_lightnings_own_do(brief, monkeypatch, tmp_path)
         comparison.fit(run)
     assert steps.graph.calls
     comparison.assert_same_training(replayed, plain)
+
+
+def short_autoencoder(brief, folder):
+    flags = "--config=paper/autoencoder_mnist", "--data.batch_size=4", *comparison.TWO_SHORT_EPOCHS
+    torch.manual_seed(0)
+    return Command([flags[0], *brief, *flags[1:], f"--run_dir={folder}"]).prepare()
+
+
+def wrong_value(run, patch):
+    usual = run.method.losses
+    vars(run.method)["losses"] = lambda batch: {k: 2 * v + 1 for k, v in usual(batch).items()}
+    return CheckedSteps
+
+
+def wrong_gradient(run, patch):
+    usual = run.method.losses
+    vars(run.method)["losses"] = lambda batch: {
+        name: 2 * term.detach() - term for name, term in usual(batch).items()
+    }
+    return CheckedSteps
+
+
+def no_compiler(run, patch):
+    vars(run.method)["losses"] = lambda batch: subprocess.run(["no-such-compiler"])
+    return CheckedSteps
+
+
+def stale_batch(run, patch):
+    """The captured step is right. The next shows the fault."""
+    usual = GraphedSteps._replay
+    patch.setattr(GraphedSteps, "_replay", lambda self, _, rest: usual(self, self.batch, rest))
+    return GraphedSteps
+
+
+def reads_the_step(run, patch):
+    usual = type(run.method).losses
+    patch.setattr(
+        type(run.method), "losses", lambda self, batch: [self.global_step, usual(self, batch)][1]
+    )
+    return GraphedSteps
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (wrong_value, "without compiling: it gave .* for reconstruction"),
+        (wrong_gradient, "without compiling: it would change the weights otherwise"),
+        (no_compiler, "without compiling: it failed"),
+        (stale_batch, "without a CUDA graph: it (gave|would)"),
+        (reads_the_step, "without a CUDA graph: the method's step reads global_step"),
+    ],
+)
+def test_a_wrong_fast_path_is_left_and_leaves_no_trace(
+    spoil, message, brief, monkeypatch, tmp_path
+):
+    record_graphs(monkeypatch)
+    plain = short_autoencoder(brief, tmp_path / "plain")
+    comparison.fit(plain)
+    run = short_autoencoder(brief, tmp_path / "spoilt")
+    run.trainer.fit_loop.epoch_loop.automatic_optimization = spoil(run, monkeypatch)(run.trainer)
+    with pytest.warns(UserWarning, match=message):
+        comparison.fit(run)
+    comparison.assert_same_training(run, plain)
+
+
+def test_the_gpu_check_keeps_what_came_and_leaves_no_process(tmp_path, monkeypatch):
+    (tmp_path / "stuck.py").write_text(
+        "import subprocess, sys\n"
+        "worker = subprocess.Popen([sys.executable, '-c', 'import time; time.sleep(600)'])\n"
+        "print(f'[gw0] [ 50%] PASSED a.py::test_{worker.pid}')\n"
+        "worker.wait()\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(gpu, "PYTEST", ["stuck"])
+    monkeypatch.setattr(gpu, "PATHS", {})
+    results = {"all_tests_ran": False, "tests": {}}
+    list(gpu.check(results, seconds=3))
+    [(name, verdict)] = results["tests"].items()
+    assert (verdict, results["all_tests_ran"]) == ("passed", False)
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(name.rpartition("_")[2])).status() == psutil.STATUS_ZOMBIE
 
 
 def test_the_triton_kernel_compiles_for_an_h100(tmp_path):

@@ -134,6 +134,8 @@ def add_training_flags(parser: ArgumentParser) -> None:
         help="The number of clusters, in place of the config's; `auto` chooses it.")  # fmt: skip
     add("--save_minutes", type=float, default=3.0, help="Save this often within an epoch.")
     add("--save_each_epoch", type=bool, default=True, help="Also save between epochs.")
-    add("--compile", type=CompileMode | None, help="The mode of torch.compile for training.")
-    add("--cuda_graph", type=bool, default=False, help="Replay each step as one CUDA graph.")
+    add("--compile", type=CompileMode | None, default="auto",
+        help="The mode of torch.compile; `auto` compiles a long run on a GPU.")  # fmt: skip
+    add("--cuda_graph", type=bool | None,
+        help="Replay each step as one CUDA graph; by default wherever one can.")  # fmt: skip
     add("--tf32", type=bool, default=False, help="Train with TF32 matrix products on a GPU.")

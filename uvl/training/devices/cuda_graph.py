@@ -5,78 +5,150 @@ them all at once. It repeats the kernels alone, so what the step's Python code d
 or reading the learning rate, is done here around each replay.
 """
 
+import copy
 import gc
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, cast
 
 import torch
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor
 from torch.optim import Optimizer
 
 from datamodules.images import Batch
 from lightning_modules.method import Method
+from uvl.training.devices.checked_steps import (
+    CHECKED_STEPS,
+    CheckedSteps,
+    Outcome,
+    first_line,
+    in_one_vector,
+)
 from uvl.training.lightning_internals import (
     OptimisationLoop,
-    log_as_training_step,
+    as_training_step,
     loggers_will_write,
 )
 
+Step = Callable[[OrderedDict], dict[str, Any]]
+
+OWN_GRAPHS = "reduce-overhead", "max-autotune"
 # A capture cannot compile a kernel, choose a convolution or start an optimiser's state.
-PLAIN_STEPS = 3
+PLAIN_STEPS = CHECKED_STEPS
+# A replay would skip them.
+HOOKS_WITHIN_A_STEP = (
+    *("on_before_backward", "on_after_backward"),
+    *("on_before_optimizer_step", "on_before_zero_grad"),
+)
 
 
-def use_cuda_graph(trainer: Trainer, compile_mode: str | None) -> None:
-    """Where a graph cannot hold the step, say why, and leave the trainer as it is."""
+def choose_steps(trainer: Trainer, graph: bool | None, compile_mode: str | None) -> None:
+    """With `graph` None, a graph is taken wherever it can hold the step, and nothing is said."""
+    on_cuda = trainer.strategy.root_device.type == "cuda"
+    hooked = any(
+        is_overridden(hook, callback, Callback)
+        for callback in cast(Any, trainer).callbacks
+        for hook in HOOKS_WITHIN_A_STEP
+    )
     obstacles = {
-        "it needs a CUDA GPU": trainer.strategy.root_device.type != "cuda",
+        "it needs a CUDA GPU": not on_cuda,
         "it takes one device alone": trainer.world_size > 1,
         "it cannot accumulate gradients": trainer.accumulate_grad_batches > 1,
         "it cannot scale 16-mixed gradients": trainer.precision == "16-mixed",
-        f"--compile {compile_mode} has graphs of its own": compile_mode not in (None, "default"),
+        f"--compile {compile_mode} has graphs of its own": compile_mode in OWN_GRAPHS,
+        "a callback acts within each step": hooked and not graph,
     }
-    if obstacle := next((text for text, found in obstacles.items() if found), None):
+    obstacle = next((text for text, found in obstacles.items() if found), None)
+    if graph and obstacle:
         warnings.warn(f"Training without --cuda_graph: {obstacle}.", stacklevel=1)
-    else:
-        trainer.fit_loop.epoch_loop.automatic_optimization = GraphedSteps(trainer)
+    if on_cuda or compile_mode not in (None, "auto"):
+        kind = CheckedSteps if obstacle or graph is False else GraphedSteps
+        trainer.fit_loop.epoch_loop.automatic_optimization = kind(trainer, compile_mode == "auto")
 
 
-class GraphedSteps(OptimisationLoop):
-    """Takes a few plain steps, captures the next, and replays that from then on."""
+class GraphedSteps(CheckedSteps):
+    """Takes a few plain steps, captures the next, checks some replays, and then only replays."""
 
-    def __init__(self, trainer: Trainer) -> None:
-        super().__init__(trainer)
+    def __init__(self, trainer: Trainer, compile_if_long: bool = False) -> None:
+        super().__init__(trainer, compile_if_long)
         # CUDA cannot capture its default stream.
         self.stream = torch.cuda.Stream(trainer.strategy.root_device)
         self.graph: torch.cuda.CUDAGraph | None = None
-        self.holds_for: object = None
-        self.plain_steps_left = PLAIN_STEPS
-
-    @property
-    def method(self) -> Method:
-        return cast(Method, self.trainer.lightning_module)
+        self.given_up = False
 
     def run(self, optimizer: Optimizer, batch_idx: int, kwargs: OrderedDict) -> dict[str, Any]:
-        method, step, batch = self.method, self.trainer.global_step, kwargs["batch"]
-        situation = type(batch), batch.images.shape, method.phase
-        if situation != self.holds_for:
-            self.graph, self.holds_for, self.plain_steps_left = None, situation, PLAIN_STEPS
-        if self.plain_steps_left:
-            self.plain_steps_left -= 1
+        if self.given_up:
+            return super().run(optimizer, batch_idx, kwargs)
+        batch, step = kwargs["batch"], self.trainer.global_step
+        plain_step = partial(OptimisationLoop.run, self, optimizer, batch_idx)
+        self.prepare(batch)
+        if self.steps_in_situation < PLAIN_STEPS:
+            self.graph = None
             with self._on_own_stream():
-                return super().run(optimizer, batch_idx, kwargs)
-
-        if self.graph is None:
-            self.graph = self._capture(optimizer, batch_idx, kwargs)
-        else:
-            self._count_step()
-        self._load(batch, optimizer)
-        self.graph.replay()
+                return plain_step(kwargs)
+        if self.steps_in_situation < PLAIN_STEPS + CHECKED_STEPS:
+            with self._on_own_stream():
+                fault = self._check(plain_step, optimizer, kwargs)
+            if fault:
+                warnings.warn(f"Training without a CUDA graph: {fault}.", stacklevel=1)
+                self.graph, self.given_up = None, True
+                return plain_step(kwargs)
+        self._replay(batch, optimizer)
+        self._count_step()
         self._report(step)
         return {"loss": self.loss.clone()}
+
+    def _check(self, plain_step: Step, optimizer: Optimizer, kwargs: OrderedDict) -> str | None:
+        """Takes the step in both ways, and then takes both back."""
+        batch = kwargs["batch"]
+        if self.graph is None and self._waits_for_the_gpu(batch):
+            return "the method's losses read values back from the GPU"
+        for parameter, state in optimizer.state.items():
+            if isinstance(state.get("step"), Tensor):
+                state["step"] = state["step"].to(parameter.device)
+        plain = self._trial(partial(plain_step, kwargs), optimizer)
+        if not plain.direction.isfinite().all():
+            return "the weights are not finite"
+        if self.graph is None:
+            try:
+                self._trial(partial(self._capture, plain_step, optimizer, kwargs), optimizer)
+            except RuntimeError as failure:
+                return first_line(failure)
+        return self._trial(partial(self._replay, batch, optimizer), optimizer).difference_from(
+            plain
+        )
+
+    def _trial(self, step: Callable[[], object], optimizer: Optimizer) -> Outcome:
+        method, counts = self.method, self.optim_progress.state_dict()
+        weights = [*method.parameters(), *method.buffers()]
+        states = [each for state in optimizer.state.values() for each in state.values()]
+        before, unchecked = in_one_vector(weights), list(method.loss_log.unchecked)
+        try:
+            with self.undone([*weights, *filter(torch.is_tensor, states)]):
+                step()
+                terms = {name: each.clone() for name, each in method.loss_log.curves.items()}
+                return Outcome(terms, in_one_vector(weights) - before)
+        finally:
+            self.optim_progress.load_state_dict(counts)
+            method.loss_log.unchecked = unchecked
+
+    def _waits_for_the_gpu(self, batch: Batch) -> bool:
+        """A capture would fail at that, and leave CUDA's generator unusable."""
+        if self.method.device.type != "cuda":
+            return False
+        usual = torch.cuda.get_sync_debug_mode()
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                self.gradients(self.method.losses, batch)
+            finally:
+                torch.cuda.set_sync_debug_mode(usual)
+        return any("called a synchronizing" in str(each.message) for each in caught)
 
     @contextmanager
     def _on_own_stream(self) -> Iterator[None]:
@@ -85,10 +157,8 @@ class GraphedSteps(OptimisationLoop):
             yield
         torch.cuda.current_stream().wait_stream(self.stream)
 
-    def _capture(
-        self, optimizer: Optimizer, batch_idx: int, kwargs: OrderedDict
-    ) -> torch.cuda.CUDAGraph:
-        """Lightning counts this step, but no kernel runs until the first replay."""
+    def _capture(self, plain_step: Step, optimizer: Optimizer, kwargs: OrderedDict) -> None:
+        """No kernel runs until the first replay."""
         batch = kwargs["batch"]
         self.batch: Batch = type(batch)(*(each.clone() for each in batch.tensors))
         self.rates = [torch.zeros((), device=self.method.device) for _ in optimizer.param_groups]
@@ -98,39 +168,39 @@ class GraphedSteps(OptimisationLoop):
             _capturing(self.method),
             torch.cuda.graph(graph, stream=self.stream),
         ):
-            outputs = super().run(optimizer, batch_idx, OrderedDict(kwargs, batch=self.batch))
-        self.loss: Tensor = outputs["loss"]
-        return graph
+            self.loss: Tensor = plain_step(OrderedDict(kwargs, batch=self.batch))["loss"]
+        self.graph, self.log = graph, copy.copy(self.method.loss_log)
 
     def _count_step(self) -> None:
         self.optim_progress.optimizer.step.increment_ready()
         self.optim_progress.optimizer.step.increment_completed()
 
-    def _load(self, batch: Batch, optimizer: Optimizer) -> None:
-        """A graph reads from fixed addresses."""
+    def _replay(self, batch: Batch, optimizer: Optimizer) -> None:
+        """A graph reads from fixed addresses, and writes to them."""
+        assert self.graph is not None
         for place, tensor in zip(self.batch.tensors, batch.tensors, strict=True):
             place.copy_(tensor)
         for rate, group in zip(self.rates, optimizer.param_groups, strict=True):
             rate.fill_(group["lr"])
+        self.graph.replay()
+        self.method.loss_log.read_from(self.log)
 
     def _report(self, step: int) -> None:
         """`log` is slow, so it is called only when a logger will write."""
         self.method.loss_log.watch(step)
         if loggers_will_write(self.trainer) or self.trainer.is_last_batch:
-            log_as_training_step(self.method, self.method.loss_log.curves)
+            with as_training_step(self.method):
+                self.method.log_dict(self.method.loss_log.curves)
 
 
 @contextmanager
 def _capturable(optimizer: Optimizer, rates: list[Tensor]) -> Iterator[None]:
-    """Learning rates and step counts on the GPU. Checkpoints keep the usual settings."""
+    """Learning rates on the GPU. Checkpoints keep the usual settings."""
     usual = [dict(group) for group in optimizer.param_groups]
     for group, rate in zip(optimizer.param_groups, rates, strict=True):
         group.update(lr=rate, capturable=True)
         if isinstance(optimizer, torch.optim.SGD):  # its other forms read the rate on the host
             group.update(fused=True)
-    for parameter, state in optimizer.state.items():
-        if isinstance(state.get("step"), Tensor):
-            state["step"] = state["step"].to(parameter.device)
     try:
         yield
     finally:
