@@ -11,7 +11,7 @@ from clustering.arrays import Array, as_tensor
 from clustering.clusterer import Clusterer
 from clustering.feature_graph import SAMPLE, FeatureGraph
 from clustering.neighbours.search import PROGRESS_DELAY, Indices, Points
-from clustering.space import distinct_sample, unit
+from clustering.space import distinct_sample, silhouette, unit
 
 MOST_CLUSTERS, FEWEST_MEMBERS = 500, 6
 WEAK_SCORE = 0.12
@@ -69,7 +69,7 @@ def choose_count(
 
     def score(count: int) -> float:
         """Each factor alone errs: the first two towards many or few, the third at random."""
-        members = graph.cut(count, seed, restarts=4)
+        members = graph.better(graph.cut(count, seed, restarts=2), graph.compact(count, seed, 2))
         apart = max(0, modularity(graph, members)) ** 2 * max(0, silhouette(directions, members))
         return apart * float(_gaps(graph, count)[-1])
 
@@ -88,21 +88,6 @@ def modularity(graph: FeatureGraph, members: Indices) -> float:
     """The share of links within clusters, less that of a random graph (Newman and Girvan 2004)."""
     shares = graph.graph.sum(1) / graph.graph.sum()
     return float(shares @ graph.support(members) - np.square(np.bincount(members, shares)).sum())
-
-
-def silhouette(directions: Points, members: Indices) -> float:
-    """By cosine distance, whose mean over a cluster needs only that cluster's sum."""
-    _, members, sizes = np.unique(members, return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
-        return 0.0
-    sums = np.zeros((len(sizes), directions.shape[1]), np.float32)
-    np.add.at(sums, members, directions)
-    totals, own = sizes - directions @ sums.T, (np.arange(len(members)), members)
-    within = totals[own] / (sizes[members] - 1).clip(1)
-    totals[own] = np.inf
-    beside = (totals / sizes).min(1)
-    widths = (beside - within) / np.maximum(within, beside).clip(1e-9)
-    return float((widths * (sizes[members] > 1)).mean())
 
 
 def _gaps(graph: FeatureGraph, most: int) -> Points:

@@ -1,7 +1,8 @@
 """K-means on a diffusion map (Coifman and Lafon 2006) of the neighbour graph.
 
 Images are near in that map if random walks from them end in the same places. So a cluster may be
-large or small, round or drawn out, as long as few links leave it.
+large or small, round or drawn out, as long as few links leave it. Where the graph is no guide,
+K-means on the smoothed features takes its place.
 """
 
 import numpy as np
@@ -51,13 +52,15 @@ class Diffusion(Clusterer):
         size = min(SAMPLE, max(FEWEST_SAMPLED, USUAL_PER_CLUSTER * self.clusters))
         rows = rows[distinct_sample(rows, max(size, FEWEST_PER_CLUSTER * self.clusters), seed)]
         graph = FeatureGraph(rows, self.links, sample=len(rows))
-        graphs = graph.relinked(max(1, self.links // 2)), graph, graph.relinked(2 * self.links)
-        cuts = [each.cut(self.clusters, seed, damping) for each in graphs for damping in DAMPINGS]
-        # Any one setting now and then splits a class and joins two others. Most do not.
-        members = max(cuts, key=lambda cut: sum(adjusted_rand_score(cut, each) for each in cuts))
-        arrays = vars(graph.space) | {"points": graph.points, "members": members}
-        arrays["strength"] = graph.strength(members)
-        return {name: torch.tensor(each, device=features.device) for name, each in arrays.items()}
+        cuts = usual_cut(graph, self.clusters, seed), graph.compact(self.clusters, seed)
+        return _voters(graph, graph.better(*cuts), features.device)
+
+    def follow(self, features: Points, members: Indices) -> None:
+        """Take these clusters of the features for its own, so that other images join them."""
+        rows = self.fit_preparation(self._validated(features, fitting=True))
+        sample = distinct_sample(rows, max(SAMPLE, FEWEST_PER_CLUSTER * self.clusters), seed=0)
+        graph = FeatureGraph(rows[sample], self.links)
+        self.fitted |= _voters(graph, members[sample], torch.device("cpu"))
 
     def _affinities(self, features: Tensor) -> Tensor:
         fitted = {name: each.cpu().numpy() for name, each in self.fitted.items()}
@@ -72,6 +75,19 @@ class Diffusion(Clusterer):
     def _confidence(self, affinities: Tensor) -> Tensor:
         best, second = affinities.topk(2).values.T
         return (best - second).clamp(0, 1)
+
+
+def usual_cut(graph: FeatureGraph, clusters: int, seed: int) -> Indices:
+    """Any one setting now and then splits a class and joins two others. Most do not."""
+    graphs = graph.relinked(max(1, graph.links // 2)), graph, graph.relinked(2 * graph.links)
+    cuts = [each.cut(clusters, seed, damping) for each in graphs for damping in DAMPINGS]
+    return max(cuts, key=lambda cut: sum(adjusted_rand_score(cut, each) for each in cuts))
+
+
+def _voters(graph: FeatureGraph, members: Indices, device: torch.device) -> dict[str, Tensor]:
+    arrays = vars(graph.space) | {"points": graph.points, "members": members}
+    arrays["strength"] = graph.strength(members)
+    return {name: torch.tensor(each, device=device) for name, each in arrays.items()}
 
 
 def nearest_voters(points: Points, places: Points) -> tuple[Indices, Points]:

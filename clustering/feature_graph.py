@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -14,12 +14,13 @@ from clustering.arrays import largest_first
 from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.search import Indices, Points, nearest_others
 from clustering.neighbours.spectrum import slowest_modes
-from clustering.space import Space, by_blocks, distinct_sample, unit
+from clustering.space import Space, by_blocks, distinct_sample, silhouette, unit
 
 SAMPLE, LINKS = 10_000, 30
 DAMPING = 3.0  # the first mode that the clusters do not need shrinks by e to this power
 RESTARTS, RESTARTED_CLUSTERS = 8, 400
 WEAKEST = 0.01
+TOLERANCE, FEW_LINKS = 1.25, 0.01  # a factor on the share of links that is severed, and a share
 
 
 class FeatureGraph:
@@ -45,7 +46,7 @@ class FeatureGraph:
     def relinked(self, links: int) -> Self:
         """The same points, with another number of links."""
         other = copy.copy(self)
-        for name in "neighbours", "graph", "step", "detailed":
+        for name in "neighbours", "graph", "step", "smoothed", "detailed":
             vars(other).pop(name, None)
         other.links, other._rates = links, self._rates[:0]
         return other
@@ -65,6 +66,11 @@ class FeatureGraph:
     def step(self) -> csr_array:
         """Times any values, it gives each image the mean of its neighbours'."""
         return diags_array(1 / self.graph.sum(1)) @ self.graph
+
+    @cached_property
+    def smoothed(self) -> Points:
+        """Of length 1: where a walk of two steps from each image ends, on average."""
+        return unit(self.step @ (self.step @ self.points))
 
     @cached_property
     def detailed(self) -> Points:
@@ -88,11 +94,24 @@ class FeatureGraph:
             return np.arange(len(self))
         rates = self.rates(clusters)
         left = np.exp(-damping * rates / max(rates[clusters], 1e-4))
-        places = unit(self._modes[:, : len(rates)] * left)
-        restarts = min(restarts, max(1, RESTARTED_CLUSTERS // clusters))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            found = KMeans(clusters, n_init=restarts, random_state=seed).fit_predict(places)
-        return largest_first(found)
+        return _kmeans(unit(self._modes[:, : len(rates)] * left), clusters, seed, restarts)
+
+    def compact(self, clusters: int, seed: int, restarts: int = RESTARTS) -> Indices:
+        """K-means' clusters of the smoothed points.
+
+        Many views of one object fill each other's links, so the graph is in more pieces than
+        there are classes, and knows nothing of which belong together. Their distances do.
+        """
+        if len(self) <= clusters:
+            return np.arange(len(self))
+        return _kmeans(self.smoothed, clusters, seed, restarts)
+
+    def better(self, cut: Indices, compact: Indices, tolerance: float = TOLERANCE) -> Indices:
+        """By silhouette. That favours halving a large class, which the severed links give away."""
+        severed = [1 - self.support(each).mean() for each in (cut, compact)]
+        if severed[1] > tolerance * severed[0] + FEW_LINKS:
+            return cut
+        return max(cut, compact, key=partial(silhouette, self.points))
 
     def support(self, members: Indices) -> Points:
         """The share of each image's links that stay in its cluster."""
@@ -106,3 +125,10 @@ class FeatureGraph:
         np.add.at(centres, members, self.points)
         closeness = (1 + (self.points * unit(centres)[members]).sum(1)) / 2
         return (self.support(members) * closeness).clip(WEAKEST, 1).astype(np.float32)
+
+
+def _kmeans(places: Points, clusters: int, seed: int, restarts: int) -> Indices:
+    restarts = min(restarts, max(1, RESTARTED_CLUSTERS // clusters))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        found = KMeans(clusters, n_init=restarts, random_state=seed).fit_predict(places)
+    return largest_first(found)

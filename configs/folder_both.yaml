@@ -1,4 +1,4 @@
-# What `python -m uvl` takes for small, shaded shapes on a plain ground. See docs/sorting.md.
+# A new network beside a pretrained one, for small, shaded shapes. See docs/sorting.md.
 model:
   class_path: lightning_modules.both_networks.BothNetworks
   init_args:

@@ -1,10 +1,12 @@
-# What `python -m uvl` takes for photographs: a frozen, pretrained network. See docs/sorting.md.
+# One small, frozen network: five times as fast as the default, and less right.
+# See docs/sorting.md.
 model:
   class_path: lightning_modules.pretrained.Pretrained
   init_args:
     backbone: facebook/dinov2-small
     patches: true
     half_precision: true
+    integers: true
 data:
   class_path: datamodules.image_folder.ImageFolder
   init_args:

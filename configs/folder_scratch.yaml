@@ -1,4 +1,4 @@
-# What `python -m uvl` takes for writing and symbols: a new network. See docs/sorting.md.
+# What `python -m uvl` tries on writing and symbols: a new network. See docs/sorting.md.
 model:
   class_path: lightning_modules.neighbour_contrast.NeighbourContrast
   init_args:

@@ -78,6 +78,10 @@ class Method(RemembersArguments, LightningModule):
         """The features to cluster: (B, C, H, W) in [0, 1] -> (B, D)."""
         raise NotImplementedError
 
+    def members(self) -> list[tuple["Method", float]]:
+        """The methods whose features `embed` joins, with their weights. Each is cached alone."""
+        return [(self, 1.0)]
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """The weighted terms whose sum a training step lowers. It needs no trainer."""
         raise NotImplementedError

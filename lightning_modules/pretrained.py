@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import torch
@@ -31,6 +32,8 @@ class Pretrained(Method):
         half_precision: bool = False,
         side: int | Literal["trained"] | None = "trained",
         revision: str | None = None,
+        integers: bool = False,
+        normalise: bool = False,
     ) -> None:
         """A frozen, pretrained backbone.
 
@@ -45,6 +48,8 @@ class Pretrained(Method):
             side: Resize images to this first, unless the network takes only one size. `trained`
                 is the side that its weights were trained at; null leaves images as they are.
             revision: A commit, branch or tag of the backbone's repository on Hugging Face.
+            integers: Compute a transformer's products in 8 bits, where that is faster still.
+            normalise: Scale the features to the length 1.
         """
         super().__init__()
         if isinstance(side, int):
@@ -64,7 +69,7 @@ class Pretrained(Method):
         self.backbone, self.family = backbone_name(backbone), loaded.family
         self.patches, self.half_precision = patches and self.family == "dinov2", half_precision
         self.size = loaded.size or ((side, side) if isinstance(side, int) else None)
-        self.resampling = loaded.resampling
+        self.resampling, self.integers, self.normalise = loaded.resampling, integers, normalise
         self.network = loaded.network.requires_grad_(False).eval()
         for name, values in ("mean", loaded.mean), ("std", loaded.std):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1))
@@ -74,17 +79,30 @@ class Pretrained(Method):
         return self.identity
 
     def embed(self, images: Tensor) -> Tensor:
-        if not self.half_precision or torch.compiler.is_compiling():
-            return self._features(images)
-        at_once = IMAGES_FOR_A_THREAD * torch.get_num_threads() if images.is_cpu else len(images)
-        with half_precision_if_fast(images.device):
-            return torch.cat([self._features(each).float() for each in images.split(at_once)])
+        if (precision := self._precision(images)) is None:
+            features = self._features(images)
+        else:
+            few = IMAGES_FOR_A_THREAD * torch.get_num_threads() if images.is_cpu else len(images)
+            with precision:
+                features = torch.cat([self._features(each).float() for each in images.split(few)])
+        return F.normalize(features) if self.normalise else features
 
     def details(self) -> dict[str, object]:
         return {"pretrained": True, "backbone": self.backbone}
 
+    def _precision(self, images: Tensor) -> AbstractContextManager[object] | None:
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():  # it may run anywhere
+            return None
+        plain = images.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if self.integers and plain and not torch.is_grad_enabled():
+            from lightning_modules.backbones import integers  # it loads Numba
+
+            if integers.integers_are_fast(images.device):
+                return integers.IntegerProducts()
+        return half_precision_if_fast(images.device) if self.half_precision else None
+
     def _features(self, images: Tensor) -> Tensor:
-        if self.size:
+        if self.size and tuple(self.size) != images.shape[2:]:
             images = F.interpolate(images, self.size, mode=self.resampling, antialias=True)
         outputs = self.network((images - self.mean) / self.std)  # grey becomes three channels
         features = class_features(self.family, outputs)

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -16,11 +17,12 @@ from clustering.clusterer import Clusterer
 from clustering.diffusion import Diffusion
 from clustering.neighbours.search import Indices, Points
 from clustering.protocol import NamedClusters
+from clustering.storage import with_count
 from datamodules.files.listing import FEWEST_IMAGES
 from datamodules.sources import Source, source_of
 from datamodules.sources.catalogue import Catalogue
 from uvl import clusters
-from uvl.features.embedding import features_of
+from uvl.features.embedding import Embedder
 from uvl.features.given import is_matrix, read_features
 from uvl.features.network import Network
 from uvl.labelling.answers import Answers
@@ -93,7 +95,8 @@ class Pipeline:
                 originals = find_originals(images, source, rows, self.progress)
             same_features = embeddings is None or unchanged
             before = self._earlier_clusters(images, renamed, same_features)
-            clusterer, choice = self._cluster(features, originals, before)
+            level = self._level(features, before) if unchanged else None
+            clusterer, choice = level or self._cluster(features, originals, before)
             verdict, novelty = clusterer.judge(rows), Novelty.of(rows)
 
         levels = features.network.preparation.levels if features.network else ()
@@ -101,6 +104,8 @@ class Pipeline:
         fit.progress = self.progress
         if earlier:
             _carry_over(earlier, fit, renamed, unchanged)
+            if level or (unchanged and clusterer is features.kind):
+                fit.hierarchy = earlier.hierarchy | {clusterer.clusters: verdict.clusters}
         own = {"method": OWN_FEATURES, "method_details": {}, **environment(torch.device("cpu"), 1)}
         record = (features.network.record if features.network else own) | {
             "seed": self.seed,
@@ -129,18 +134,20 @@ class Pipeline:
             raise ValueError(f"{images} images are too few for {self.count} clusters")
 
     def _embed(self, images: Catalogue, source: Source, renamed: Mapping[str, str]) -> Features:
-        known, count = self._known(renamed), self.count
-        if (model := self.earlier_model) is None:
-            from uvl.features.building import build_network  # it loads Lightning
-
-            network, kind, count = build_network(source, self)
-        elif model.network is None and known.keys() >= images.places.keys():
+        known, count, model = self._known(renamed), self.count, self.earlier_model
+        if model and model.network is None and known.keys() >= images.places.keys():
             return self._take(np.stack([known[each] for each in images.identities]))
-        else:
-            network, kind = model.require_network(), model.clusterer
-        settings = self.caches, self.devices, self.progress
-        rows, embedded = features_of(images, source, network, known, *settings)
-        return Features(rows, network, kind, count or kind.clusters, embedded)
+        with TemporaryDirectory() as spare:
+            caches = self.caches or Path(spare)
+            embedder = Embedder(images, source, caches, self.devices, self.progress)
+            if model is None:
+                from uvl.features.building import network_for  # it loads Lightning
+
+                network, kind, count = network_for(embedder, self)
+            else:
+                network, kind = model.require_network(), model.clusterer
+            rows = embedder.all_rows(network, known)
+        return Features(rows, network, kind, count or kind.clusters, len(embedder.embedded))
 
     def _take(self, rows: Points) -> Features:
         kind = self.earlier_model.clusterer if self.earlier_model else Diffusion()
@@ -168,6 +175,20 @@ class Pipeline:
         if before and before.still_there:
             clusters.keep_numbers(clusterer, features.rows, before.of_each)
         return clusterer, choice
+
+    def _level(
+        self, features: Features, before: clusters.EarlierClusters | None
+    ) -> tuple[Clusterer, None] | None:
+        """The earlier result's level, if it has one with the number of clusters that is wanted."""
+        rows, _, kind, wanted, _ = features
+        if not (self.earlier and before and before.reusable and isinstance(kind, Diffusion)):
+            return None
+        if wanted == "auto" or wanted == kind.clusters or wanted not in self.earlier.hierarchy:
+            return None
+        clusterer = cast(Diffusion, with_count(kind, wanted))
+        clusterer.follow(rows, self.earlier.hierarchy[wanted])
+        clusters.keep_numbers(clusterer, rows, before.of_each)
+        return clusterer, None
 
     def _known(self, renamed: Mapping[str, str]) -> dict[str, Points]:
         """The earlier result's features, by identity."""

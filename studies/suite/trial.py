@@ -20,7 +20,7 @@ from studies.suite.scores import (
     precision_and_recall,
 )
 from studies.suite.sets import LabelledSet
-from uvl.features.choice import PRETRAINED
+from uvl.features.building import PRETRAINED
 from uvl.results.store import EMBEDDINGS
 from uvl.results.tables import as_text, write_table
 from uvl.sorter import Sorter, load

@@ -5,13 +5,12 @@ import pytest
 from scipy.sparse.csgraph import laplacian
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
-from clustering.count import silhouette
 from clustering.diffusion import Diffusion
 from clustering.kmeans import KMeans
 from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.spectrum import slowest_modes
 from clustering.protocol import NamedClusters
-from clustering.space import unit
+from clustering.space import silhouette, unit
 from clustering.storage import load_clusters, save_clusters
 from uvl.clusters import keep_numbers
 

@@ -1,83 +1,92 @@
-"""Which features suit a folder, judged from its pictures alone.
+"""Which features suit a folder, by how clearly each candidate parts a sample of it into groups."""
 
-A pretrained network knows things and materials, but hardly tells one line drawing from another.
-A new network learns shapes in minutes, but sorts photographs by their colours.
-"""
-
-from collections.abc import Mapping
-from itertools import islice
-from types import MappingProxyType
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
-from datamodules.preparation import has_plain_ground
-from datamodules.preparation.survey import are_coloured_objects
-from datamodules.sources import Source
+from clustering.clusterer import Clusterer
+from clustering.count import RATE_FLOOR
+from clustering.feature_graph import FeatureGraph
+from clustering.neighbours.search import Points
+from lightning_modules.backbones.hub import Unreachable
+from uvl.features.embedding import Embedder
+from uvl.features.network import Network
 
-PRETRAINED, SCRATCH, BOTH = "folder_pretrained", "folder_scratch", "folder_both"
-SAMPLE, SIDE, DECODED_SIDE = 64, 64, 256
-MOST = 0.8  # of the sample
-TWO_TONES = 0.8  # the share of the variance that two grey levels explain
-BARE = 0.65  # the share of a line drawing that is bare ground, at the least
-INTRICATE = 5.0  # a longer outline, in sides of the picture, is a page or a diagram
-SMALL = 64  # pixels
-FOLDER_SIZES, TEMPERATURES = (2000, 8000), (0.3, 1.0)
+TWO_PRETRAINED, SCRATCH = "folder_two_pretrained", "folder_scratch"
+SAMPLE, LINKS, MODES = 300, 10, 15
+SHARPNESS = 4  # a network weighs by its clarity to this power
+LIGHTEST, HEAVIEST = 0.35, 2.0  # below the first, the second network does not repay its time
+OWN_IMAGES_BONUS = 1.3  # in the clarity of a network that was trained on these very images
+
+
+class Built(NamedTuple):
+    network: Network
+    clusterer: Clusterer  # that the config names
+    wanted: Any  # of clusters, if the user or the config gives one
+
+
+Build = Callable[[str, Mapping[str, Any]], Built]
 
 
 class Choice(NamedTuple):
-    config: str
+    built: Built
     reason: str
-    overrides: Mapping[str, float] = MappingProxyType({})
 
 
-class _Traits(NamedTuple):
-    plain: bool
-    two_tones: float
-    bare: float
-    outline: float
-    side: int
+def clarity(features: Points) -> float:
+    """From 0 to 1: how long a random walk among neighbours stays in the group that it starts in.
+
+    It is 1 if the graph falls into pieces, and about 0.1 for noise.
+    """
+    rates = FeatureGraph(features, LINKS).rates(MODES)[1:][: min(MODES, len(features) // 4 + 1)]
+    return RATE_FLOOR / (RATE_FLOOR + float(rates.mean()))
 
 
-def choose_features(source: Source) -> Choice:
-    pictures = islice(source.pictures(DECODED_SIDE), SAMPLE)  # they come in a random order
-    shown = [picture.shown(DECODED_SIDE) for picture in pictures]
-    sample = [_traits(picture) for picture in shown]
-    shapes = [each for each in sample if each.plain and each.two_tones >= TWO_TONES]
-    if not sample or len(shapes) < MOST * len(sample):
-        return Choice(PRETRAINED, "many of the images have shading or a busy ground, as photos do")
-    if are_coloured_objects(shown):
-        return Choice(PRETRAINED, "the images are objects of several colours on a plain ground")
-    _, _, bare, outline, side = np.median(np.array(shapes, float), axis=0)
-    if outline > INTRICATE:
-        return Choice(PRETRAINED, "the images are drawings or pages with much fine detail")
-    # The longer training of a large folder tears a class into its styles, unless it is warmer.
-    temperature = np.interp(len(source.names), FOLDER_SIZES, TEMPERATURES).item()
-    warmth = {"model.temperature": round(temperature, 2)}
-    if bare >= BARE:
-        return Choice(SCRATCH, "the images are strokes on a plain ground, as writing is", warmth)
-    if side <= SMALL:
-        return Choice(BOTH, "the images are small, solid shapes on a plain ground", warmth)
-    return Choice(PRETRAINED, "the images are objects, large enough to show their surfaces")
+def choose_features(build: Build, embedder: Embedder, drawings: bool) -> Choice:
+    """Only for `drawings` is a new network a candidate: it sorts photographs by their colours."""
+    sample = range(min(SAMPLE, len(embedder.images.identities)))  # their order is random
+    try:
+        pretrained, clear = _weigh_pretrained(build, embedder, sample)
+    except Unreachable:
+        if not drawings:
+            raise
+        reason = "The images are drawings, and no pretrained network could be fetched."
+        return Choice(build(SCRATCH, {}), f"{reason} So a network was trained on them.")
+    if not drawings or OWN_IMAGES_BONUS * clear >= 1:
+        return pretrained
+    trained = build(SCRATCH, {})
+    own = clarity(embedder.rows(trained.network, sample))
+    if own > OWN_IMAGES_BONUS * clear:
+        return Choice(trained, (
+            f"A network that was trained on these drawings is taken. It parts {len(sample)} of "
+            f"them with a clarity of {own:.2f}, and the pretrained ones with {clear:.2f}."
+        ))  # fmt: skip
+    tried = f"A network that was trained on them gave {own:.2f}, which is not clearly better."
+    return Choice(pretrained.built, f"{pretrained.reason} {tried}")
 
 
-def _traits(picture: Image.Image) -> _Traits:
-    side, small = max(picture.size), picture.convert("L")
-    small.thumbnail((SIDE, SIDE), Image.Resampling.NEAREST)  # smoothing would add grey tones
-    grey = np.asarray(small)
-    threshold, two_tones = _otsu(np.bincount(grey.ravel(), minlength=256) / grey.size)
-    ink = grey > threshold
-    outline = sum(np.diff(ink, axis=axis).sum() for axis in (0, 1)) / (2 * max(grey.shape))
-    ground = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
-    bare = (np.abs(grey - ground) <= 0.15 * np.ptp(grey)).mean()
-    return _Traits(has_plain_ground(small), two_tones, bare, outline, side)
+def weigh(first: Points, second: Points, sharpness: float = SHARPNESS) -> tuple[float, float]:
+    """The second features' weight, and the factor on them that gives it."""
+    weight = min((clarity(second) / clarity(first)) ** sharpness, HEAVIEST)
+    spreads = [float(np.sqrt(each.var(0).sum())) for each in (first, second)]
+    if weight < LIGHTEST or not spreads[1]:
+        return 0, 0
+    return weight, round(weight * spreads[0] / spreads[1], 2)
 
 
-def _otsu(shares: np.ndarray) -> tuple[int, float]:
-    """The level that parts a histogram best, and the variance that it explains (Otsu 1979)."""
-    levels = np.arange(len(shares))
-    mean, below = shares @ levels, shares.cumsum()
-    between = np.square(mean * below - (shares * levels).cumsum()) / (below * (1 - below) + 1e-9)
-    variance = shares @ np.square(levels - mean)
-    return int(between.argmax()), float(between.max() / variance) if variance else 1.0
+def _weigh_pretrained(build: Build, embedder: Embedder, sample: range) -> tuple[Choice, float]:
+    """And the clarity of both together."""
+    network = build(TWO_PRETRAINED, {}).network
+    members = [member for member, _ in network.method.members()]
+    first, second = rows = [embedder.rows(network, sample, member) for member in members]
+    weight, factor = weigh(first, second)
+    measured = " and ".join(
+        f"{clarity(each):.2f} by {Path(str(member.details()['backbone'])).name}"
+        for each, member in zip(rows, members, strict=True)
+    )
+    verdict = f"the second weighs {weight:.1f} of the first" if factor else "the first serves alone"
+    reason = f"{len(sample)} images part with a clarity of {measured}, so {verdict}."
+    built = build(TWO_PRETRAINED, {"model.second_weight": factor})
+    return Choice(built, reason), clarity(np.hstack([first, factor * second]))

@@ -3,10 +3,10 @@
 import tempfile
 import warnings
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-import yaml
 from numpy.typing import NDArray
 from tqdm import tqdm
 
@@ -25,6 +24,7 @@ from datamodules.files.reading import depth_notices
 from datamodules.preparation import Preparation
 from datamodules.sources import Source
 from datamodules.sources.catalogue import Catalogue
+from lightning_modules.shared.plain import class_entry, plain_arguments
 from uvl.features.cache import FeatureCache
 from uvl.features.network import Network
 from uvl.results.integrity import digest_of
@@ -71,40 +71,56 @@ def gathered(blocks: Iterable[Points]) -> Points:
         return np.frombuffer(bytearray(file.read()), np.float32).reshape(-1, block.shape[1])
 
 
-def features_of(
-    images: Catalogue,
-    source: Source,
-    network: Network,
-    known: Mapping[str, Points],
-    caches: Path | None,
-    devices: int,
-    progress: bool,
-) -> tuple[Points, int]:
-    """A row for each picture, and how many were embedded. `source` holds the pictures."""
-    missing = [place for place, each in enumerate(images.identities) if each not in known]
-    if not missing:
-        return np.stack([known[each] for each in images.identities]), 0
-    preparation = suited_preparation(network, source.take(missing))
-    model = yaml.safe_load(network.config)["model"]
-    key = cache_key(model, digest_of(network.method.state_dict()), preparation)
-    with ExitStack() as stack:
-        if devices > 1 and caches is None:  # the devices hand their features over through a cache
-            caches = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        file = caches and caches / "features" / f"{key}.sqlite"
-        cache = stack.enter_context(closing(FeatureCache(file)))
-        cached = cache.get([images.identities[place] for place in missing])
-        missing = [place for place, row in zip(missing, cached, strict=True) if row is None]
-        if missing:
-            job = _Job(images, source, network.method, preparation, missing, progress)
-            if devices > 1 and cache.path:
-                job.fill_on_devices(cache.path, devices)
-            else:
-                job.fill(cache)
-        cached = cache.get(images.identities)
-        rows = map(known.get, images.identities, cached)
-        first = np.asarray(next(rows))
-        row_type = np.dtype((np.float32, len(first)))
-        return np.fromiter(chain([first], rows), row_type, len(images.identities)), len(missing)
+@dataclass
+class Embedder:
+    """It gives a catalogue's features, and computes none twice. `source` holds its pictures."""
+
+    images: Catalogue
+    source: Source
+    caches: Path
+    devices: int
+    progress: bool
+    embedded: set[int] = field(default_factory=set)  # the pictures that a network has run on
+
+    def rows(
+        self, network: Network, pictures: Sequence[int], member: "Method | None" = None
+    ) -> Points:
+        """Of the whole network, or of one of its members."""
+        preparation = suited_preparation(network, self.source.take(pictures))
+        members = [(member, 1.0)] if member else network.method.members()
+        parts = [self._cached(each, preparation, pictures) for each, _ in members]
+        for part, (_, weight) in zip(parts, members, strict=True):
+            part *= np.float32(weight)
+        return np.hstack(parts) if len(parts) > 1 else parts[0]
+
+    def all_rows(self, network: Network, known: Mapping[str, Points]) -> Points:
+        identities = self.images.identities
+        missing = [place for place, each in enumerate(identities) if each not in known]
+        if len(missing) == len(identities):
+            return self.rows(network, missing)
+        new = iter(self.rows(network, missing) if missing else ())
+        return np.stack([known[each] if each in known else next(new) for each in identities])
+
+    def _cached(
+        self, method: "Method", preparation: Preparation, pictures: Sequence[int]
+    ) -> Points:
+        settings = class_entry(method, plain_arguments(method))
+        settings["init_args"].pop("revision", None)  # the weights tell
+        key = cache_key(settings, digest_of(method.state_dict()), preparation)
+        identities = [self.images.identities[place] for place in pictures]
+        with closing(FeatureCache(self.caches / "features" / f"{key}.sqlite")) as cache:
+            found = zip(pictures, cache.get(identities), strict=True)
+            if missing := [place for place, row in found if row is None]:
+                job = _Job(self.images, self.source, method, preparation, missing, self.progress)
+                if self.devices > 1 and cache.path:
+                    job.fill_on_devices(cache.path, self.devices)
+                else:
+                    job.fill(cache)
+                self.embedded.update(missing)
+            rows = cache.get(identities)
+            first = np.asarray(next(rows))
+            row_type = np.dtype((np.float32, len(first)))
+            return np.fromiter(chain([first], rows), row_type, len(identities))
 
 
 @dataclass

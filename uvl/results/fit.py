@@ -10,6 +10,7 @@ import numpy as np
 from clustering.clusterer import Clusterer, Verdict
 from clustering.count import CountChoice
 from clustering.feature_graph import FeatureGraph
+from clustering.hierarchy import levels_around
 from clustering.neighbours.search import Indices, Points
 from clustering.storage import settings
 from datamodules.files.labels import read_labels
@@ -57,6 +58,10 @@ class Fit:
     @cached_property
     def graph(self) -> FeatureGraph:
         return FeatureGraph(self.features, progress=self.progress)
+
+    @cached_property
+    def hierarchy(self) -> dict[int, Indices]:
+        return levels_around(self.graph.smoothed, self.verdict.clusters)
 
     @cached_property
     def copies(self) -> Copies:

@@ -21,9 +21,10 @@ from uvl.results.titles import method_title
 
 CLUSTERS, QUESTIONS, FLAWS, SKIPPED = "clusters.csv", "questions.csv", "flaws.csv", "skipped.csv"
 DUPLICATES, BY_CLUSTER, BY_CLASS, EXPORTS = "duplicates.csv", "clusters", "classes", "exports"
+LEVELS = "levels.csv"
 _RUN = RunFolder(Path())
 NAMES = (
-    *(CLUSTERS, QUESTIONS, FLAWS, SKIPPED, DUPLICATES, BY_CLUSTER, BY_CLASS, EXPORTS),
+    *(CLUSTERS, LEVELS, QUESTIONS, FLAWS, SKIPPED, DUPLICATES, BY_CLUSTER, BY_CLASS, EXPORTS),
     *(store.INDEX, store.ARRAYS, store.THUMBNAILS, store.EMBEDDINGS, workbench.THUMBNAILS),
     *map(str, (_RUN.report, _RUN.config, _RUN.clusterer, _RUN.novelty, _RUN.namer)),
     *map(str, (_RUN.checkpoint.parent, _RUN.results)),
@@ -77,6 +78,8 @@ def _write_tables(folder: Path, fit: Fit) -> None:
         "outlier_score": found.outlier_scores[rows],
     }
     write_columns(folder / CLUSTERS, columns)
+    levels = {str(count): each[rows] for count, each in fit.hierarchy.items()}
+    write_columns(folder / LEVELS, {"path": paths} | levels)
     asked = [paths[image] for image in images.firsts[fit.questions]]
     write_columns(folder / QUESTIONS, {"path": asked})
     flawed = zip(paths, found.flaws[rows].tolist(), strict=True)

@@ -35,6 +35,7 @@ def write_fit(folder: Path, fit: Fit) -> None:
         "stamps": np.array(images.stamps, bytes),
         "originals": fit.originals,
         "clusters": fit.verdict.clusters,
+        "hierarchy": np.stack(list(fit.hierarchy.values())).astype(np.int32),
         "questions": np.array(fit.questions, np.int64),
         "checksum": checksum(fit.features),
     }
@@ -125,6 +126,8 @@ def _fit(
     )
     if "questions" in arrays:
         fit.questions = arrays["questions"].tolist()
+    if "hierarchy" in arrays:
+        fit.hierarchy = {len(np.unique(each)): each.astype(int) for each in arrays["hierarchy"]}
     if "outliers" in arrays:
         fit.findings = Findings(*(arrays[each.name] for each in fields(Findings)))
     return fit

@@ -45,8 +45,8 @@ def stored_method(
         arguments["image_shape"] = record["preparation"]["shape"]
         if kind.__name__ == "Pretrained":  # release 0.1.0 resized nothing, and stored no side
             arguments.setdefault("side", None)
-        if revision := (record.get("pretrained") or {}).get("revision"):
-            arguments["revision"] = revision
+        identity = record.get("pretrained") or {}
+        arguments |= {key: each for key, each in identity.items() if key.endswith("revision")}
         with weights_to_follow(), torch.random.fork_rng([]):
             method = kind(**arguments)
     except (ImportError, TypeError) as fault:

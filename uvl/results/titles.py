@@ -22,6 +22,8 @@ NAMES = {
     "neighbour-contrast": "Neighbour contrast",
     "own-features": "Your own features",
     "pretrained": "Pretrained network",
+    "two-pretrained": "Pretrained networks",
+    "adapted": "Adapted network",
     "both-networks": "Neighbour contrast + pretrained network",
 }
 # What a method's details may hold that its paper does not.

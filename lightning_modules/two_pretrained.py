@@ -1,0 +1,63 @@
+"""The features of two frozen networks, side by side."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from lightning_modules.method import Method
+from lightning_modules.pretrained import Pretrained
+from lightning_modules.shared import checks
+
+
+class TwoPretrained(Method):
+    name = "two-pretrained"
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        backbone: str = "google/siglip2-base-patch16-224",
+        second: str = "facebook/dinov2-small",
+        second_side: int | Literal["trained"] = 168,
+        second_weight: float = 0.5,
+        integers: bool = True,
+        revision: str | None = None,
+        second_revision: str | None = None,
+    ) -> None:
+        """One that learned from captions knows kinds, and one that did not knows looks.
+
+        Args:
+            image_shape: Channels, height and width; the data set gives them.
+            backbone: The first network, as `Pretrained` names it. Its features have the length 1.
+            second: The second network.
+            second_side: The side at which it sees the images.
+            second_weight: The length of its features. With 0 it is left out.
+            integers: Compute in 8 or 16 bits, on a device that has instructions for them.
+            revision: A commit, branch or tag of the first's repository on Hugging Face.
+            second_revision: One of the second's.
+        """
+        super().__init__()
+        checks.not_negative(second_weight=second_weight)
+        shared: dict[str, Any] = {"patches": True, "normalise": True}
+        shared |= {"integers": integers, "half_precision": integers}
+        self.first = Pretrained(image_shape, backbone, revision=revision, **shared)
+        self.second, self.second_weight = None, second_weight
+        if second_weight:
+            shared |= {"side": second_side, "revision": second_revision}
+            self.second = Pretrained(image_shape, second, **shared)
+
+    @property
+    def pretrained_identity(self) -> dict[str, str]:
+        second = self.second.identity if self.second else {}
+        return self.first.identity | {f"second_{key}": each for key, each in second.items()}
+
+    def members(self) -> list[tuple[Method, float]]:
+        return [(self.first, 1.0), *([(self.second, self.second_weight)] if self.second else [])]
+
+    def embed(self, images: Tensor) -> Tensor:
+        return torch.cat([weight * each.embed(images) for each, weight in self.members()], 1)
+
+    def details(self) -> dict[str, object]:
+        second = {"and": self.second.backbone} if self.second else {}
+        return {"pretrained": True, "backbone": self.first.backbone, **second}
