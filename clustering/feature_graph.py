@@ -19,7 +19,7 @@ from clustering.space import Space, by_blocks, distinct_sample, silhouette, unit
 SAMPLE, LINKS = 10_000, 30
 DAMPING = 3.0  # the first mode that the clusters do not need shrinks by e to this power
 RESTARTS, RESTARTED_CLUSTERS = 8, 400
-WEAKEST = 0.01
+WEAKEST, DIFFUSION_STEPS = 0.01, 10
 TOLERANCE, FEW_LINKS = 1.25, 0.01  # a factor on the share of links that is severed, and a share
 
 
@@ -79,6 +79,13 @@ class FeatureGraph:
             len(self), lambda rows: unit(np.hstack([self.points[rows], unit(self.principal[rows])]))
         )
         return by_blocks(len(self), lambda rows: unit(joined[rows] + self.step[rows] @ joined))
+
+    def diffuse(self, values: Points, share: float) -> Points:
+        """Each image keeps its own values but for this `share`, which is its neighbours' mean."""
+        mixed = values
+        for _ in range(DIFFUSION_STEPS):
+            mixed = (1 - share) * values + share * (self.step @ mixed)
+        return mixed.astype(np.float32, copy=False)
 
     def rates(self, clusters: int) -> Points:
         """How fast each mode fades, for as many modes as that many clusters need."""

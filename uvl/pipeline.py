@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, cast
@@ -25,13 +25,14 @@ from uvl import clusters
 from uvl.features.embedding import Embedder
 from uvl.features.given import is_matrix, read_features
 from uvl.features.network import Network
-from uvl.labelling.answers import Answers
 from uvl.quality.copies import find_originals
 from uvl.quality.novelty import Novelty
 from uvl.results import migrations
 from uvl.results.fit import Fit, Origin, scored
 from uvl.results.model import OWN_FEATURES, Model
 from uvl.results.record import environment
+from uvl.words.matching import Words
+from uvl.words.model import WordModel
 
 FEW_PICTURES = 5000  # for so few, threads gain little, and all would wait for one busy core
 MOST_FITTED = 30_000  # of the pictures that are left when duplicates are taken out, to spare a copy
@@ -61,6 +62,8 @@ class Pipeline:
     caches: Path | None
     progress: bool
     parameters: dict[str, Any]  # as they are stored
+    classes: list[str] | None
+    word_model: str
     earlier_model: Model | None = None
     earlier: Fit | None = None
 
@@ -71,7 +74,7 @@ class Pipeline:
                 raise ValueError("a matrix is taken for features, so it needs no embeddings")
             given, embeddings = None, read_features(given)
         images, source = self._identify(given, embeddings)
-        stand_ins = {*earlier.images.identities, *earlier.answers.given} if earlier else set()
+        stand_ins = {*earlier.images.identities, *earlier.answers.keys} if earlier else set()
         renamed = migrations.found_by_file(stand_ins, images, self.progress)
         if embeddings is None:
             assert source is not None
@@ -102,6 +105,7 @@ class Pipeline:
         levels = features.network.preparation.levels if features.network else ()
         fit = Fit(self.parameters, images, rows, originals, verdict, choice, levels=levels)
         fit.progress = self.progress
+        fit.words = self._words(fit, features.network, source, unchanged)
         if earlier:
             _carry_over(earlier, fit, renamed, unchanged)
             if level or (unchanged and clusterer is features.kind):
@@ -176,6 +180,18 @@ class Pipeline:
             clusters.keep_numbers(clusterer, features.rows, before.of_each)
         return clusterer, choice
 
+    def _words(
+        self, fit: Fit, network: Network | None, source: Source | None, unchanged: bool
+    ) -> Words | None:
+        if not self.classes:
+            return None
+        earlier = self.earlier if unchanged else None
+        same_model = earlier and earlier.parameters.get("word_model") == self.word_model
+        if earlier and same_model and earlier.words and earlier.words.given == self.classes:
+            return replace(earlier.words, names=self.classes)
+        model = WordModel(self.word_model, network, self.caches, self.progress)
+        return Words.match(self.classes, model.of_images(fit.images, fit.features, source), model)
+
     def _level(
         self, features: Features, before: clusters.EarlierClusters | None
     ) -> tuple[Clusterer, None] | None:
@@ -221,9 +237,12 @@ def _carry_over(earlier: Fit, fit: Fit, renamed: dict[str, str], unchanged: bool
     def now(identity: str) -> str:
         return renamed.get(identity, identity)
 
-    given = {now(identity): name for identity, name in earlier.answers.given.items()}
-    fit.answers = Answers(given, frozenset(map(now, earlier.answers.asked)))
-    if absent := len(given) - len(fit.present_answers.given):
+    fit.answers = earlier.answers.moved(now)
+    if fit.words and earlier.words:
+        fit.words = fit.words.renamed(
+            dict(zip(earlier.words.given, earlier.words.names, strict=True))
+        )
+    if absent := len(fit.answers.given) - len(fit.present_answers.given):
         warnings.warn(f"{absent:,} answers wait for images that are not here now", stacklevel=1)
     names = {name: now(each) for name, each in earlier.images.identity_by_name.items()}
     fit.origin = Origin(names, list(map(now, earlier.asked_about)), renamed)

@@ -1,7 +1,8 @@
 """The sorter, as a scikit-learn estimator. The commands only call it."""
 
 import os
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -23,11 +24,16 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from clustering.space import by_blocks, unit
+from datamodules.files.listing import EXTENSIONS
 from datamodules.sources import source_of
 from lightning_modules.shared.plain import OWN_MODULE, plain_entries
 from uvl.features.given import is_matrix, read_features
+from uvl.labelling.answers import Estimate
+from uvl.labelling.dataset import Wishes
 from uvl.labelling.namer import Namer
-from uvl.labelling.teaching import answers_in_file, answers_of_program
+from uvl.labelling.onnx import require_onnx, write_onnx
+from uvl.labelling.teaching import answers_in_file, answers_of_program, renaming
 from uvl.pipeline import Pipeline, threads_for
 from uvl.results.fit import Fit
 from uvl.results.model import Model
@@ -36,6 +42,9 @@ from uvl.results.prediction import Sorted
 from uvl.results.sorted_folder import write_sorted_folder
 from uvl.results.store import read_fit
 from uvl.training.isolation import isolated
+from uvl.words.matching import suggest_words
+from uvl.words.model import SIGLIP2, WordModel
+from uvl.words.names import read_class_names
 
 OF_THE_NETWORK = "config", "backbone", "overrides"
 OF_THIS_MACHINE = "devices", "cache"  # they are not stored
@@ -58,6 +67,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         overrides: Values for keys of the config, as `{"trainer.max_epochs": 5, "data.size": 64}`.
         progress: Show progress bars.
         head: A config, such as `scan_features`, whose head is trained to give the clusters.
+        classes: Names that label the images with no answers: a list, `"a,b,c"`, or a file.
+        word_model: The SigLIP model that reads those names, and searches by text.
         devices: Embed on this many GPUs at once.
         cache: A folder for features and checkpoints, so that no work is done twice.
 
@@ -68,7 +79,12 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         skipped_: The files of a folder that could not be read, each with the reason.
         clusterer_: The fitted clusterer, which takes the features that `transform` gives.
         config_: The config that `fit` used.
-        names_: Each image's class, from `teach`; an empty string if no answer has reached it.
+        hierarchy_: By their number of clusters, each image's cluster at coarser and finer levels.
+        cluster_words_: A few words for each cluster.
+        classes_: The names of the classes, in the order of `predict_proba`'s columns.
+        names_: Each image's class, from `classes` and `teach`; an empty string for none.
+        label_confidence_: The probability that each of those is right; NaN for none.
+        estimated_accuracy_: The share that is right, as `value`, `low` and `high`; or None.
         questions_: The places of the unanswered images most worth an answer, best first.
         duplicate_groups_: Each image's group of duplicates, or -1.
         flaws_: For each image `blank`, `blurred` or an empty string.
@@ -86,12 +102,15 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         overrides: Mapping[str, Any] | None = None,
         progress: bool = True,
         head: str | None = None,
+        classes: Sequence[str] | str | Path | None = None,
+        word_model: str = SIGLIP2,
         devices: int = 1,
         cache: str | Path | None = None,
     ) -> None:
         self.clusters, self.config, self.random_state = clusters, config, random_state
         self.backbone, self.overrides, self.progress = backbone, overrides, progress
         self.head, self.devices, self.cache = head, devices, cache
+        self.classes, self.word_model = classes, word_model
 
     def fit(self, X: Any, y: object = None, *, embeddings: Any = None) -> Self:
         """Sort the images `X`. `y` is ignored.
@@ -125,11 +144,11 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         fit = self.fit(X, **options)._own_fit()
         return fit.features[fit.images.pictures]
 
-    def teach(self, answers: Mapping[Any, str] | str | Path) -> Self:
+    def teach(self, answers: Mapping[Any, str | None] | str | Path) -> Self:
         """Give some fitted images their classes, and spread those to the rest.
 
         `answers` holds classes by place or by path, or is a file of them. They add to earlier ones,
-        and a new one replaces an earlier one for its image.
+        and a new one replaces an earlier one for its image. None takes an answer back.
         """
         with self._working() as fit:
             if isinstance(answers, str | os.PathLike):
@@ -140,12 +159,39 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             self._learn_names(fit)
         return self
 
+    def rename(self, names: Mapping[str, str]) -> Self:
+        """Give classes new names, as `{"old": "new"}`. Those that come to share one are merged."""
+        with self._working() as fit:
+            fit.teach(renaming(names, fit), [])
+            self._learn_names(fit)
+        return self
+
     def predict_names(self, X: Any) -> NDArray[np.object_]:
         """Each image's class, by the answers given to `teach`; an empty string for none."""
-        check_is_fitted(self)
-        if self._model.namer is None:
-            raise ValueError("this sorter has no answers yet, so no classes; call teach first")
-        return self._model.namer.name(self.transform(X)).of_each()
+        return self._namer().name(self.transform(X)).of_each()
+
+    def predict_proba(self, X: Any) -> NDArray[np.float32]:
+        """For each image, the probability of each of `classes_`."""
+        return self._namer().name(self.transform(X)).probabilities
+
+    def search(self, query: Any, count: int = 10) -> list[int]:
+        """The places of the fitted images that are most like a text or an image, best first."""
+        fit = self._own_fit()
+        if not isinstance(count, Integral) or count < 1:
+            raise ValueError(f"count must be 1 or more, not {count!r}")
+        if isinstance(query, str) and not query.lower().endswith(tuple(EXTENSIONS)):
+            if not query.strip():
+                raise ValueError("the text to search for is empty")
+            with isolated():
+                model = self._word_model()
+                likeness = self._word_vectors(model) @ model.of_names([query.strip()])[0]
+        else:
+            mean = fit.features.mean(0)
+            wanted = self.transform([query])[0] - mean
+            likeness = by_blocks(
+                len(fit.features), lambda at: unit(fit.features[at] - mean) @ wanted
+            )
+        return np.argsort(-likeness[fit.images.pictures], kind="stable")[:count].tolist()
 
     def predict(self, X: Any) -> NDArray[np.int64]:
         """Each image's cluster."""
@@ -164,21 +210,51 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             return Sorted.of(self._model, given, self.progress)
 
     def save(
-        self, folder: str | Path, files: Placing | None = None, labels: str | Path | None = None
+        self,
+        folder: str | Path,
+        files: Placing | None = None,
+        labels: str | Path | None = None,
+        *,
+        split: float | None = None,
+        select: int | None = None,
+        clean: bool = True,
+        onnx: bool = False,
     ) -> dict[str, str]:
         """Write a sorted folder, which `load` and the commands open. Nothing is overwritten.
 
         Args:
             files: `link` or `copy` also makes a folder for each cluster and class.
-            labels: A labels file, or `folders`, for scoring alone.
+            labels: A labels file, or `folders`, to score the result and to list suspect labels.
+            split: Export this share of each class as a validation split.
+            select: Export only so many images, which cover the folder best.
+            clean: Export no duplicates, no blank images, and none that were dropped on the page.
+            onnx: Export the labeller too, as `export_onnx` does.
 
         Returns:
             The facts at the top of the report.
         """
         check_is_fitted(self)
         fit, truth = self._fit, os.fspath(labels) if labels else None
+        wishes, out = Wishes(split, select, clean), Path(folder).expanduser()
+        if onnx:
+            require_onnx()
+            self._namer()
+            self._model.require_network()
+        words = self._words_if_at_hand() if fit else []
         with isolated(), threads_for(len(fit.features) if fit else 0):
-            return write_sorted_folder(Path(folder).expanduser(), self._model, fit, files, truth)
+            labeller = self.export_onnx if onnx else None
+            return write_sorted_folder(out, self._model, fit, files, truth, wishes, words, labeller)
+
+    def export_onnx(self, file: str | Path) -> None:
+        """Write one file that takes bytes, (B, 3, H, W), and gives what `predict_proba` does."""
+        require_onnx()
+        namer, path = self._namer(), Path(file).expanduser()
+        if path.exists():
+            raise FileExistsError(f"{path} exists; choose another name")
+        with isolated():
+            write_onnx(
+                path, self.encoder_, namer, self._model.require_network().preparation.shape[1]
+            )
 
     def backbone_state_dict(self) -> dict[str, Tensor]:
         """The trained backbone's weights, as its model in torchvision or timm loads them."""
@@ -190,6 +266,32 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def names_(self) -> NDArray[np.object_]:
         with self._working() as fit:
             return fit.classes.of_each()[fit.images.pictures]
+
+    @property
+    def classes_(self) -> NDArray[np.object_]:
+        check_is_fitted(self)
+        return np.array(self._model.namer.classes.names if self._model.namer else [], object)
+
+    @property
+    def label_confidence_(self) -> NDArray[np.float32]:
+        with self._working() as fit:
+            return fit.classes.confidence[fit.images.pictures]
+
+    @property
+    def estimated_accuracy_(self) -> Estimate | None:
+        with self._working() as fit:
+            return fit.classes.estimate
+
+    @property
+    def hierarchy_(self) -> dict[int, NDArray[np.int64]]:
+        with self._working() as fit:
+            return {count: each[fit.images.pictures] for count, each in fit.hierarchy.items()}
+
+    @property
+    def cluster_words_(self) -> list[list[str]]:
+        clusters, model = self._own_fit().verdict.clusters, self._word_model()
+        with isolated():
+            return suggest_words(self._word_vectors(model), clusters, self.n_clusters_, model)
 
     @property
     def questions_(self) -> list[int]:
@@ -232,6 +334,30 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tags.transformer_tags.preserves_dtype = []
         return tags
 
+    def _namer(self) -> Namer:
+        check_is_fitted(self)
+        if self._model.namer is None:
+            raise ValueError("this sorter has no answers yet, so no classes; call teach first")
+        return self._model.namer
+
+    def _word_model(self) -> WordModel:
+        caches = Path(self.cache).expanduser() if self.cache else None
+        return WordModel(os.fspath(self.word_model), self._model.network, caches, self.progress)
+
+    def _word_vectors(self, model: WordModel) -> NDArray[np.float32]:
+        if model.name not in self._vectors:
+            fit = self._own_fit()
+            self._vectors = {model.name: model.of_images(fit.images, fit.features, None)}
+        return self._vectors[model.name]
+
+    def _words_if_at_hand(self) -> list[list[str]]:
+        """They are not worth a second pass over the images, nor the loss of a result."""
+        try:
+            return self.cluster_words_ if self._word_model().gave_the_features else []
+        except ValueError as fault:
+            warnings.warn(f"the clusters get no words, since {fault}", stacklevel=1)
+            return []
+
     def _network_settings(self) -> dict[str, Any]:
         given = {name: getattr(self, name) for name in OF_THE_NETWORK}
         return plain_entries(given | {"overrides": plain_entries(self.overrides or {}) or None})
@@ -242,7 +368,10 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if not isinstance(self.devices, Integral) or self.devices < 1:
             raise ValueError(f"devices must be 1 or more, not {self.devices!r}")
         count, seed = _count(self.clusters), _seed(self.random_state)
+        classes = None if self.classes is None else read_class_names(self.classes)
         own = {
+            "classes": classes,
+            "word_model": self.word_model,
             "clusters": count,
             "random_state": seed,
             "progress": self.progress,
@@ -259,6 +388,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             caches=Path(self.cache).expanduser() if self.cache else None,
             progress=self.progress,
             parameters=self._network_settings() | plain_entries(own),
+            classes=classes,
+            word_model=os.fspath(self.word_model),
         )
 
     def _run(self, pipeline: Pipeline, images: Any, embeddings: Any) -> Self:
@@ -269,11 +400,12 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return self
 
     def _learn_names(self, fit: Fit) -> None:
-        answers = fit.present_answers
-        self._model.namer = Namer.taught(fit.graph, fit.classes, answers) if answers.given else None
+        classes, answers = fit.classes, fit.present_answers
+        self._model.namer = Namer.taught(fit.graph, classes, answers) if classes.names else None
 
     def _take(self, model: Model, fit: Fit | None) -> Self:
         self.__dict__.pop("encoder_", None)
+        self._vectors: dict[str, NDArray[np.float32]] = {}  # of the images, by word model
         self._model, self._fit, self._fitted_with = model, fit, self._network_settings()
         self.clusterer_, self.n_clusters_ = model.clusterer, model.clusterer.clusters
         self.config_ = model.record.get("config", self.config)

@@ -25,6 +25,7 @@ PATH_COLUMNS = (
     *("image", "imagename", "imagefile", "imagepath", "img"),
 )
 LABEL_COLUMNS = "label", "labels", "class", "classname", "category", "choice"
+FURTHER_COLUMNS = "identity", "action", "was"
 TITLE_LINES, LONGEST_HEADER = 100, 100_000
 LIKE_A_FORMULA = re.compile(r"""(?![+-]\d*\.?\d+$)["']*[=+\-@\uff1d\uff0b\uff0d\uff20]""")
 SPLIT = re.compile(
@@ -40,6 +41,8 @@ class Row(NamedTuple):
     path: str  # as written
     label: str
     identity: str  # of the picture, if the report or our tasks for Label Studio gave it
+    action: str = ""  # if it is no plain answer; see docs/formats.md
+    was: str = ""  # the name of a class that is renamed
 
 
 class _Header(NamedTuple):
@@ -48,7 +51,7 @@ class _Header(NamedTuple):
     width: int
     path: int  # the places of the columns
     label: int
-    identity: int
+    further: tuple[int, ...]  # of FURTHER_COLUMNS, or -1
 
 
 def read_labels(
@@ -79,24 +82,24 @@ def read_labels(
     return np.array(labels, np.int64), classes
 
 
-def one_spelling(labels: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
-    """Each label's class. Those that differ only in how they were typed take the first spelling.
+def class_key(label: str) -> str:
+    """The same for labels that differ in case, spacing, the width of letters, or a final full stop.
 
-    That is in case, spacing, the width of letters, or a final full stop. A single letter keeps its
-    case, since `a` and `A` may be the very classes.
+    A single letter keeps its case, since `a` and `A` may be the very classes.
     """
+    visible = "".join(each for each in label if unicodedata.category(each) != "Cf")
+    narrow = FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), visible)
+    words = FULL_STOP.sub("", " ".join(unicodedata.normalize("NFC", narrow).split()))
+    return words.casefold() if len(words) > 1 else words
 
-    def key(label: str) -> str:
-        visible = "".join(each for each in label if unicodedata.category(each) != "Cf")
-        narrow = FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), visible)
-        words = FULL_STOP.sub("", " ".join(unicodedata.normalize("NFC", narrow).split()))
-        return words.casefold() if len(words) > 1 else words
 
+def one_spelling(labels: Iterable[str], known: Iterable[str] = ()) -> dict[str, str]:
+    """Each label's class. Those that differ only in how they were typed take the first spelling."""
     known = dict.fromkeys(known)
-    spellings, classes = {key(each): each for each in reversed(known)}, {}
+    spellings, classes = {class_key(each): each for each in reversed(known)}, {}
     for label in dict.fromkeys(labels):
         tidy = " ".join(label.split())
-        classes[label] = label if label in known else spellings.setdefault(key(label), tidy)
+        classes[label] = label if label in known else spellings.setdefault(class_key(label), tidy)
         if classes[label] != tidy:
             warnings.warn(f"{label!r} is taken for the class {classes[label]!r}", stacklevel=1)
     return classes
@@ -124,7 +127,7 @@ def name_finder(root: Path, names: Sequence[str]) -> Callable[[str], str | None]
 
 
 def read_rows(path: Path) -> list[Row]:
-    """Those that have a label, from a CSV or from Label Studio's JSON."""
+    """Those that have a label or an action, from a CSV or from Label Studio's JSON."""
     text = _text(path)
     if path.suffix.lower() == ".json":
         rows = [Row(*each) for each in label_studio.annotations(path, text)]
@@ -148,7 +151,8 @@ def _by_folder(names: Sequence[str]) -> dict[str, str]:
 
 
 def _from_table(path: Path, root: Path, names: Sequence[str]) -> dict[str, str]:
-    rows, find = read_rows(path), name_finder(root, names)
+    rows = [row for row in read_rows(path) if row.label and not row.was]
+    find = name_finder(root, names)
     classes = one_spelling(row.label for row in rows)
     given: dict[str, str] = {}
     unknown = []
@@ -179,10 +183,15 @@ def _rows(path: Path, text: str) -> Iterator[Row]:
                 f"quote a name that holds {header.delimiter!r}"
             )
         cells = dict(enumerate(row))
-        if label := unicodedata.normalize("NFC", cells.get(header.label, "").strip()):
-            label = label.removeprefix("'") if LIKE_A_FORMULA.match(label) else label
-            identity = cells.get(header.identity, "").strip()
-            yield Row(f"line {line}", cells.get(header.path, ""), label, identity)
+        identity, action, was = (cells.get(place, "").strip() for place in header.further)
+        if (label := _from_cell(cells.get(header.label, ""))) or action:
+            path_cell = cells.get(header.path, "")
+            yield Row(f"line {line}", path_cell, label, identity, action, _from_cell(was))
+
+
+def _from_cell(cell: str) -> str:
+    label = unicodedata.normalize("NFC", cell.strip())
+    return label.removeprefix("'") if LIKE_A_FORMULA.match(label) else label
 
 
 def _header(path: Path, lines: list[str]) -> _Header:
@@ -202,8 +211,12 @@ def _header(path: Path, lines: list[str]) -> _Header:
                     raise ValueError(
                         f"{path}, line {number} has the columns {rivals}; name just one {name}"
                     )
-            identity = names.index("identity") if "identity" in names else -1
-            return _Header(number, delimiter, len(cells), paths[0], labels[0], identity)
+            ours = FURTHER_COLUMNS if "was" in names else FURTHER_COLUMNS[:1]  # `action` is common
+            further = tuple(
+                names.index(each) if each in names and each in ours else -1
+                for each in FURTHER_COLUMNS
+            )
+            return _Header(number, delimiter, len(cells), paths[0], labels[0], further)
     heading = next((line.strip() for line in lines if line.strip()), "")
     raise ValueError(f"{path} must begin with the line path,label, not {heading[:80]!r}")
 

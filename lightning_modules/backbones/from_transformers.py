@@ -33,6 +33,21 @@ def fixed_side(name: str) -> int | None:
     return None if family == "dinov2" else config.image_size
 
 
+def load_text_half(name: str, revision: str | None) -> tuple[Any, Any]:
+    """Of a SigLIP model, and its tokeniser."""
+    from transformers import AutoTokenizer, SiglipTextModel
+
+    def read(files: _Files) -> tuple[Any, Any]:
+        if _config(files)[0] != "siglip":
+            raise ValueError("it is no SigLIP model")
+        files.path("tokenizer.json").stat()  # without it, an empty tokeniser would be made
+        with _quietly(files.local):
+            network = SiglipTextModel.from_pretrained(files.source, **files.options)
+            return network.float(), AutoTokenizer.from_pretrained(files.source, **files.options)
+
+    return _with_files(name, revision, read)
+
+
 class _Files:
     def __init__(self, source: str, revision: str | None, local: bool) -> None:
         self.source, self.revision, self.local = source, revision, local
@@ -57,7 +72,8 @@ def _config(files: _Files) -> tuple[str, Any]:
     """The family, and the settings of the part that sees images."""
     from transformers import AutoConfig
 
-    whole = AutoConfig.from_pretrained(files.source, **files.options)
+    with _quietly(files.local):
+        whole = AutoConfig.from_pretrained(files.source, **files.options)
     family = whole.model_type.partition("_")[0]
     if family not in FAMILIES:
         raise ValueError(

@@ -49,7 +49,7 @@ def library_of(name: str) -> Literal["torchvision", "timm", "transformers"]:
 
 def load_network(name: str, revision: str | None = None) -> Loaded:
     """To be frozen, so it always has weights: a bare name takes timm's default ones."""
-    with _naming_faults(name):
+    with naming_faults(name):
         if (library := library_of(name)) == "transformers":
             return from_transformers.load(name, weights=True, revision=revision)
         if library == "timm":
@@ -60,7 +60,7 @@ def load_network(name: str, revision: str | None = None) -> Loaded:
 def load_to_train(name: str, channels: int, pretrained: bool) -> Loaded:
     """Its layers are the same with weights and without."""
     weights = pretrained and not _weights_follow.get()
-    with _naming_faults(name):
+    with naming_faults(name):
         if (library := library_of(name)) == "transformers":
             return from_transformers.load(name, weights, revision=None)
         if library == "timm":
@@ -75,7 +75,7 @@ def load_to_train(name: str, channels: int, pretrained: bool) -> Loaded:
 
 def trained_side(name: str) -> int | None:
     """The side of the images that its weights were trained on. DINOv2 has none: it saw many."""
-    with _naming_faults(name):
+    with naming_faults(name):
         if (library := library_of(name)) == "transformers":
             return from_transformers.fixed_side(name)
         if library == "timm":
@@ -96,7 +96,7 @@ def torchvision_body(network: Any) -> nn.Module:
 
 
 @contextmanager
-def _naming_faults(name: str) -> Iterator[None]:
+def naming_faults(name: str, role: str = "model.backbone") -> Iterator[None]:
     try:
         yield
     except ImportError as error:
@@ -108,7 +108,7 @@ def _naming_faults(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # the libraries and the hub's client raise many kinds
         cause = str(error).strip().partition("\n")[0]
-        raise ValueError(f"model.backbone {name} could not be loaded: {cause}") from error
+        raise ValueError(f"{role} {name} could not be loaded: {cause}") from error
 
 
 def _from_torchvision(name: str, weights: bool) -> Loaded:

@@ -14,11 +14,13 @@ from uvl.messages import MISTAKES, describe
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, needs_out: bool = True, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
         add = self.add_argument
-        add("--out", type=path, required=True, metavar="DIR", help="Where the results go.")
-        add("--labels", metavar="CSV", help="For scoring alone: a path,label CSV, or `folders`.")
+        add("--out", type=path, required=needs_out, metavar="DIR", help="Where the results go.")
+        add(
+            "--labels", metavar="CSV", help="To score and to check: a path,label CSV, or `folders`."
+        )
         add("--files", choices=["link", "copy"], help="Also make a folder for each cluster.")
         add("--import", dest="modules", action="append", default=[], metavar="MODULE",
             help="A module of your own, whose classes the stored result names.")  # fmt: skip

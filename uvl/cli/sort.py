@@ -12,7 +12,10 @@ from uvl.cli.flags import Parser, as_a_command, path, print_facts
 from uvl.cli.process import quick_imports
 
 SECTIONS = "model.", "data.", "evaluation.", "trainer."
-SETTINGS = "clusters", "config", "backbone", "random_state", "head", "devices", "cache"
+SETTINGS = (
+    *("clusters", "config", "backbone", "random_state", "head"),
+    *("classes", "word_model", "devices", "cache"),
+)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -23,12 +26,25 @@ def main(arguments: list[str] | None = None) -> None:
     settings = {name: each for name, each in given.items() if each is not None}
     if not (flags.images or flags.earlier):
         parser.error("give the folder of your images")
+    only_search = flags.search is not None and flags.earlier and not (flags.out or flags.images)
+    if not (flags.out or only_search):
+        parser.error("the following arguments are required: --out")
     with as_a_command(flags.modules):
         with quick_imports():
+            from uvl.labelling.dataset import Wishes
+            from uvl.labelling.onnx import require_onnx
             from uvl.results.sorted_folder import NAMES
             from uvl.results.staging import refuse_early
             from uvl.sorter import Sorter, load
 
+        if only_search:
+            sorter = load(flags.earlier, device=None, lazy=True).set_params(cache=flags.cache)
+            return _search(sorter, flags.search, flags.count)
+        wishes = Wishes(flags.split, flags.select, clean=not flags.keep_all)
+        if flags.onnx:
+            require_onnx()
+            if not (flags.earlier or flags.answers or flags.classes):
+                parser.error("--onnx needs classes, from --answers or --classes")
         refuse_early(flags.out, NAMES, flags.images, flags.labels, flags.answers)
         if flags.earlier:
             sorter = load(flags.earlier, device=None, lazy=True)
@@ -40,11 +56,20 @@ def main(arguments: list[str] | None = None) -> None:
             sorter = Sorter(**settings).fit(flags.images, embeddings=flags.embeddings)
         if flags.answers:
             sorter.teach(flags.answers)
-        print_facts(sorter.save(flags.out, flags.files, flags.labels), flags.out)
+        facts = sorter.save(flags.out, flags.files, flags.labels, onnx=flags.onnx, **vars(wishes))
+        print_facts(facts, flags.out)
+        if flags.search is not None:
+            _search(sorter, flags.search, flags.count)
+
+
+def _search(sorter: Any, query: str, count: int) -> None:
+    for place in sorter.search(query, count):
+        print(sorter.paths_[place] if sorter.paths_ else place)
 
 
 def _parser() -> Parser:
     parser = Parser(
+        needs_out=False,
         prog="python -m uvl" if Path(sys.argv[0]).name == "__main__.py" else None,
         description="Sort a folder of images into clusters, without labels.",
         epilog="A setting of the config is changed as in train.py, such as --data.size 112.",
@@ -57,6 +82,15 @@ def _parser() -> Parser:
         help="An earlier --out, whose features, settings and answers are kept.")  # fmt: skip
     add("--answers", type=path, metavar="CSV",
         help="The classes of a few images, as path,label; they spread to the rest.")  # fmt: skip
+    add("--classes", metavar='"a,b,c"|FILE', help="Label the images from these names alone.")
+    add("--split", type=_share, metavar="SHARE", help="Export this share as a validation split.")
+    add("--select", type=int, metavar="N", help="Export the N images that cover the folder best.")
+    add("--keep_all", action="store_true", help="Export duplicates and blank images too.")
+    add("--onnx", action="store_true", help="Export the labeller as one ONNX file.")
+    add("--search", metavar="TEXT|IMAGE",
+        help="Print the images that are most like it. With --from, it needs no --out.")  # fmt: skip
+    add("--count", type=int, default=10, metavar="N", help="How many images a search prints.")
+    add("--word_model", metavar="NAME", help="Another SigLIP model, by name or by folder.")
     add("--config", metavar="NAME", help="The config that gives the features; by default chosen.")
     add("--backbone", metavar="NAME", help="Another network, by name or by folder.")
     add("--embeddings", type=path, metavar="FILE",
@@ -87,6 +121,13 @@ def _overrides(parser: Parser, words: list[str]) -> dict[str, Any]:
 
 def _absolute(given: str) -> Path:
     return path(given).absolute()
+
+
+def _share(given: str) -> float:
+    try:
+        return float(given[:-1]) / 100 if given.endswith("%") else float(given.replace(",", "."))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"must be a share, such as 0.2, not {given}") from None
 
 
 def _count(given: str) -> int | str:

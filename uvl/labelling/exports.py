@@ -1,42 +1,58 @@
-"""The classes in the forms that other tools read. An image with no class is left out of each."""
+"""The classes in the forms that other tools read."""
 
 import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
+import numpy as np
+
 from datamodules.files.decoding import MOST_PIXELS, Unreadable, loads_as_shown, open_picture
 from datamodules.files.label_studio import LOCAL_FILES
 from datamodules.files.labels import as_cell
+from uvl.labelling.dataset import Dataset, Example
 from uvl.results.fit import Fit
 from uvl.results.placing import Placer
-from uvl.results.tables import as_text, write_table
+from uvl.results.tables import as_text, write_columns, write_table
 
 UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^[. ]|[. ]$')
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 LONGEST_FOLDER = 200  # bytes
 
 
-def write_exports(folder: Path, fit: Fit) -> None:
+def write_exports(folder: Path, fit: Fit, dataset: Dataset) -> None:
     folder.mkdir()
-    rows = [(as_text(path), as_cell(name), source) for _, path, name, source in _named(fit)]
-    write_table(folder / "labels.csv", ["path", "label", "source"], rows)
-    if fit.images.paths:
-        _write_for_fiftyone(folder / "fiftyone", fit)
-        _write_for_label_studio(folder / "label-studio", fit)
+    names, examples = fit.images.names, dataset.examples
+    columns = {
+        "path": [as_text(each.path) for each in examples],
+        "label": [as_cell(each.label) for each in examples],
+        "source": [each.source for each in examples],
+        "confidence": np.array([each.confidence for each in examples]),
+    }
+    splits = [each.split for each in examples]
+    write_columns(folder / "labels.csv", columns | ({"split": splits} if any(splits) else {}))
+    left_out = ((as_text(names[image]), reason) for image, reason in dataset.left_out.items())
+    write_table(folder / "left_out.csv", ["path", "reason"], left_out)
+    if dataset.selected:
+        write_columns(
+            folder / "selected.csv", {"path": [as_text(names[i]) for i in dataset.selected]}
+        )
+    if fit.images.paths and fit.classes.names:
+        _write_for_fiftyone(folder / "fiftyone", fit, examples)
+        _write_for_label_studio(folder / "label-studio", fit, examples)
 
 
-def place_classes(folder: Path, fit: Fit, placer: Placer) -> None:
+def place_classes(folder: Path, fit: Fit, dataset: Dataset, placer: Placer) -> None:
     """For torchvision's `ImageFolder`. A file that it would not load as we did becomes a PNG."""
-    names, taken = fit.classes.names, set(fit.images.names)
+    names, taken = sorted({each.label for each in dataset.examples}), set(fit.images.names)
     folders = dict(zip(names, folder_names(names), strict=True))
-    files = {path: (fit.images.file(image), name) for image, path, name, _ in _named(fit)}
-    for path, (file, name) in files.items():
-        within = folder / folders[name]
+    files = {each.path: (fit.images.file(each.image), each) for each in dataset.examples}
+    for path, (file, example) in files.items():
+        within = folder / example.split / folders[example.label]
         (within / path).parent.mkdir(parents=True, exist_ok=True)
         try:
             if loads_as_shown(file):
@@ -69,27 +85,19 @@ def folder_names(names: Sequence[str]) -> list[str]:
     return folders
 
 
-def _named(fit: Fit) -> Iterator[tuple[int, str, str, str]]:
-    """Each image's place, path and class, and whether a person gave that class."""
-    images, classes, answered = fit.images, fit.classes.of_each(), fit.present_answers.given
-    for image, (path, picture) in enumerate(zip(images.names, images.pictures, strict=True)):
-        if name := classes[picture]:
-            yield image, path, name, "answered" if picture in answered else "inferred"
-
-
-def _write_for_fiftyone(folder: Path, fit: Fit) -> None:
+def _write_for_fiftyone(folder: Path, fit: Fit, examples: list[Example]) -> None:
     """A `FiftyOneImageClassificationDataset` whose images stay where they are."""
     numbers = {name: number for number, name in enumerate(fit.classes.names)}
-    labels = {str(fit.images.file(image)): numbers[name] for image, _, name, _ in _named(fit)}
+    labels = {str(fit.images.file(image)): numbers[name] for image, _, name, *_ in examples}
     (folder / "data").mkdir(parents=True)  # FiftyOne wants it, even if all paths are absolute
     (folder / "labels.json").write_text(json.dumps({"classes": list(numbers), "labels": labels}))
 
 
-def _write_for_label_studio(folder: Path, fit: Fit) -> None:
+def _write_for_label_studio(folder: Path, fit: Fit, examples: list[Example]) -> None:
     """An answer is an annotation, and an inferred class only a prediction."""
     tasks, images = [], fit.images
     root = images.file(0).parents[images.names[0].count("/")].resolve().name
-    for image, path, name, source in _named(fit):
+    for image, path, name, source, *_ in examples:
         choice = {"from_name": "label", "to_name": "image", "type": "choices"}
         result = {"result": [choice | {"value": {"choices": [name]}}]}
         file = quote(f"{root}/{path}", errors="surrogateescape")

@@ -7,9 +7,9 @@ import numpy as np
 
 from clustering.diffusion import nearest_voters
 from clustering.feature_graph import FeatureGraph
-from clustering.neighbours.search import Indices, Points
-from clustering.space import ROWS_AT_ONCE, Space
-from uvl.labelling.answers import Answers, Classes
+from clustering.neighbours.search import Points
+from clustering.space import Space, by_blocks
+from uvl.labelling.answers import UNNAMED, Answers, Classes
 
 MOST_IMAGES = 20_000  # besides the answered ones
 
@@ -24,25 +24,34 @@ class Namer:
     def taught(cls, graph: FeatureGraph, classes: Classes, answers: Answers[int]) -> "Namer":
         sample = np.random.default_rng(0).permutation(len(graph))[:MOST_IMAGES]
         kept = np.union1d(sample, np.fromiter(answers.given, np.int64))
-        return cls(graph.space, graph.points[kept], Classes(classes.names, classes.numbers[kept]))
+        own = Classes(classes.names, classes.numbers[kept], classes.probabilities[kept])
+        return cls(graph.space, graph.points[kept], own)
 
     @classmethod
     def of(cls, arrays: dict[str, Any]) -> "Namer":
-        classes = Classes(arrays["names"].tolist(), arrays["numbers"])
+        names, numbers = arrays["names"].tolist(), arrays["numbers"]
+        certain = numbers[:, None] == np.arange(len(names))  # a format 1 result stored none
+        classes = Classes(names, numbers, arrays.get("probabilities", certain.astype(np.float32)))
         return cls(Space.of(arrays), arrays["points"], classes)
 
     def arrays(self) -> dict[str, Any]:
-        return vars(self.space) | {"points": self.points} | self.classes._asdict()
+        names, numbers, probabilities, _ = self.classes
+        own = {"names": names, "numbers": numbers, "probabilities": probabilities}
+        return vars(self.space) | {"points": self.points} | own
 
     def name(self, features: Points) -> Classes:
-        """Each image takes the class of its nearest points, which may be none."""
-        starts = range(0, len(features), ROWS_AT_ONCE)
-        numbers = [self._numbers(features[start : start + ROWS_AT_ONCE]) for start in starts]
-        return Classes(self.classes.names, np.concatenate(numbers))
+        """Each image takes the mean probabilities of its nearest points. If most of those have no
+        class, it has none.
+        """
+        votes = np.c_[self.classes.probabilities, self.classes.numbers == UNNAMED]
 
-    def _numbers(self, features: Points) -> Indices:
-        places = self.space.slowest(self.space.principal(features))
-        voters, weights = nearest_voters(self.points, places)
-        votes = self.classes.numbers[voters]
-        totals = ((votes[:, :, None] == votes[:, None]) * weights[:, None]).sum(2)
-        return votes[np.arange(len(votes)), totals.argmax(1)]
+        def mean_votes(rows: slice) -> Points:
+            places = self.space.slowest(self.space.principal(features[rows]))
+            voters, weights = nearest_voters(self.points, places)
+            return sum(w[:, None] * votes[v] for v, w in zip(voters.T, weights.T, strict=True))
+
+        found = by_blocks(len(features), mean_votes).astype(np.float32)
+        numbers = np.where(
+            found.argmax(1) == len(self.classes.names), UNNAMED, found[:, :-1].argmax(1)
+        )
+        return Classes(self.classes.names, numbers, found[:, :-1])

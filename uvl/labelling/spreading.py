@@ -2,12 +2,14 @@
 
 Answers to questions are a fair sample, so a classifier is fitted to them. Answers that a person
 picked are not, since many are corrections. The most typical of those name their clusters, and the
-others move only the images that are closely linked to them.
+others move only the images that are closely linked to them. Class names in words, and the
+names of whole clusters, are where both start from.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import solve
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 from scipy.special import chdtrc
@@ -16,8 +18,12 @@ from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
 from uvl.labelling.answers import UNNAMED, Answers, Classes
+from uvl.labelling.classifier import Classifier
+from uvl.labelling.confidence import calibrated
+from uvl.words.matching import Words
 
-RIDGE, MOST_FITTED = 0.03, 4000
+GROUP_WEIGHT = 0.8  # of a cluster's name, against words
+PART_CHANCE, PART_ROUNDS, APART = 0.08, 3, 0.15
 VOTES = 3  # of one class in one cluster, so that many corrections do not add up
 BASE_VOTE = 0.2  # to which the centrality of the answered image is added
 SHARED_NAME = 0.25  # a class's vote counts this much in each further cluster
@@ -26,29 +32,105 @@ HOLD, PULL, ROUNDS = 0.2, 1.5, 25
 CELLS_AT_ONCE = 2**22
 
 
-def spread(graph: FeatureGraph, clusters: Indices, answers: Answers[int]) -> Classes:
-    names = sorted(set(answers.given.values()))
+def spread(
+    graph: FeatureGraph, clusters: Indices, answers: Answers[int], words: Words | None = None
+) -> Classes:
+    names = sorted(answers.names.union(words.names if words else ()))
+    prior = np.zeros((len(graph), len(names)), np.float32)
+    told = np.full(len(graph), UNNAMED)  # each image's class before any answer
     if not names:
-        return Classes(names, np.full(len(graph), UNNAMED))
-    number_of = {name: number for number, name in enumerate(names)}
-    answered = np.array(sorted(answers.given))
-    classes = np.array([number_of[answers.given[each]] for each in answered.tolist()])
+        return Classes(names, told, prior)
+    if words:
+        prior = words.probabilities(graph, names)
+        told = np.where(words.fits(graph), prior.argmax(1), UNNAMED)
+    grouped, of_groups = _as_arrays(answers.grouped, names)
+    told[grouped] = of_groups
+    prior[grouped] *= 1 - GROUP_WEIGHT
+    prior[grouped, of_groups] += GROUP_WEIGHT
+    answered, classes = _as_arrays(answers.given, names)
     asked = np.isin(answered, list(answers.asked))
+    numbers = (
+        _follow(graph, clusters, told, prior, answered, classes, asked) if len(asked) else told
+    )
+    classifier = Classifier(graph, prior, answered, classes)
+    if not len(answered):  # a named group's images are as sure as their neighbours make them
+        shares = graph.diffuse(prior, GROUP_WEIGHT) + 1e-9 if len(grouped) else prior
+        classifier.prior = shares / shares.sum(1, keepdims=True)
+    return calibrated(names, numbers, classifier, asked, words is not None)
 
-    named = _name_clusters(_centrality(graph, clusters), clusters, answered, classes, asked)
-    numbers, guessed = named[clusters], _classify(graph, answered, classes)
-    # A class that has no cluster of its own splits those that it was found in.
-    homeless = np.zeros((len(named), len(names)), bool)
-    homeless[clusters[answered], classes] = ~np.isin(classes, named)
+
+def _as_arrays(given: Mapping[int, str], names: list[str]) -> tuple[Indices, Indices]:
+    number_of, places = {name: number for number, name in enumerate(names)}, sorted(given)
+    return np.array(places, int), np.array([number_of[given[each]] for each in places], int)
+
+
+def _follow(
+    graph: FeatureGraph,
+    clusters: Indices,
+    told: Indices,
+    prior: Points,
+    answered: Indices,
+    classes: Indices,
+    asked: NDArray[np.bool_],
+) -> Indices:
+    """Each image's class, once the answers are heard."""
+
+    def guess(images: Indices, their_classes: Indices) -> Indices:
+        return Classifier(graph, prior, images, their_classes).probabilities().argmax(1)
+
+    centrality, known = _centrality(graph, clusters), told != UNNAMED
+    mostly_known = np.bincount(clusters, known) > np.bincount(clusters) / 2
+    named = _name_clusters(centrality, clusters, answered, classes, asked)
+    named[mostly_known] = UNNAMED
+    numbers = np.where(known, told, named[clusters])
+    # A class that has no images of its own splits the clusters that it was found in.
+    homeless = np.zeros((len(named), prior.shape[1]), bool)
+    homeless[clusters[answered], classes] = ~np.isin(classes, numbers)
+    examples = np.setdiff1d(_typical(centrality, clusters, known), answered)
+    guessed = guess(np.r_[answered, examples], np.r_[classes, told[examples]])
     numbers = np.where(homeless[clusters, guessed] & (numbers != UNNAMED), guessed, numbers)
+    sampled = np.isin(clusters, clusters[answered[asked]])
     if asked.any():
         fair = asked | (numbers[answered] == classes)
-        sampled = np.isin(clusters, clusters[answered[asked]])
-        numbers[sampled] = _classify(graph, answered[fair], classes[fair])[sampled]
+        taken = known | (sampled & ~mostly_known[clusters])
+        numbers[taken] = guess(answered[fair], classes[fair])[taken]
+    for cluster in np.setdiff1d(clusters[answered], clusters[sampled | mostly_known[clusters]]):
+        inside = np.flatnonzero(clusters == cluster)
+        if (meant := _part_meant(graph, inside, np.isin(inside, answered))) is not None:
+            found = inside[meant & homeless[cluster, guessed[inside]]]
+            numbers[found], numbers[inside[~meant]] = guessed[found], told[inside[~meant]]
     numbers = _pull(graph, numbers, answered, classes)
-    numbers[~np.isin(clusters, clusters[answered])] = UNNAMED
+    numbers[~known & ~np.isin(clusters, clusters[answered])] = UNNAMED
     numbers[answered] = classes
-    return Classes(names, numbers)
+    return numbers
+
+
+def _typical(centrality: Points, clusters: Indices, among: NDArray[np.bool_]) -> Indices:
+    """The few most central of each cluster."""
+    return np.flatnonzero(among & ((1 - centrality) * np.bincount(clusters)[clusters] < VOTES))
+
+
+def _part_meant(
+    graph: FeatureGraph, cluster: Indices, answered: NDArray[np.bool_]
+) -> NDArray[np.bool_] | None:
+    """If a cluster's answers all lie in one part of it, and that is no chance, then that part."""
+    if not VOTES <= answered.sum() < len(cluster) / 2:
+        return None
+    points = graph.smoothed[cluster] - graph.smoothed[cluster].mean(0)
+    scatter = points.T @ points / len(points)
+    variance = np.trace(scatter) + 1e-12
+    freedom = variance**2 / (np.square(scatter).sum() + 1e-24)
+    lean = answered.sum() * np.square(points[answered].mean(0)).sum() / variance
+    if chdtrc(freedom, freedom * lean) > PART_CHANCE:
+        return None
+    part = answered
+    for _ in range(PART_ROUNDS):  # of 2-means
+        own, rest = (np.square(points - points[each].mean(0)).sum(1) for each in (part, ~part))
+        if (part := (own < rest) | answered).all():
+            return None
+    links = graph.graph[cluster][:, cluster]
+    between = part @ links @ ~part
+    return part if between < APART * min(links.sum(1) @ part, links.sum(1) @ ~part) else None
 
 
 def _centrality(graph: FeatureGraph, clusters: Indices) -> Points:
@@ -92,21 +174,6 @@ def _are_corrections(centrality: Points) -> bool:
     """Hardly any answer is typical, and that is no chance (by Fisher's method)."""
     chance = chdtrc(2 * len(centrality), -2 * np.log(centrality).sum())
     return bool(np.quantile(centrality, 0.75) < CORRECTIONS_ONLY and chance < CHANCE)
-
-
-def _classify(graph: FeatureGraph, answered: Indices, classes: Indices) -> Indices:
-    """Kernel ridge regression, each class against the rest."""
-    kept = np.random.default_rng(0).permutation(len(answered))[:MOST_FITTED]
-    present, targets = np.unique(classes[kept], return_inverse=True)
-    known = graph.detailed[answered[kept]]
-
-    def kernel(rows: Points) -> Points:
-        return np.exp(rows @ known.T - 1)
-
-    gram = kernel(known) + RIDGE * np.eye(len(known))
-    weights = solve(gram, np.eye(len(present))[targets], assume_a="pos").astype(np.float32)
-    scores = (kernel(graph.detailed[rows]) @ weights for rows in _blocks(len(graph), len(known)))
-    return present[np.concatenate([each.argmax(1) for each in scores])]
 
 
 def _pull(graph: FeatureGraph, before: Indices, answered: Indices, classes: Indices) -> Indices:

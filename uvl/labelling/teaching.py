@@ -10,32 +10,49 @@ from typing import Any
 from datamodules.files.labels import MOST_CLASSES, Row, name_finder, one_spelling, read_rows
 from datamodules.sources.catalogue import Catalogue
 from datamodules.sources.items import is_path
+from uvl.labelling.answers import FINDINGS, VERDICTS, Lesson
 from uvl.results.fit import Fit
 
 
-def answers_of_program(answers: Mapping[Any, Any], fit: Fit) -> dict[str, str]:
-    """Images are given by their places or their paths."""
+def answers_of_program(answers: Mapping[Any, Any], fit: Fit) -> Lesson:
+    """Images are given by their places or their paths. None takes an answer back."""
     if not hasattr(answers, "items"):
         raise TypeError(
             f"answers must be a dict, as {{0: 'cat'}}, or a file, not {type(answers).__name__}"
         )
     images, given = fit.images, []
     places = _places_by_path(images.paths or []) if any(map(is_path, answers.keys())) else {}
+    lesson = Lesson()
     for image, label in answers.items():
-        if not isinstance(label, str | Integral) or not str(label).strip():
+        if label is not None and not (isinstance(label, str | Integral) and str(label).strip()):
             raise ValueError(f"the class of image {image!r} must be a name, not {label!r}")
         identity = images.identities[images.pictures[_place(image, images, places)]]
-        given.append((identity, f"image {image!r}", str(label).strip()))
-    return _one_each(given, fit, "")
+        if label is None:
+            lesson.removed.add(identity)
+        else:
+            given.append((identity, f"image {image!r}", str(label).strip()))
+    lesson.given = _one_each(given, fit.class_names, "")
+    return lesson
 
 
-def answers_in_file(path: Path, fit: Fit) -> dict[str, str]:
+def renaming(new: Mapping[str, str], fit: Fit) -> Lesson:
+    """A class that takes the name of another is merged with it."""
+    for old, name in new.items():
+        if old not in fit.class_names:
+            raise ValueError(f"there is no class {old!r}; the classes are {fit.class_names}")
+        if not (isinstance(name, str) and name.strip()):
+            raise ValueError(f"the new name of {old!r} must be a name, not {name!r}")
+    spelt = one_spelling(new.values(), [each for each in fit.class_names if each not in new])
+    return Lesson(renamed={old: spelt[name] for old, name in new.items()})
+
+
+def answers_in_file(path: Path, fit: Fit) -> Lesson:
     """No row is passed over. The file may have been written before its images were renamed."""
     images, rows = fit.images, read_rows(path)
     now = images.identity_by_name
     before = fit.origin.identity_by_name if fit.origin else {}
     renamed = fit.origin.renamed if fit.origin else {}
-    known = {*images.identities, *before.values(), *fit.answers.given}
+    known = {*images.identities, *before.values(), *fit.answers.keys}
     find = name_finder(images.root or Path(), [*before, *now, *images.skipped])
 
     def identity_of(row: Row) -> str:
@@ -59,16 +76,29 @@ def answers_in_file(path: Path, fit: Fit) -> dict[str, str]:
             "or sort first without them and answer on the new result"
         )
 
-    given = [(identity_of(row), row.where, row.label) for row in rows]
-    answers = _one_each(given, fit, f"{path}, ")
-    if absent := len(answers.keys() - images.places.keys()):
+    lesson = renaming({row.was: row.label for row in rows if row.was in fit.class_names}, fit)
+    named: dict[str, list[tuple[str, str, str]]] = {"": [], "group": []}
+    for row in rows:
+        verdict, _, finding = row.action.partition(" ")
+        if row.action in named and row.label:
+            named[row.action].append((identity_of(row), row.where, row.label))
+        elif row.action == "remove":
+            lesson.removed.add(identity_of(row))
+        elif verdict in (*VERDICTS, "reopen") and finding in FINDINGS:
+            lesson.verdicts.setdefault(finding, {})[identity_of(row)] = verdict
+        elif row.action != "rename":
+            raise ValueError(f"{path}, {row.where}: the action {row.action!r} is not understood")
+    names = [lesson.renamed.get(each, each) for each in fit.class_names]
+    lesson.grouped = _one_each(named["group"], names, f"{path}, ")
+    lesson.given = _one_each(named[""], [*names, *lesson.grouped.values()], f"{path}, ")
+    if absent := len(lesson.given.keys() - images.places.keys()):
         warnings.warn(f"{absent:,} answers wait for images that are not here now", stacklevel=1)
-    return answers
+    return lesson
 
 
-def _one_each(given: list[tuple[str, str, str]], fit: Fit, file: str) -> dict[str, str]:
+def _one_each(given: list[tuple[str, str, str]], known: list[str], file: str) -> dict[str, str]:
     """From identity, where the answer stands, and label."""
-    classes = one_spelling((label for _, _, label in given), fit.answers.given.values())
+    classes = one_spelling((label for _, _, label in given), known)
     if (count := len(set(classes.values()))) > MOST_CLASSES:
         raise ValueError(f"the answers name {count:,} classes; {MOST_CLASSES:,} is the most")
     first: dict[str, tuple[str, str]] = {}

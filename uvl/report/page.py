@@ -81,7 +81,8 @@ def _workbench(sorting: Sorting, workbench: Workbench, beside: Path) -> dict[str
         "confidence": sorting.confidence.astype(float).round(3).tolist(),
         "typicality": sorting.typicality.argsort(kind="stable").argsort().tolist(),  # as ranks
     }
-    scripts = [f"workbench-{part}.js" for part in ("state", "browse", "questions", "map")]
+    parts = "state", "saving", "browse", "shelves", "findings", "questions", "map"
+    scripts = [f"workbench-{part}.js" for part in parts]
     return {"workbench_data": data} | _assets(["page.css", "workbench.css"], scripts)
 
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from uvl.labelling.answers import Answers
+
 THUMBNAILS = "thumbnails"
 MOST_INLINE, FILES_IN_A_FOLDER = 5000, 1000
 PNG_START = b"\x89PNG"
@@ -26,7 +28,11 @@ class Workbench:
     neighbours: NDArray[np.int64]  # (N, few), nearest first
     class_names: Sequence[str]
     classes: NDArray[np.int64]  # by the answers so far; -1 for none
-    answered: Sequence[int]
+    label_confidence: NDArray[np.float32]  # NaN for an image with no class
+    said: Answers[int]  # by image
+    levels: Sequence[NDArray[np.int64]]  # of the hierarchy, coarsest first
+    cluster_words: Sequence[Sequence[str]]
+    suspects: Sequence[tuple[int, str, str]]  # image, label and suggestion
     questions: Sequence[int]
     duplicate_groups: NDArray[np.int64]  # -1 for none
     kept: NDArray[np.bool_]  # the best copy of each group
@@ -39,9 +45,11 @@ class Workbench:
     def data(self, names: Sequence[str], beside: Path) -> dict[str, Any]:
         """For the page's script. The thumbnails of many images go into files, in `beside`."""
         scaled = (self.places - self.places.min(0)) / np.ptp(self.places, axis=0).clip(1e-6)
-        applied = [(image, self.class_names[self.classes[image]]) for image in self.answered]
+        tables = {"answer": self.said.given, "group": self.said.grouped, **self.said.verdicts}
+        applied = {kind: sorted(table.items()) for kind, table in tables.items()}
+        state = self.identities, applied, self.class_names
         return {
-            "key": hashlib.sha256(ascii((self.identities, applied)).encode()).hexdigest()[:16],
+            "key": hashlib.sha256(ascii(state).encode()).hexdigest()[:16],
             "originals": self.originals,
             "identities": list(self.identities),
             "names": list(names),
@@ -50,7 +58,11 @@ class Workbench:
             "neighbours": self.neighbours.tolist(),
             "classNames": list(self.class_names),
             "classes": self.classes.tolist(),
-            "answered": list(self.answered),
+            "applied": applied,
+            "labelConfidence": np.nan_to_num(self.label_confidence).astype(float).round(2).tolist(),
+            "levels": [each.tolist() for each in self.levels],
+            "words": list(self.cluster_words),
+            "suspects": list(self.suspects),
             "questions": list(self.questions),
             "duplicateGroups": self.duplicate_groups.tolist(),
             "flaws": list(self.flaws),

@@ -17,12 +17,13 @@ from datamodules.files.labels import read_labels
 from datamodules.files.listing import Skipped
 from datamodules.preparation.levels import Levels
 from datamodules.sources.catalogue import Catalogue
-from uvl.labelling.answers import Answers, Classes
+from uvl.labelling.answers import UNNAMED, Answers, Classes, Lesson
 from uvl.labelling.questions import choose_questions
 from uvl.labelling.spreading import spread
 from uvl.quality.copies import Copies
 from uvl.quality.findings import Findings
 from uvl.results.scoring import Scoring
+from uvl.words.matching import Words
 
 
 class Origin(NamedTuple):
@@ -45,11 +46,18 @@ class Fit:
     levels: tuple[Levels, ...] | None = ()  # by which deep pictures are shown
     origin: Origin | None = None
     progress: bool = False
+    words: Words | None = None  # if the classes were given by name
 
-    def teach(self, new: dict[str, str], questions: list[str]) -> None:
-        self.answers = self.answers.joined(new, questions)
+    def teach(self, lesson: Lesson, questions: list[str]) -> None:
+        self.answers = self.answers.joined(lesson, questions)
+        self.words = self.words and self.words.renamed(lesson.renamed)
         for outdated in "classes", "questions":
             vars(self).pop(outdated, None)
+
+    @property
+    def class_names(self) -> list[str]:
+        """Also those whose pictures are all absent."""
+        return sorted(self.answers.names.union(self.words.names if self.words else ()))
 
     @property
     def present_answers(self) -> Answers[int]:
@@ -73,7 +81,9 @@ class Fit:
 
     @cached_property
     def classes(self) -> Classes:
-        return spread(self.graph, self.verdict.clusters, self.present_answers)
+        if not self.class_names:  # which needs no graph
+            return Classes([], np.full(len(self.features), UNNAMED), self.features[:, :0])
+        return spread(self.graph, self.verdict.clusters, self.present_answers, self.words)
 
     @cached_property
     def questions(self) -> list[int]:
@@ -84,7 +94,7 @@ class Fit:
         images = self.images
         unread = [Skipped(*each) for each in images.skipped.items()]
         truth = read_labels(labels, images.root or Path(), images.names, unread)
-        classes = self.classes.of_each()[images.pictures] if self.present_answers.given else None
+        classes = self.classes.of_each()[images.pictures] if self.classes.names else None
         return Scoring(*truth, self.verdict.clusters[images.pictures], cluster_count, classes)
 
     @property
@@ -95,7 +105,7 @@ class Fit:
 
 def scored(clusterer: Clusterer, fit: Fit, scoring: Scoring) -> dict[str, Any]:
     """What `results.json` says of the clusters and the classes."""
-    count, choice = len(fit.images.names), fit.choice
+    count, choice, estimate = len(fit.images.names), fit.choice, fit.classes.estimate
     sizes = np.bincount(scoring.clusters, minlength=clusterer.clusters) / count
     scores = scoring.cluster_accuracies
     scores |= {"largest_cluster": sizes.max(), "smallest_cluster": sizes.min()}
@@ -113,5 +123,6 @@ def scored(clusterer: Clusterer, fit: Fit, scoring: Scoring) -> dict[str, Any]:
         and {key: getattr(choice, key) for key in ("reason", "scores", "levels")},
         "evaluations": {clusterer.name: settings(clusterer) | scores},
         "answers": len(fit.present_answers.given),
+        "estimated_accuracy": estimate and {k: round(v, 4) for k, v in estimate._asdict().items()},
         "answered_accuracy": scoring.class_accuracy,
     }

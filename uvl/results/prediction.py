@@ -25,6 +25,7 @@ from datamodules.preparation import Preparation
 from datamodules.sources import Source
 from datamodules.sources.catalogue import names_of
 from uvl.features.embedding import embed, gathered, suited_preparation
+from uvl.labelling.answers import Classes
 from uvl.progress import working
 from uvl.report.page import write_report
 from uvl.report.sorting import Sorting
@@ -76,9 +77,14 @@ class Sorted:
         return cls(*verdict, features, images.paths, images.skipped_paths, warning, model, images)
 
     @cached_property
+    def classes(self) -> Classes | None:
+        """If the sorter was given answers or class names."""
+        return self._model.namer.name(self.features) if self._model.namer else None
+
+    @cached_property
     def names(self) -> NDArray[np.object_] | None:
-        """Each image's class, if the sorter was given answers."""
-        return self._model.namer.name(self.features).of_each() if self._model.namer else None
+        """Each image's class."""
+        return self.classes.of_each() if self.classes else None
 
     @cached_property
     def unfamiliarity(self) -> Points:
@@ -111,8 +117,10 @@ class Sorted:
         self, out: Path, source: Source, paths: list[str], unfamiliar: Indices
     ) -> None:
         columns = {"path": paths, "cluster": self.clusters, "confidence": self.confidence}
-        classes = {} if self.names is None else {"label": list(map(as_cell, self.names))}
-        write_columns(out / CLUSTERS, columns | classes)
+        if self.classes:
+            columns["label"] = list(map(as_cell, self.classes.of_each()))
+            columns["label_confidence"] = self.classes.confidence
+        write_columns(out / CLUSTERS, columns)
         unlike = [paths[row] for row in unfamiliar]
         write_columns(
             out / UNFAMILIAR, {"path": unlike, "unfamiliarity": self.unfamiliarity[unfamiliar]}

@@ -59,7 +59,7 @@ class Scoring:
         of_clusters = f"{accuracy:.4f} (matched {on}, {self.cluster_count} clusters)"
         if self.class_accuracy is None:
             return {"Accuracy": of_clusters}
-        return {"Accuracy": f"{self.class_accuracy:.4f} (of the classes from answers, {on})"}
+        return {"Accuracy": f"{self.class_accuracy:.4f} (of the classes, {on})"}
 
     def show_in(self, page: Sorting) -> None:
         if self.labelled:

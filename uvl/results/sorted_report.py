@@ -19,6 +19,8 @@ from uvl.results.model import OWN_FEATURES
 from uvl.results.scoring import Scoring
 from uvl.results.titles import describe_method
 
+MOST_WORDS = 12
+
 
 def facts_of(fit: Fit, record: dict[str, Any]) -> dict[str, str]:
     rows, found, new = fit.images.pictures, fit.findings, record.get("n_embedded", 0)
@@ -40,17 +42,33 @@ def facts_of(fit: Fit, record: dict[str, Any]) -> dict[str, str]:
     }
     if fit.choice:
         told["Number"] = fit.choice.reason
-    if record["answers"]:
+    if fit.classes.names:
         named, classes = int((fit.classes.numbers[rows] >= 0).sum()), len(fit.classes.names)
+        sources = ["the names"] * bool(fit.words or fit.answers.grouped)
+        sources += [counted(record["answers"], "answer")] * bool(record["answers"])
         told["Answers"] = (
-            f"{counted(record['answers'], 'answer')} put {counted(named, 'image')} "
+            f"{' and '.join(sources)} put {counted(named, 'image')} "
             f"into {classes:,} class{'es' * (classes > 1)}"
         )
+        told["Estimate"] = "too few answers tell how right the labels are; answer some questions"
+        if estimate := fit.classes.estimate:
+            told["Estimate"] = "{:.0%} of the labels are right, or {:.0%} to {:.0%}".format(
+                *estimate
+            )
+    elif words := record.get("cluster_words"):
+        firsts = [each[0] for each in words if each]
+        told["Words"] = ", ".join(firsts[:MOST_WORDS]) + ", ..." * (len(firsts) > MOST_WORDS)
     return told
 
 
 def write_page(
-    path: Path, out: Path, fit: Fit, record: dict[str, Any], facts: dict[str, str], scoring: Scoring
+    path: Path,
+    out: Path,
+    fit: Fit,
+    record: dict[str, Any],
+    facts: dict[str, str],
+    scoring: Scoring,
+    suspects: list[tuple[int, str, str]],
 ) -> None:
     """`out` is the folder that the page will lie in."""
     images, found, choice, rows = fit.images, fit.findings, fit.choice, fit.images.pictures
@@ -63,7 +81,11 @@ def write_page(
         neighbours=images.firsts[found.neighbours[rows]],
         class_names=fit.classes.names,
         classes=fit.classes.numbers[rows],
-        answered=images.firsts[list(fit.present_answers.given)].tolist(),
+        label_confidence=fit.classes.confidence[rows],
+        said=fit.present_answers.moved(lambda picture: int(images.firsts[picture])),
+        levels=[each[rows] for each in fit.hierarchy.values()],
+        cluster_words=record["cluster_words"] or [],
+        suspects=suspects,
         questions=images.firsts[fit.questions].tolist(),
         duplicate_groups=fit.copies.groups,
         kept=fit.copies.kept,

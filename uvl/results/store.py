@@ -20,6 +20,7 @@ from uvl.results import migrations
 from uvl.results.array_files import read_arrays, write_arrays
 from uvl.results.fit import Fit
 from uvl.results.model import Model
+from uvl.words.matching import Words
 
 FORMAT_VERSION = 2
 INDEX, ARRAYS = "sorter.json", "store.npz"
@@ -39,6 +40,8 @@ def write_fit(folder: Path, fit: Fit) -> None:
         "questions": np.array(fit.questions, np.int64),
         "checksum": checksum(fit.features),
     }
+    if fit.words:
+        arrays["word_logits"] = fit.words.logits
     if images.previews:
         arrays |= _write_previews(folder / THUMBNAILS, images.previews)
     write_arrays(folder / ARRAYS, arrays)
@@ -53,6 +56,9 @@ def write_fit(folder: Path, fit: Fit) -> None:
         "skipped": images.skipped,
         "answers": dict(fit.answers.given),
         "asked": sorted(fit.answers.asked),
+        "grouped": fit.answers.grouped,
+        "verdicts": fit.answers.verdicts,
+        "words": fit.words and {"given": fit.words.given, "names": fit.words.names},
     }
     (folder / INDEX).write_text(json.dumps(index), encoding="utf-8")
 
@@ -69,6 +75,7 @@ def read_fit(folder: Path, model: Model) -> Fit | None:
             previews: Sequence[Preview] | None
             if index["format_version"] == 1:
                 index, arrays, previews = migrations.from_version_1(index, arrays, rows)
+                index |= {"grouped": {}, "verdicts": {}, "words": None}
             else:
                 previews = _read_previews(folder / THUMBNAILS, arrays)
             return _fit(index, arrays, previews, folder / EMBEDDINGS, model)
@@ -121,9 +128,13 @@ def _fit(
         arrays["originals"],
         model.clusterer.judge(features)._replace(clusters=arrays["clusters"]),
         chosen and CountChoice({int(count): score for count, score in chosen["scores"].items()}),
-        Answers(dict(index["answers"]), frozenset(index["asked"])),
+        Answers(
+            dict(index["answers"]), frozenset(index["asked"]), index["grouped"], index["verdicts"]
+        ),
         model.network.preparation.levels if model.network else (),
     )
+    if index["words"]:
+        fit.words = Words(**index["words"], logits=arrays["word_logits"])
     if "questions" in arrays:
         fit.questions = arrays["questions"].tolist()
     if "hierarchy" in arrays:

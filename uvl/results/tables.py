@@ -1,6 +1,7 @@
 """CSV files whose file names stay text in a spreadsheet."""
 
 import csv
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -30,11 +31,13 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def write_columns(path: Path, columns: Mapping[str, Any]) -> None:
-    """Lists and arrays, by title. Fractions get four places."""
+    """Lists and arrays, by title. Fractions get four places, and NaN an empty cell."""
 
     def cells(column: Any) -> Sequence[object]:
         if not isinstance(column, np.ndarray):
             return column
-        return (column.astype(float).round(4) if column.dtype.kind == "f" else column).tolist()
+        if column.dtype.kind != "f":
+            return column.tolist()
+        return ["" if math.isnan(each) else round(each, 4) for each in column.tolist()]
 
     write_table(path, list(columns), zip(*map(cells, columns.values()), strict=True))

@@ -1,37 +1,15 @@
-// Shelves of images, the grid that shows one of them, and the enlarged image.
+// The grid that shows one shelf of images, and the enlarged image.
 
-const NAMING_IMAGES = 3; // a cluster's name is an answer for this many of its most typical
 const CAPTION = 34; // pixels under a picture
-const PREVIEW = 24;
 
+const confidence = data.classNames.length ? data.labelConfidence : data.confidence;
 const ORDERS = {
   typical: (a, b) => data.typicality[b] - data.typicality[a],
-  doubtful: (a, b) => data.confidence[a] - data.confidence[b],
+  doubtful: (a, b) => confidence[a] - confidence[b],
   name: (a, b) => a - b,
 };
 const members = data.colours.map(() => []);
 for (const image of everyImage.toSorted(ORDERS.typical)) members[data.clusters[image]].push(image);
-
-const kept = new Set(data.kept);
-const findings = {
-  duplicates: {
-    title: "Duplicates",
-    images: everyImage
-      .filter((image) => data.duplicateGroups[image] >= 0)
-      .sort((a, b) => data.duplicateGroups[a] - data.duplicateGroups[b]),
-    note: (image) => `group ${data.duplicateGroups[image]}${kept.has(image) ? ", the best" : ""}`,
-  },
-  flawed: {
-    title: "Blank or blurred",
-    images: everyImage.filter((image) => data.flaws[image]),
-    note: (image) => data.flaws[image],
-  },
-  outliers: {
-    title: "Outliers",
-    images: data.outliers.toSorted((a, b) => data.outlierScores[b] - data.outlierScores[a]),
-    note: (image) => `score ${data.outlierScores[image].toFixed(2)}`,
-  },
-};
 
 let shelf = null; // one with a `note` has an order of its own
 let shown = [];
@@ -67,18 +45,31 @@ function showOriginal(picture, image) {
   original.onload = () => picture.dataset.image === `${image}` && (picture.src = original.src);
 }
 
+// Each enlarged image is a step in the browser's history.
 function enlarge(image) {
+  history.pushState({ image, depth: (history.state?.depth ?? 0) + 1 }, "");
+  showEnlarged();
+}
+
+function showEnlarged() {
+  const { image, depth } = history.state ?? {};
+  if (image === undefined) return byId("large").close();
   const facts = [`cluster ${data.clusters[image]}`, `confidence ${data.confidence[image].toFixed(2)}`];
-  if (classOf(image)) facts.push(`${answerOf(image) ? "answered" : "inferred"}: ${classOf(image)}`);
+  const inferred = classOf(image) === renamed(data.classNames[data.classes[image]]) ? ` (${data.labelConfidence[image].toFixed(2)})` : "";
+  if (classOf(image)) facts.push(answerOf(image) ? `answered: ${classOf(image)}` : `inferred: ${classOf(image)}${inferred}`);
   byId("large-name").textContent = readable(data.names[image]);
   byId("large-facts").textContent = readable(facts.join(" · "));
   showOriginal(byId("large-picture"), image);
+  const hadFocus = byId("large").open;
   byId("large-like").replaceChildren(...data.neighbours[image].map((each) => tile(each)));
-  if (!byId("large").open) byId("large").showModal();
+  byId("back").hidden = depth < 2;
+  if (hadFocus) byId(depth < 2 ? "close" : "back").focus({ preventScroll: true });
+  else byId("large").showModal();
 }
 
 function openShelf(chosen) {
   shelf = chosen;
+  selection.clear();
   byId("search").value = "";
   fillGrid();
 }
@@ -86,13 +77,15 @@ function openShelf(chosen) {
 function fillGrid() {
   const wanted = byId("search").value.trim().normalize().toLowerCase();
   if (wanted) lowerNames ??= data.names.map((name) => name.normalize().toLowerCase());
-  shown = wanted ? everyImage.filter((image) => lowerNames[image].includes(wanted)) : shelf.images;
+  shown = wanted ? everyImage.filter((image) => lowerNames[image].includes(wanted)) : (shelf.current?.() ?? shelf.images);
   byId("order").disabled = !wanted && Boolean(shelf.note);
   if (!byId("order").disabled) shown = shown.toSorted(ORDERS[byId("order").value]);
   byId("shown").textContent = `${wanted ? "Found" : readable(shelf.title)}: ${counted(shown.length, "image")}`;
-  for (const each of shelves) each.button.ariaCurrent = !wanted && each === shelf;
+  for (const button of byId("shelves").querySelectorAll(".open")) button.ariaCurrent = !wanted && button === shelf.button;
   byId("grid").scrollTop = anchor = 0;
   drawGrid(true);
+  const visible = new Set(shown);
+  select([...selection].filter((image) => visible.has(image))); // nothing unseen may get a class
 }
 
 // Only the rows in view exist, so a shelf of any size is quick.
@@ -130,61 +123,36 @@ function pick(cell, run) {
   redraw();
 }
 
-function addShelf(added, colour) {
-  const button = element("button", { onclick: () => openShelf(added) });
-  if (colour) button.append(thumbnail(added.images[0]));
-  button.style.setProperty("--colour", colour ?? "");
-  const size = element("small", {}, added.images.length.toLocaleString("en"));
-  button.append(element("bdi", {}, readable(added.title)), size);
-  shelves.push(Object.assign(added, { button }));
-  return byId("shelves").appendChild(element("div", { className: "shelf" }, button));
-}
-
-function addCluster(images, cluster) {
-  const title = `Cluster ${cluster}`;
-  const typical = images.slice(0, NAMING_IMAGES);
-  const name = element("input", { placeholder: "name", ariaLabel: `The name of ${title}`, autocomplete: "off" });
-  name.setAttribute("list", "classes");
-  name.addEventListener("change", () => answer(typical, name.value));
-  listeners.push(() => name === document.activeElement || (name.value = classOf(typical[0]) ?? ""));
-  addShelf({ title, images }, data.colours[cluster]).append(name);
-}
-
-const shelves = [];
-const heading = (text) => byId("shelves").append(element("h4", {}, text));
-addShelf({ title: "All", images: everyImage });
-heading("Clusters");
-members.forEach((images, cluster) => images.length && addCluster(images, cluster));
-if (data.classNames.length) {
-  heading("Classes");
-  const ofClass = Map.groupBy(everyImage, (image) => data.classes[image]);
-  data.classNames.forEach((title, number) => addShelf({ title, images: ofClass.get(number) }));
-  if (ofClass.has(-1)) addShelf({ title: "Unnamed", images: ofClass.get(-1) });
-}
-heading("May not belong");
-for (const [id, found] of Object.entries(findings)) {
-  addShelf(found);
-  const [size, browse, tiles] = byId(id).querySelectorAll("small, button, .tiles");
-  size.textContent = found.images.length ? counted(found.images.length, "image") : "none";
-  tiles.append(...found.images.slice(0, PREVIEW).map((image) => tile(image, found.note(image))));
-  browse.hidden = !found.images.length;
-  browse.addEventListener("click", () => {
-    openShelf(found);
-    byId("browse").scrollIntoView();
-  });
-}
-
-for (const kind of ["click", "dblclick", "keydown"]) {
-  addEventListener(kind, (event) => {
-    const cell = event.target.closest?.(".tile[data-image]");
-    if (!cell || (event.key && event.key !== "Enter" && event.key !== " ")) return;
-    event.preventDefault();
-    const picks = "place" in cell && kind !== "dblclick" && event.key !== "Enter";
-    if (picks) pick(cell, event.shiftKey);
-    else enlarge(Number(cell.dataset.image));
-  });
-}
-byId("close").addEventListener("click", () => byId("large").close());
+// Focusing a tile that is half in view would scroll it from under the pointer.
+addEventListener("mousedown", (event) => {
+  const cell = event.target.closest?.(".tile[data-image]");
+  if (!cell) return;
+  event.preventDefault();
+  cell.focus({ preventScroll: true });
+});
+let firstClicked = null; // of a double click, whose second click may land on something else
+addEventListener("click", (event) => {
+  const cell = event.target.closest?.(".tile[data-image]");
+  if (event.detail > 1) {
+    if (event.detail > 2 || !firstClicked || !("place" in firstClicked) || event.shiftKey) return;
+    pick(firstClicked, false); // back to what it was
+    return enlarge(Number(firstClicked.dataset.image));
+  }
+  firstClicked = cell;
+  if (cell) "place" in cell ? pick(cell, event.shiftKey) : enlarge(Number(cell.dataset.image));
+});
+addEventListener("keydown", (event) => {
+  const cell = event.target.closest?.(".tile[data-image]");
+  if (!cell || (event.key !== "Enter" && event.key !== " ")) return;
+  event.preventDefault();
+  if ("place" in cell && event.key === " ") pick(cell, event.shiftKey);
+  else enlarge(Number(cell.dataset.image));
+});
+history.replaceState(null, "");
+addEventListener("popstate", showEnlarged);
+byId("back").addEventListener("click", () => history.back());
+byId("close").addEventListener("click", (event) => event.detail > 1 || byId("large").close());
+byId("large").addEventListener("close", () => history.state?.depth && history.go(-history.state.depth));
 byId("search").addEventListener("input", fillGrid);
 byId("order").addEventListener("change", fillGrid);
 byId("zoom").addEventListener("input", () => drawGrid(true));
@@ -195,11 +163,9 @@ addEventListener("resize", () => drawGrid(true));
 // A click must not replace its tile, or no double click could follow.
 listeners.push(() => {
   for (const cell of byId("cells").children) {
-    const image = shown[cell.place];
-    if (byId("order").disabled) continue;
-    cell.querySelector(".note").textContent = readable(classOf(image) ?? `cluster ${data.clusters[image]}`);
-    cell.classList.toggle("answered", answerOf(image) !== undefined);
+    const [image, own] = [shown[cell.place], byId("order").disabled];
+    cell.querySelector(".note").textContent = readable(own ? shelf.note(image) : (classOf(image) ?? `cluster ${data.clusters[image]}`));
+    cell.classList.toggle("answered", !own && answerOf(image) !== undefined);
   }
   drawGrid(false);
 });
-openShelf(shelves[1]);

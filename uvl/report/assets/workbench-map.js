@@ -5,6 +5,7 @@ const MARGIN = 20;
 const REACH = 12; // how near to a dot the pointer must be, in screen pixels
 const SHORTEST_DRAG = 4;
 const MOST_SIGNS = 60;
+const MOST_BESIDE = 60; // of the selected images
 
 const canvas = byId("canvas");
 const tip = byId("tip");
@@ -112,19 +113,30 @@ canvas.addEventListener("pointerup", () => {
   drag = null;
   drawMap();
 });
+canvas.addEventListener("pointercancel", () => (drag = null));
 canvas.addEventListener("pointerleave", () => (tip.hidden = true));
-canvas.addEventListener("wheel", (event) => {
-  const zoom = Math.min(200, Math.max(1, view.zoom * Math.exp(-Math.sign(event.deltaY) / 4)));
-  if (zoom === view.zoom) return; // the page scrolls on
-  event.preventDefault();
+function zoomAt(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
+  const zoom = Math.min(200, Math.max(1, view.zoom * factor));
   const around = (pointer, offset) => (zoom === 1 ? 0 : pointer - ((pointer - offset) * zoom) / view.zoom);
-  view = { zoom, x: around(event.offsetX, view.x), y: around(event.offsetY, view.y) };
+  view = { zoom, x: around(x, view.x), y: around(y, view.y) };
   drawMap();
-});
+}
+canvas.addEventListener("wheel", (event) => {
+  if (!event.ctrlKey && !event.metaKey) return; // the page scrolls; a pinch counts as Ctrl
+  event.preventDefault();
+  zoomAt(Math.exp(-Math.sign(event.deltaY) / 4), event.offsetX, event.offsetY);
+}, { passive: false });
+byId("zoom-in").addEventListener("click", () => zoomAt(1.5));
+byId("zoom-out").addEventListener("click", () => zoomAt(1 / 1.5));
 byId("whole-map").addEventListener("click", () => {
   view = { zoom: 1, x: 0, y: 0 };
   drawMap();
 });
 addEventListener("resize", drawMap);
-listeners.push(drawMap);
-redraw();
+listeners.push(drawMap, () => {
+  const first = [...selection].slice(0, MOST_BESIDE);
+  const rest = selection.size - first.length;
+  byId("picked-count").textContent = selection.size ? `${counted(selection.size, "image")} selected${rest ? `; Browse shows the other ${rest.toLocaleString("en")}` : ""}` : "Drag over some dots to see their images.";
+  byId("picked").replaceChildren(...first.map((image) => tile(image)));
+});
+openShelf(clusterShelves.find((each) => each.images.length));

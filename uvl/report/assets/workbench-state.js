@@ -1,27 +1,44 @@
 "use strict";
-// The images, the answers and the selection. The other workbench scripts draw them.
+// The images, what a person has said of them, and the selection. The other scripts draw them.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("workbench-data").textContent);
 const everyImage = data.names.map((_, image) => image);
-// Answers are kept by identity, so identical images share one, and none shows on another picture.
-const applied = new Map(data.answered.map((image) => [data.identities[image], data.classNames[data.classes[image]]]));
 const imageOf = new Map(everyImage.toReversed().map((image) => [data.identities[image], image]));
+// All that is said has a key, "KIND SUBJECT". The kinds are `answer`, `group` (an image of a cluster
+// that was named) and the findings, whose subject is an identity, so that nothing shows on another
+// picture; `rename`, of a class of this result; and `class`, which keeps a new one's place.
+const keyOf = (kind, image) => `${kind} ${data.identities[image]}`;
+const applied = new Map(
+  Object.entries(data.applied).flatMap(([kind, pairs]) => pairs.map(([image, value]) => [keyOf(kind, image), value])),
+);
 const selection = new Set();
 const listeners = [];
 const undoable = [];
-let answers = new Map(); // those given on this page
+let changes = new Map(); // made on this page; null takes back what was applied
 let stored = true;
+let classSlots = []; // a class keeps its place, and so its key; that of one that has gone is null
 
 try {
-  answers = new Map(JSON.parse(localStorage.getItem(data.key)));
+  changes = new Map(JSON.parse(localStorage.getItem(data.key)));
 } catch {
   stored = false; // the browser keeps nothing for files
 }
 
-const answerOf = (image) => answers.get(data.identities[image]) ?? applied.get(data.identities[image]);
-const classOf = (image) => answerOf(image) ?? data.classNames[data.classes[image]];
-const classNames = () => [...new Set([...data.classNames, ...answers.values()])];
+const parts = (key) => [key.slice(0, key.indexOf(" ")), key.slice(key.indexOf(" ") + 1)];
+const namesClass = (key) => /^(answer|group) /.test(key);
+const renamed = (name) => changes.get(`rename ${name}`) ?? name;
+function said(key) {
+  if (changes.has(key)) return changes.get(key) ?? undefined;
+  return namesClass(key) && applied.has(key) ? renamed(applied.get(key)) : applied.get(key);
+}
+const answerOf = (image) => said(keyOf("answer", image));
+function classOf(image) {
+  const [answer, group] = [keyOf("answer", image), keyOf("group", image)];
+  if (changes.has(answer) || changes.has(group)) return said(answer) ?? said(group);
+  return data.classes[image] < 0 ? undefined : renamed(data.classNames[data.classes[image]]);
+}
+const classNames = () => classSlots.filter((name) => name !== null);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 // Characters that show as nothing, or that turn the text around them, are spelled out.
@@ -37,6 +54,10 @@ function element(tag, properties = {}, ...children) {
 }
 
 function redraw() {
+  const used = new Set([...changes].filter(([key]) => namesClass(key)).map(([, name]) => name));
+  const added = [...changes].filter(([key]) => key.startsWith("class ")).map(([, name]) => (used.has(name) ? name : null));
+  const all = [...data.classNames.map(renamed), ...added];
+  classSlots = all.map((name, place) => (all.indexOf(name) === place ? name : null));
   for (const listener of listeners) listener();
 }
 
@@ -47,24 +68,47 @@ function classKey(name) {
   return [...words].length > 1 ? words.toLowerCase() : words;
 }
 
-// An empty name takes this page's answers back.
-function answer(images, name) {
-  const identities = images.map((image) => data.identities[image]);
-  const spelt = classNames().find((known) => classKey(known) === classKey(name)) ?? tidy(name);
-  undoable.push(identities.map((identity) => [identity, answers.get(identity)]));
-  setAnswers(identities.map((identity) => [identity, spelt]));
+const spelt = (name, known = classNames()) => known.find((each) => classKey(each) === classKey(name)) ?? tidy(name);
+
+// With no value, what was said is taken back.
+function say(kind, images, value) {
+  change(images.map((image) => keyOf(kind, image)).map((key) => [key, value || (applied.has(key) ? null : undefined)]));
 }
 
-function setAnswers(pairs) {
-  for (const [identity, name] of pairs) name ? answers.set(identity, name) : answers.delete(identity);
+function giveClass(kind, images, typed) {
+  const name = spelt(typed);
+  if (name && !classNames().includes(name)) {
+    let place = classSlots.length;
+    while (place > data.classNames.length && classSlots[place - 1] === null) place--;
+    changes.set(`class ${place}`, name);
+  }
+  say(kind, images, name);
+}
+
+// The name of another class merges the two.
+function renameClass(old, typed) {
+  const name = spelt(typed, classNames().filter((each) => each !== old));
+  if (!name || name === old) return redraw();
+  const own = [...changes].filter(([key, value]) => value === old && (namesClass(key) || key.startsWith("class ")));
+  const earlier = data.classNames.filter((each) => renamed(each) === old);
+  change([...own.map(([key]) => [key, name]), ...earlier.map((each) => [`rename ${each}`, each === name ? undefined : name])]);
+}
+
+function change(pairs, undoing = false) {
+  if (!undoing) undoable.push(pairs.map(([key]) => [key, changes.get(key)]));
+  for (const [key, value] of pairs) value === undefined ? changes.delete(key) : changes.set(key, value);
+  keep();
+  byId("saved").hidden = true;
+  redraw();
+}
+
+function keep() {
   try {
-    localStorage.setItem(data.key, JSON.stringify([...answers]));
+    localStorage.setItem(data.key, JSON.stringify([...changes]));
     stored = true;
   } catch {
     stored = false;
   }
-  byId("saved").hidden = true;
-  redraw();
 }
 
 function select(images) {
@@ -73,57 +117,8 @@ function select(images) {
   redraw();
 }
 
-// As `as_text` and `as_cell` write them, so that no spreadsheet takes a cell for a formula.
-function answersFile() {
-  const formula = /^(?![+-]\d*\.?\d+$)["']*[=+\-@\uff1d\uff0b\uff0d\uff20]/;
-  const quoted = (text) => `"${text.replaceAll('"', '""')}"`;
-  const rows = [...new Map([...applied, ...answers])].map(([identity, name]) => {
-    const path = data.names[imageOf.get(identity)];
-    const cells = [/^[\p{L}\p{N}_]/u.test(path) ? path : `./${path}`, formula.test(name) ? `'${name}` : name];
-    return `${[...cells, identity].map(quoted).join(",")}\n`;
-  });
-  return new Blob(["\ufeffpath,label,identity\n", rows.join("")], { type: "text/csv" });
-}
-
-// The page holds no path, so it takes its folder from its own address, and quotes for that system.
-function nextCommand(address, onWindows) {
-  const within = decodeURIComponent(address.pathname).replace(/\/[^/]*$/, "");
-  const folder = onWindows ? (address.host ? `//${address.host}${within}` : within.slice(1)).replaceAll("/", "\\") : within;
-  const next = /-\d+$/.test(folder) ? folder.replace(/\d+$/, (number) => BigInt(number) + 1n) : `${folder}-2`;
-  const quoted = (path) => {
-    if (!onWindows) return `'${path.replaceAll("'", `'"'"'`)}'`;
-    // Double quotes serve both cmd and PowerShell, but there PowerShell would expand these.
-    return /[$`\u201c-\u201e]/.test(path) ? `'${path.replace(/['\u2018-\u201b]/g, "$&$&")}'` : `"${path}"`;
-  };
-  return `python -m uvl --from ${quoted(folder)} --answers answers.csv --out ${quoted(next)}`;
-}
-
-byId("give").addEventListener("submit", (event) => {
-  event.preventDefault();
-  if (!byId("class").value.trim()) return byId("class").focus();
-  answer([...selection], byId("class").value);
-  byId("class").value = "";
-  select([]);
-});
-byId("deselect").addEventListener("click", () => select([]));
-byId("undo").addEventListener("click", () => setAnswers(undoable.pop()));
-byId("save").addEventListener("click", () => {
-  element("a", { href: URL.createObjectURL(answersFile()), download: "answers.csv" }).click();
-  byId("command")?.replaceChildren(nextCommand(location, navigator.platform.startsWith("Win")));
-  byId("saved").hidden = false;
-});
 addEventListener("storage", (event) => {
   if (event.key !== data.key) return;
-  answers = new Map(JSON.parse(event.newValue)); // from this page in another tab
+  changes = new Map(JSON.parse(event.newValue)); // from this page in another tab
   redraw();
-});
-
-listeners.push(() => {
-  byId("selected").textContent = `${counted(selection.size, "image")} selected`;
-  for (const control of byId("give").elements) control.disabled = !selection.size;
-  const warning = stored ? "" : ", which this browser cannot keep: save them before you leave";
-  byId("tally").textContent = counted(answers.size, "new answer") + warning;
-  byId("undo").disabled = !undoable.length;
-  byId("save").disabled = !answers.size && !applied.size;
-  byId("classes").replaceChildren(...classNames().map((value) => element("option", { value })));
 });

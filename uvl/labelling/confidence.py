@@ -1,0 +1,92 @@
+"""The probability that each label is right, and the share of all that are.
+
+A classifier's own probability is put through a line in log-odds, which was fitted on the suite.
+The answers then move that line: each is predicted from the others, and the line falls if they are
+wrong more often than their probabilities say. So only surprises count, and the questions need be
+no random sample.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit, logit
+
+from clustering.neighbours.search import Indices, Points
+from uvl.labelling.answers import UNNAMED, Classes, Estimate
+from uvl.labelling.classifier import Classifier
+
+FROM_ANSWERS, FROM_WORDS = (1.0, -0.25), (1.4, 1.0)  # slope and offset
+SUREST = 0.997
+SHIFTS = np.linspace(-6, 3, 181)  # of the line, in one folder
+SHIFT_DEVIATION = 0.6  # before its answers are heard
+MODEL_DEVIATION = 0.35  # which no number of answers takes away
+PICKED_WEIGHT = 0.3  # a person picks mistakes, so such an answer tells less than one to a question
+FEWEST_TO_TELL, NINETY_PERCENT = 8, 1.645
+
+
+def calibrated(
+    names: list[str],
+    numbers: Indices,
+    classifier: Classifier,
+    asked: NDArray[np.bool_],
+    words: bool,
+) -> Classes:
+    """`classifier` has all the answers, and `asked` says which were to questions."""
+    named, places = numbers != UNNAMED, np.arange(len(numbers))
+    found, answered = classifier.probabilities(), classifier.answered
+    chosen = np.where(named, numbers, found.argmax(1))
+    # Next to images that have no class, a class that nobody has named may be the right one.
+    own = found[places, chosen] * classifier.graph.diffuse(named.astype(np.float32), 0.5)
+    odds = _log_odds(own, FROM_ANSWERS if len(answered) or not words else FROM_WORDS)
+    shift, deviation, heard = _shift(classifier, asked)
+
+    def confidence(deviations: float) -> Points:
+        sure = expit(odds + shift + deviations * deviation)
+        sure[answered] = 1
+        return sure
+
+    probabilities = _around(found, chosen, confidence(0))
+    if not named.any() or not (
+        words or heard >= FEWEST_TO_TELL or len(answered) == named.sum() > 50
+    ):
+        return Classes(names, numbers, probabilities)
+    low, high = (float(confidence(each * NINETY_PERCENT)[named].mean()) for each in (-1, 1))
+    value = float(probabilities[places, chosen][named].mean())
+    guessed = max(int(named.sum()) - len(answered), 1)
+    chance = NINETY_PERCENT * (value * (1 - value) * guessed) ** 0.5 / named.sum()
+    bounds = max(0, min(low, value) - chance), min(1, max(high, value) + chance)
+    return Classes(names, numbers, probabilities, Estimate(value, *map(float, bounds)))
+
+
+def _shift(classifier: Classifier, asked: NDArray[np.bool_]) -> tuple[float, float, int]:
+    """Its posterior mean and deviation, and how many answers could be predicted."""
+    classes, asked = classifier.classes[classifier.kept], asked[classifier.kept]
+    log_posterior = -0.5 * np.square(SHIFTS / SHIFT_DEVIATION)
+    fair = np.zeros(0, bool)
+    if len(classes) and (~classifier.unheard_of).sum() > 1:
+        # The only answer of its class is missed for certain, and that says nothing.
+        fair = (np.bincount(classes)[classes] > 1) | classifier.prior.any(0)[classes]
+        guesses = classifier.held_out()[fair]
+        odds = _log_odds(guesses.max(1), FROM_ANSWERS) + SHIFTS[:, None]
+        signs = np.where(guesses.argmax(1) == classes[fair], 1, -1)
+        log_posterior -= np.logaddexp(0, -signs * odds) @ np.where(asked[fair], 1, PICKED_WEIGHT)
+    posterior = np.exp(log_posterior - log_posterior.max())
+    mean = np.average(SHIFTS, weights=posterior)
+    variance = np.average(np.square(SHIFTS - mean), weights=posterior)
+    return float(mean), float(np.sqrt(variance + MODEL_DEVIATION**2)), int(fair.sum())
+
+
+def _log_odds(probabilities: Points, line: tuple[float, float]) -> Points:
+    return line[0] * logit(probabilities.clip(1 - SUREST, SUREST)) + line[1]
+
+
+def _around(found: Points, chosen: Indices, confidence: Points) -> Points:
+    """The other classes share what the chosen one leaves, and none gets more than it has."""
+    own = np.arange(len(found)), chosen
+    others = found + np.float32(1e-12)
+    others[own] = 0
+    others /= others.sum(1, keepdims=True).clip(1e-30)
+    rival = others.max(1)
+    confidence = np.maximum(confidence, rival / (1 + rival) + 1e-4)
+    others *= (1 - confidence)[:, None]
+    others[own] = confidence
+    return others
