@@ -116,7 +116,7 @@ class FeatureGraph:
     def better(self, cut: Indices, compact: Indices, tolerance: float = TOLERANCE) -> Indices:
         """By silhouette. That favours halving a large class, which the severed links give away."""
         severed = [1 - self.support(each).mean() for each in (cut, compact)]
-        if severed[1] > tolerance * severed[0] + FEW_LINKS:
+        if severed[1] > tolerance * max(severed[0], 1e-9) + FEW_LINKS:
             return cut
         return max(cut, compact, key=partial(silhouette, self.points))
 

@@ -114,6 +114,9 @@ def _add_suite(parser: argparse.ArgumentParser) -> None:
     add("--sets", type=_path, required=True, metavar="DIR", help="the folder of the sets; each is "
         "NAME/images/ with NAME/labels.csv, or a zip of those")  # fmt: skip
     add("--seeds", type=int, nargs="+", default=[0], metavar="N", help="(default: 0)")
+    parts = ["rivals", "held-out", "labels", "quality"]
+    add("--parts", nargs="*", choices=parts, default=parts,
+        help="what to measure beside the clusters (default: all)")  # fmt: skip
     add(
         "--backbone",
         metavar="NAME",

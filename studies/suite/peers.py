@@ -1,14 +1,21 @@
 """The tools that a user would pick instead. Each gives None if it is not installed."""
 
+import warnings
 from contextlib import redirect_stdout
 from importlib.util import find_spec
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import Normalizer
 
-from clustering.neighbours.search import Points
+from clustering.neighbours.search import Indices, Points
 from datamodules.files.decoding import MOST_PIXELS, open_picture
 
 
@@ -31,6 +38,22 @@ def clustimage_clusters(paths: list[Path], count: int) -> dict[Path, int] | None
         read = tool.import_data(list(copies))
         clusters = fcluster(linkage(tool.extract_feat(read), "ward"), count, "maxclust")
     return dict(zip((copies[each] for each in read["pathnames"]), clusters.tolist(), strict=True))
+
+
+def cleanlab_ranking(features: Points, labels: Indices) -> Indices | None:
+    """As its guide has it: by the held-out probabilities of a logistic regression."""
+    if not find_spec("cleanlab"):
+        return None
+    from cleanlab.rank import get_label_quality_scores
+
+    model = make_pipeline(
+        PCA(min(128, len(features) // 2, features.shape[1]), random_state=0),
+        Normalizer(),
+        LogisticRegression(C=10, max_iter=500),
+    )
+    with warnings.catch_warnings(action="ignore"):  # of classes with fewer images than folds
+        found = cross_val_predict(model, features, labels, method="predict_proba")
+    return np.argsort(get_label_quality_scores(labels, found), kind="stable")
 
 
 def cleanvision_groups(folder: Path) -> list[list[str]] | None:

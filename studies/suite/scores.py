@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics.cluster import contingency_matrix
 
 
-def matched_names(clusters: Mapping[str, Any], truth: Mapping[str, str]) -> dict[str, str]:
+def matched_names(clusters: Mapping[Any, Any], truth: Mapping[Any, str]) -> dict[Any, str]:
     """Each image's class, once clusters and classes are paired one to one."""
     paths = [path for path in truth if path in clusters]
     found, true = [clusters[each] for each in paths], [truth[each] for each in paths]

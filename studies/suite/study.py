@@ -7,6 +7,7 @@ from pathlib import Path
 
 from datamodules.files.listing import refuse_inside
 from studies.rows import write_rows
+from studies.suite.held_out import Scores, held_out
 from studies.suite.sets import LabelledSet, find_sets
 from studies.suite.trial import Figures, Trial
 from studies.sweep.markdown import table
@@ -16,18 +17,33 @@ TABLES = {
         "classes": "classes",
         "features": "features",
         "given": "given the number",
+        "held_out": "with the other sets' settings",
         "auto": "auto",
         "auto_clusters": "its clusters",
         "turtle": "TURTLE",
         "temi": "TEMI",
-        "kmeans": "K-means on pretrained features",
+        "kmeans": "K-means",
         "clustimage": "clustimage",
     },
-    "Accuracy of the classes that answers give": {
+    "Accuracy of the labels": {
+        "names": "from the names alone",
         "questions": "5 questions a class",
         "uncorrected": "before corrections",
         "corrected": "after them",
     },
+    **{
+        f"What the sorter says of its labels, {how}": {
+            f"{key}_auc": "area under the ROC curve",
+            f"{key}_error": "error of the estimate",
+            f"{key}_held": "its interval holds",
+        }
+        for key, how in (
+            ("questions", "after questions"),
+            ("names", "from names"),
+            ("corrected", "after corrections"),
+        )
+    },
+    "Wrong labels among as many first suspects": {"suspects": "ours", "cleanlab": "cleanlab"},
     "Planted duplicates and outliers": {
         "precision": "precision",
         "recall": "recall",
@@ -39,20 +55,34 @@ TABLES = {
 }
 
 
-def run(sets: Path, out: Path, seeds: Sequence[int], backbone: str | None = None) -> None:
+def run(
+    sets: Path, out: Path, seeds: Sequence[int], parts: Sequence[str], backbone: str | None = None
+) -> None:
     found = find_sets(sets, out / "unpacked")
     for each in found:
         refuse_inside(each.images, out, "--out")
     _refuse_another_study(out, found, backbone)
-    rows = []
+    rows, by_setting = [], {seed: dict[str, Scores]() for seed in seeds}
     for own, other in zip(found, found[1:] + found[:1], strict=True):
+        first = None
         for seed in seeds:
             print(f"{own.name}, seed {seed}", flush=True)
-            trial = Trial(own, out / own.name / f"seed{seed}", seed, backbone)
-            row = {"set": own.name, "seed": seed} | trial.clusters() | trial.answers()
-            rows.append(row | trial.duplicates() | (trial.outliers(other) if other != own else {}))
+            trial = Trial(own, out / own.name / f"seed{seed}", seed, backbone, first)
+            first, row = first or trial, {"set": own.name, "seed": seed} | trial.clusters()
+            row |= trial.rivals() if "rivals" in parts else {}
+            row |= trial.labels() if "labels" in parts else {}
+            if "quality" in parts:
+                row |= trial.duplicates() | (trial.outliers(other) if other != own else {})
+            if "held-out" in parts and len(found) > 1 and not backbone:
+                by_setting[seed][own.name] = trial.settings()
+            rows.append(row)
             write_rows(out / "suite.csv", rows)
-    page = "\n\n".join(f"## {title}\n\n{_table(rows, keys)}" for title, keys in TABLES.items())
+    for row in rows:
+        if scores := by_setting[row["seed"]]:
+            row["held_out"] = held_out(scores, row["set"])
+    write_rows(out / "suite.csv", rows)
+    tables = {title: _table(rows, keys) for title, keys in TABLES.items()}
+    page = "\n\n".join(f"## {title}\n\n{each}" for title, each in tables.items() if each)
     which = "median over the seeds" if len(seeds) > 1 else "result of the seed"
     note = f"Each figure is the {which} {', '.join(map(str, seeds))}."
     (out / "suite.md").write_text(f"# The suite\n\n{note}\n\n{page}\n", encoding="utf-8")
@@ -73,23 +103,26 @@ def _refuse_another_study(out: Path, sets: list[LabelledSet], backbone: str | No
         file.write_text(identity)
 
 
-def _table(rows: list[Figures], titles: Mapping[str, str]) -> str:
-    keys = [key for key in titles if any(row.get(key) is not None for row in rows)]
+def _table(rows: list[Figures], titles: Mapping[str, str]) -> str | None:
+    if not (keys := [key for key in titles if any(row.get(key) is not None for row in rows)]):
+        return None
     medians = {
-        name: [_median([row[key] for row in rows if row["set"] == name]) for key in keys]
+        name: [_median([row.get(key) for row in rows if row["set"] == name]) for key in keys]
         for name in dict.fromkeys(row["set"] for row in rows)
     }
-    columns = zip(*medians.values(), strict=True)
-    means = [statistics.mean(each) if isinstance(each[0], float) else "" for each in columns]
+    columns = (
+        [x for x in each if isinstance(x, float)] for each in zip(*medians.values(), strict=True)
+    )
+    means = [statistics.mean(each) if each else None for each in columns]
     lines = [[name, *map(_cell, cells)] for name, cells in [*medians.items(), ("mean", means)]]
     return table(["set", *(titles[key] for key in keys)], lines)
 
 
 def _median(values: list) -> object:
-    return (
-        statistics.median(values) if isinstance(values[0], float) else statistics.median_low(values)
-    )
+    if not (values := [each for each in values if each is not None]):
+        return None
+    return (statistics.median if isinstance(values[0], float) else statistics.median_low)(values)
 
 
 def _cell(value: object) -> str:
-    return f"{value:.3f}" if isinstance(value, float) else str(value)
+    return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)

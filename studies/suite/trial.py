@@ -1,4 +1,4 @@
-"""All that is tried on one set. True labels stand in for the person who answers."""
+"""All that is tried on one set."""
 
 import csv
 import json
@@ -10,22 +10,16 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from datamodules.files.labels import as_cell
-from studies.suite import peers
+from studies.suite import held_out, labels, peers
 from studies.suite.planting import plant_copies, plant_strangers
 from studies.suite.scores import (
     matched_accuracy,
-    matched_names,
-    named_accuracy,
     precision_and_recall,
 )
 from studies.suite.sets import LabelledSet
-from uvl.features.building import PRETRAINED
 from uvl.results.store import EMBEDDINGS
-from uvl.results.tables import as_text, write_table
 from uvl.sorter import Sorter, load
 
-QUESTIONS_PER_CLASS, CORRECTIONS, RIGHT_PER_CLASS = 5, 25, 3
 HEADS = "turtle", "temi"  # on the features that the sorter chose
 Figures = dict[str, Any]
 
@@ -37,47 +31,48 @@ class Trial:
     set: LabelledSet
     out: Path
     seed: int
-    backbone: str | None = None  # in place of DINOv2
+    backbone: str | None = None  # in place of the pretrained networks
+    first: "Trial | None" = None  # of another seed, whose frozen features serve again
 
     def clusters(self) -> Figures:
         truth, count, results = self.set.truth, self.set.classes, self._results()
-        frozen = self._auto() if results["method"] == "pretrained" else self._pretrained()
-        found = peers.kmeans_clusters(np.load(frozen / EMBEDDINGS), count, self.seed)
-        by_kmeans = dict(zip(_column(frozen, "cluster"), found, strict=True))
-        paths = {self.set.images / path: path for path in by_kmeans}
-        theirs = peers.clustimage_clusters(list(paths), count)
+        found = peers.kmeans_clusters(np.load(self._auto() / EMBEDDINGS), count, self.seed)
+        by_kmeans = dict(zip(self._readable(), found, strict=True))
         return {
             "images": results["n_test"],
             "classes": count,
-            "features": "pretrained" if results["method"] == "pretrained" else results["method"],
+            "features": "trained" if results["steps"] else "pretrained",
             "given": matched_accuracy(_column(self._given(), "cluster"), truth),
             "auto": matched_accuracy(_column(self._auto(), "cluster"), truth),
             "auto_clusters": results["clusters"],
             "kmeans": matched_accuracy(by_kmeans, truth),
-            "clustimage": theirs and matched_accuracy({paths[p]: theirs[p] for p in theirs}, truth),
-            **{
-                head: matched_accuracy(_column(self._headed(head), "cluster"), truth)
-                for head in HEADS
-            },
         }
 
-    def answers(self) -> Figures:
-        truth, questions = self.set.truth, _column(self._auto(), "path", "questions.csv")
-        asked = [path for path in questions if path in truth]
-        asked = asked[: QUESTIONS_PER_CLASS * self.set.classes]
-        before = matched_names(_column(self._given(), "cluster"), truth)
-        shuffled = np.random.default_rng(self.seed).permutation(sorted(truth.keys() & before))
-        wrong = [path for path in shuffled.tolist() if before[path] != truth[path]]
-        right: dict[str, list[str]] = defaultdict(list)
-        for path in shuffled.tolist():
-            if before[path] == truth[path] and len(right[truth[path]]) < RIGHT_PER_CLASS:
-                right[truth[path]].append(path)
-        picked = wrong[:CORRECTIONS] + [path for paths in right.values() for path in paths]
+    def rivals(self) -> Figures:
+        truth, paths = self.set.truth, {self.set.images / path: path for path in self._readable()}
+        theirs = peers.clustimage_clusters(list(paths), self.set.classes)
         return {
-            "questions": self._answered("questions", self._auto(), asked),
-            "uncorrected": named_accuracy(before, truth),
-            "corrected": self._answered("corrections", self._given(), picked),
+            "clustimage": theirs and matched_accuracy({paths[p]: theirs[p] for p in theirs}, truth),
+            **{h: matched_accuracy(_column(self._headed(h), "cluster"), truth) for h in HEADS},
         }
+
+    def settings(self) -> held_out.Scores:
+        trained = np.load(self._auto() / EMBEDDINGS) if self._results()["steps"] else None
+        return held_out.scores_by_setting(self.set, trained, self._cache, self.seed)
+
+    def labels(self) -> Figures:
+        paths = enumerate(self._readable())
+        truth = {place: self.set.truth[path] for place, path in paths if path in self.set.truth}
+
+        def opened(folder: Path) -> Sorter:
+            return load(folder, None, lazy=True).set_params(cache=self._cache, progress=False)
+
+        return (
+            labels.from_questions(opened(self._auto()), truth)
+            | labels.from_corrections(opened(self._given()), truth, self.seed)
+            | ({} if self.backbone else labels.from_names(opened(self._auto()), truth))
+            | labels.wrong_labels_found(np.load(self._auto() / EMBEDDINGS), truth, self.seed)
+        )
 
     def duplicates(self) -> Figures:
         folder, groups = self.out / "images-with-copies", defaultdict(list)
@@ -106,7 +101,13 @@ class Trial:
         area = roc_auc_score([path in planted for path in scores], [*map(float, scores.values())])
         return {"strangers": other.name, "outlier_auc": float(area)}
 
+    @property
+    def _cache(self) -> Path:
+        return self.out.parents[1] / "cache"
+
     def _auto(self) -> Path:
+        if self.first and not self.first._results()["steps"]:
+            return self._sorted("auto", self.set.images, self.first._auto())
         return self._sorted("auto", self.set.images, backbone=self.backbone)
 
     def _given(self) -> Path:
@@ -115,10 +116,7 @@ class Trial:
 
     def _headed(self, name: str) -> Path:
         settings = {"clusters": self.set.classes, "head": f"{name}_features"}
-        return self._sorted(name, self.set.images, self._auto(), None, **settings)
-
-    def _pretrained(self) -> Path:
-        return self._sorted("pretrained", self.set.images, config=PRETRAINED)
+        return self._sorted(name, self.set.images, self._auto(), **settings)
 
     def _results(self) -> dict[str, Any]:
         return json.loads((self._auto() / "results.json").read_bytes())
@@ -126,30 +124,21 @@ class Trial:
     def _readable(self) -> list[str]:
         return list(_column(self._auto(), "cluster"))
 
-    def _answered(self, name: str, earlier: Path, paths: list[str]) -> float:
-        answers = self.out / f"{name}.csv"
-        rows = ((as_text(path), as_cell(self.set.truth[path])) for path in paths)
-        write_table(answers, ["path", "label"], rows)
-        out = self._sorted(name, self.set.images, earlier=earlier, answers=answers)
-        cells = {path: as_cell(label) for path, label in self.set.truth.items()}
-        return named_accuracy(_column(out, "label"), cells)
-
     def _sorted(
         self,
         name: str,
         images: Path,
         earlier: Path | None = None,
-        answers: Path | None = None,
         **settings: Any,
     ) -> Path:
         out = self.out / name
         if not (out / "results.json").exists():
-            settings |= {"random_state": self.seed, "cache": self.out.parents[1] / "cache"}
+            settings |= {"random_state": self.seed, "cache": self._cache}
             if earlier:
                 sorter = load(earlier, None, lazy=True).set_params(**settings).update(images)
             else:
                 sorter = Sorter(**settings).fit(images)
-            (sorter.teach(answers) if answers else sorter).save(out)
+            sorter.save(out)
         return out
 
 

@@ -59,6 +59,14 @@ def network_for(embedder: Embedder, wanted: "Pipeline") -> Built:
     return built
 
 
+def frozen_network(source: Source, settings: Mapping[str, Any] | None = None) -> Network:
+    """The two pretrained networks, only to embed these images with."""
+    config = ImageConfig(TWO_PRETRAINED, settings or {})
+    preparation = source.survey(config.preparation_settings)
+    method = config.build(preparation, None, 0, progress=False)[0].to(prediction_device(None))
+    return Network("", {"preparation": asdict(preparation)}, method.eval())
+
+
 def temperature_for(images: int) -> float:
     return round(np.interp(images, FOLDER_SIZES, TEMPERATURES).item(), 2)
 

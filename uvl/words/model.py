@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -80,21 +80,12 @@ class WordModel:
             source, caches = source_of([each.picture() for each in images.previews]), None
         if source is None:
             raise ValueError("words need images, and this sorter was given features alone")
+        from uvl.features.building import frozen_network  # it loads Lightning
+
+        network = frozen_network(source, {"model.backbone": self.name, "model.second_weight": 0})
         with TemporaryDirectory() as spare:
             embedder = Embedder(images, source, caches or Path(spare), 1, self.progress)
-            return embedder.all_rows(self._image_tower(source), {})
-
-    def _image_tower(self, source: Source) -> Network:
-        from uvl.features.choice import TWO_PRETRAINED  # these load Lightning
-        from uvl.training.configs.for_images import ImageConfig
-        from uvl.training.devices.choice import prediction_device
-
-        config = ImageConfig(
-            TWO_PRETRAINED, {"model.backbone": self.name, "model.second_weight": 0}
-        )
-        preparation = source.survey(config.preparation_settings)
-        method = config.build(preparation, None, 0, self.progress)[0].to(prediction_device(None))
-        return Network("", {"preparation": asdict(preparation)}, method.eval())
+            return embedder.all_rows(network, {})
 
     def _embed(self, texts: Sequence[str], revision: str | None) -> Points:
         from lightning_modules.backbones.text import TextTower
