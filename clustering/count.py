@@ -5,20 +5,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 from tqdm import tqdm
 
 from clustering.arrays import Array, as_tensor
 from clustering.clusterer import Clusterer
 from clustering.feature_graph import SAMPLE, FeatureGraph
+from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.search import PROGRESS_DELAY, Indices, Points
-from clustering.space import distinct_sample, silhouette, unit
+from clustering.space import distinct_sample, unit
 
 MOST_CLUSTERS, FEWEST_MEMBERS = 500, 6
 WEAK_SCORE = 0.12
 GROWTH = 1.13  # from one number tried to the next
 ALWAYS_TRIED, PATIENCE = 40, 4  # past the first, it stops at this many times the best number
-WIDEST_GAPS = 3
+GAPS_TRIED, WIDEST_GAP = 3, 1.5  # a wider one counts no more, or tight little groups would win
+MANY_OBJECTS, FEWEST_OBJECTS, GAP_OF_OBJECTS = 30, 4, 3.0  # in a folder, in a class, and their gap
 RATE_FLOOR = 0.03  # a mode that fades more slowly than this is as good as a separate piece
+REACH, MOST_JUDGES = 0.1, 2500  # modularity counts links to a tenth of so many images
 OTHER_LEVEL = 1.4  # another level has this many times more or fewer clusters
 
 
@@ -66,12 +70,16 @@ def choose_count(
     graph = FeatureGraph(rows)
     most = max(fewest, min(MOST_CLUSTERS, len(rows) // FEWEST_MEMBERS))
     directions = unit(graph.principal)
+    judges = np.random.default_rng(0).permutation(len(rows))[:MOST_JUDGES]
+    links = _far_reaching(graph.points[judges])
 
     def score(count: int) -> float:
         """Each factor alone errs: the first two towards many or few, the third at random."""
         members = graph.better(graph.cut(count, seed, restarts=2), graph.compact(count, seed, 2))
-        apart = max(0, modularity(graph, members)) ** 2 * max(0, silhouette(directions, members))
-        return apart * float(_gaps(graph, count)[-1])
+        apart = max(0, modularity(links, members[judges])) ** 2 * max(
+            0, silhouette(directions, members)
+        )
+        return apart * min(float(_gaps(graph, count)[-1]), WIDEST_GAP)
 
     scores: dict[int, float] = {}
     counts, title = list(_ladder(fewest, most)), "Choosing the number of clusters"
@@ -79,15 +87,50 @@ def choose_count(
         if count > ALWAYS_TRIED and scores and count > PATIENCE * CountChoice(scores).clusters:
             break
         scores[count] = score(count)
-    widest = fewest + np.argsort(-_gaps(graph, max(scores))[fewest - 1 :])[:WIDEST_GAPS]
+    widest = fewest + np.argsort(-_gaps(graph, max(scores))[fewest - 1 :])[:GAPS_TRIED]
     scores |= {count: score(count) for count in widest.tolist() if count not in scores}
+    best = CountChoice(scores).clusters
+    if best >= MANY_OBJECTS and _gaps(graph, best)[-1] > GAP_OF_OBJECTS:
+        scores = _favouring_classes(scores, best)
     return CountChoice(dict(sorted(scores.items())))
 
 
-def modularity(graph: FeatureGraph, members: Indices) -> float:
+def _favouring_classes(scores: dict[int, float], objects: int) -> dict[int, float]:
+    """Dozens of groups that no link joins are objects, if they group in turn."""
+    coarse = {count: each for count, each in scores.items() if FEWEST_OBJECTS * count <= objects}
+    if (best := max(coarse.values(), default=0)) < WEAK_SCORE:
+        return scores
+    return {count: each * 0.9 * best / scores[objects] for count, each in scores.items()} | coarse
+
+
+def modularity(links: csr_array, members: Indices) -> float:
     """The share of links within clusters, less that of a random graph (Newman and Girvan 2004)."""
-    shares = graph.graph.sum(1) / graph.graph.sum()
-    return float(shares @ graph.support(members) - np.square(np.bincount(members, shares)).sum())
+    ends, shares = links.tocoo(), links.sum(1) / links.sum()
+    inside = ends.data @ (members[ends.row] == members[ends.col]) / links.sum()
+    return float(inside - np.square(np.bincount(members, shares)).sum())
+
+
+def _far_reaching(points: Points) -> csr_array:
+    """Links that reach past the views of one object, and past any small group, to their class."""
+    graph = NeighbourGraph.among(points, max(FEWEST_MEMBERS, round(REACH * len(points))))
+    ranks = np.arange(2, graph.others.shape[1] + 2, dtype=np.float32)
+    one_way = graph.matrix(np.tile(1 / ranks, (len(points), 1)))
+    return one_way + one_way.T
+
+
+def silhouette(directions: Points, members: Indices) -> float:
+    """By cosine distance, whose mean over a cluster needs only that cluster's sum."""
+    _, members, sizes = np.unique(members, return_inverse=True, return_counts=True)
+    if len(sizes) < 2:
+        return 0.0
+    sums = np.zeros((len(sizes), directions.shape[1]), np.float32)
+    np.add.at(sums, members, directions)
+    totals, own = sizes - directions @ sums.T, (np.arange(len(members)), members)
+    within = totals[own] / (sizes[members] - 1).clip(1)
+    totals[own] = np.inf
+    beside = (totals / sizes).min(1)
+    widths = (beside - within) / np.maximum(within, beside).clip(1e-9)
+    return float((widths * (sizes[members] > 1)).mean())
 
 
 def _gaps(graph: FeatureGraph, most: int) -> Points:

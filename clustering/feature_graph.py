@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from clustering.arrays import largest_first
 from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.search import Indices, Points, nearest_others
 from clustering.neighbours.spectrum import slowest_modes
-from clustering.space import Space, by_blocks, distinct_sample, silhouette, unit
+from clustering.space import Space, by_blocks, distinct_sample, unit
 
 SAMPLE, LINKS = 10_000, 30
 DAMPING = 3.0  # the first mode that the clusters do not need shrinks by e to this power
@@ -114,11 +114,9 @@ class FeatureGraph:
         return _kmeans(self.smoothed, clusters, seed, restarts)
 
     def better(self, cut: Indices, compact: Indices, tolerance: float = TOLERANCE) -> Indices:
-        """By silhouette. That favours halving a large class, which the severed links give away."""
-        severed = [1 - self.support(each).mean() for each in (cut, compact)]
-        if severed[1] > tolerance * max(severed[0], 1e-9) + FEW_LINKS:
-            return cut
-        return max(cut, compact, key=partial(silhouette, self.points))
+        """K-means', unless it severs clearly more links, as it does if it halves a large class."""
+        severed = [max(1 - self.support(each).mean(), 1e-9) for each in (cut, compact)]
+        return cut if severed[1] > tolerance * severed[0] + FEW_LINKS else compact
 
     def support(self, members: Indices) -> Points:
         """The share of each image's links that stay in its cluster."""

@@ -72,21 +72,6 @@ def unit(rows: Points) -> Points:
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-20)
 
 
-def silhouette(directions: Points, members: Indices) -> float:
-    """By cosine distance, whose mean over a cluster needs only that cluster's sum."""
-    _, members, sizes = np.unique(members, return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
-        return 0.0
-    sums = np.zeros((len(sizes), directions.shape[1]), np.float32)
-    np.add.at(sums, members, directions)
-    totals, own = sizes - directions @ sums.T, (np.arange(len(members)), members)
-    within = totals[own] / (sizes[members] - 1).clip(1)
-    totals[own] = np.inf
-    beside = (totals / sizes).min(1)
-    widths = (beside - within) / np.maximum(within, beside).clip(1e-9)
-    return float((widths * (sizes[members] > 1)).mean())
-
-
 def distinct_sample(features: Points, size: int, seed: int) -> Indices:
     """Places of up to `size` rows that all differ, in order. Copies would fill a neighbourhood."""
     first: dict[bytes, int] = {}

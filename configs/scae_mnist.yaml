@@ -2,9 +2,9 @@
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:
-    parts: 16
+    parts: 24
     objects: 20
-    object_sets: 4
+    object_sets: 8
     deskew: true
     normalise_size: true
     part_capsules:
@@ -24,7 +24,7 @@ model:
       smallest_scale: 0.08
       rigid_start: true
     weights:
-      deformation: 200
+      deformation: 80
       prior_between: 0.07
       posterior_within: 6
       posterior_between: 10
@@ -36,8 +36,8 @@ model:
       shift: 0.12
       elastic: 0.05
     stages:
-      parts: 0.7
-      objects: 0.3
+      parts: 0.74
+      objects: 0.26
       own_schedules: true
       parts_noise: 4
       parts_rate: 0.5
@@ -56,4 +56,5 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 26
+  max_epochs: 78
+  check_val_every_n_epoch: 6

@@ -71,6 +71,28 @@ def write_tiny_dinov2(folder):
     return folder
 
 
+def write_tiny_siglip(folder, patch_size=32):
+    """Untrained, with a text tower and a tokeniser of letters."""
+    import torch
+    import transformers as hf
+    from tokenizers import Tokenizer, models, pre_tokenizers
+
+    torch.manual_seed(0)
+    small = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    small["num_attention_heads"] = 2
+    letters = ["<pad>", "<unk>", *"abcdefghijklmnopqrstuvwxyz ."]
+    text = small | {"vocab_size": len(letters), "max_position_embeddings": 32}
+    vision = small | {"image_size": 32, "patch_size": patch_size}
+    hf.SiglipModel(hf.SiglipConfig(vision_config=vision, text_config=text)).save_pretrained(folder)
+    hf.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    tokeniser = Tokenizer(models.WordLevel({each: n for n, each in enumerate(letters)}, "<unk>"))
+    tokeniser.pre_tokenizer = pre_tokenizers.Split("", "isolated")
+    hf.PreTrainedTokenizerFast(tokenizer_object=tokeniser, pad_token="<pad>").save_pretrained(
+        folder
+    )
+    return folder
+
+
 def read_images(root, names, preparation):
     """Files as a finished run takes them, whatever their depth; a `Skipped` for one unread."""
     suited = Files(list(names), root).suit(preparation)

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Installs what the tests lack: EGL for the renderer, Chromium for the report's page, and a
-# compiler for clustpy. It does nothing if all are there.
+# Installs what the tests lack: EGL for the renderer, Chromium and Firefox for the report's page,
+# and a compiler for clustpy. It does nothing if all are there.
 set -eu
 
 has() { command -v "$1" >/dev/null; }
@@ -19,6 +19,7 @@ for package in libegl1 libegl-mesa0 libgl1-mesa-dri libgl1 libglu1-mesa; do
         lacking="$lacking $package"
 done
 has chromium || lacking="$lacking chromium"
+has firefox-esr || ! grep -qx ID=debian /etc/os-release || lacking="$lacking firefox-esr"
 has cc || lacking="$lacking build-essential"
 [ -n "$lacking" ] || exit 0
 

@@ -1,4 +1,4 @@
-"""How good the labels are, and how well the sorter knows that. True labels stand in for a person."""
+"""How good the labels are, and how well the sorter knows it. True labels stand in for a person."""
 
 import re
 from typing import Any

@@ -5,12 +5,14 @@ import pytest
 from scipy.sparse.csgraph import laplacian
 from sklearn.metrics import adjusted_rand_score, silhouette_score
 
+from clustering.count import choose_count, silhouette
 from clustering.diffusion import Diffusion
+from clustering.feature_graph import FeatureGraph
 from clustering.kmeans import KMeans
 from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.spectrum import slowest_modes
 from clustering.protocol import NamedClusters
-from clustering.space import silhouette, unit
+from clustering.space import unit
 from clustering.storage import load_clusters, save_clusters
 from uvl.clusters import keep_numbers
 
@@ -37,6 +39,22 @@ def test_classes_may_be_uneven_and_drawn_out(seed):
     features, classes = drawn_out([300, 100, 50, 30], seed)
     assert agreement(Diffusion(4), features, classes) > 0.95
     assert agreement(KMeans(4), features, classes) < 0.7
+
+
+def many_views(seed):
+    """Four classes of eight objects, whose views fill each other's neighbourhoods."""
+    generator = np.random.default_rng(seed)
+    objects = generator.normal(size=(4, 1, 48)) + generator.normal(0, 0.5, (4, 8, 48))
+    views = objects[:, :, None] + generator.normal(0, 0.15, (4, 8, 35, 48))
+    return views.reshape(-1, 48).astype(np.float32), np.repeat(np.arange(4), 8 * 35)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_it_finds_classes_and_not_objects(seed):
+    features, classes = many_views(seed)
+    assert adjusted_rand_score(classes, FeatureGraph(features).cut(4, 0)) < 0.9
+    assert agreement(Diffusion(4), features, classes) == 1
+    assert choose_count(Diffusion(), features, seed).clusters == 4
 
 
 def test_new_images_join_their_class_also_after_renumbering_and_saving(tmp_path):

@@ -20,9 +20,9 @@ from datamodules.preparation.survey import PreparationSettings
 from datamodules.preparation.tensors import TensorPreparation
 from datamodules.sources import source_of
 from tests.folders import difference, digit_picture, photograph, triangle
-from uvl.features import choice
 
 AUTO = PreparationSettings(32, "auto", "auto", "auto")
+AUTOMATIC = PreparationSettings(28, "auto", "auto", "auto")
 COLOURS = "red", "green", "blue", "orange"
 SRGB = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 WIDE = imagecodecs.cms_profile("adobergb")
@@ -50,7 +50,7 @@ def test_objects_on_a_plain_ground_keep_their_colour(radius):
     discs = [disc(colour, radius) for colour in COLOURS]
     for first, second in itertools.combinations(prepared(discs).astype(int), 2):
         assert np.abs(first - second).max() > 100
-    assert choice.choose_features(source_of(discs)).config == choice.PRETRAINED
+    assert source_of(discs).survey(AUTOMATIC).content == "photographs"
 
 
 def test_the_colour_of_a_pen_is_dropped():
@@ -59,7 +59,7 @@ def test_the_colour_of_a_pen_is_dropped():
         return [ImageOps.colorize(digit, "white", pen) for digit, pen in pairs]
 
     assert difference(prepared(written(COLOURS)), prepared(written(["black"]))) < 1
-    assert choice.choose_features(source_of(written(COLOURS))).config == choice.SCRATCH
+    assert source_of(written(COLOURS)).survey(AUTOMATIC).content == "drawings"
 
 
 @pytest.mark.parametrize("size", [(640, 360), (100, 400), (2000, 100)])

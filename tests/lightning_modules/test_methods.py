@@ -52,8 +52,11 @@ FLAGS = {
 }
 
 
-# `scae_mnist` needs more steps to reach this bar, so test_scae.py holds it to one of its own.
-@pytest.mark.parametrize("config", [name for name in METHOD_CONFIGS if name != "scae_mnist"])
+# These need more steps to reach this bar, so their own files hold them to others.
+SLOWEST = "scae_mnist", "infogan_pure_mnist"
+
+
+@pytest.mark.parametrize("config", [name for name in METHOD_CONFIGS if name not in SLOWEST])
 @pytest.mark.filterwarnings("ignore:Collapse")  # untrained, some methods tell no images apart
 @pytest.mark.parametrize("colour", [False, True], ids=["1x28x28", "3x24x34"])
 def test_it_learns(config, colour, tmp_path):

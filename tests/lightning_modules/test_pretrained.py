@@ -9,10 +9,13 @@ import torch
 from torch import nn
 
 import uvl
+from datamodules.images import Batch
+from lightning_modules.adapted import Adapted
+from lightning_modules.backbones.integers import IntegerProducts
 from lightning_modules.both_networks import BothNetworks
 from lightning_modules.pretrained import Pretrained
 from lightning_modules.shared.precision import has_bfloat16_units
-from tests.folders import photograph
+from tests.folders import photograph, scene, write_tiny_siglip
 from tests.helpers import clusters_of, results_of, train
 
 
@@ -148,3 +151,50 @@ def test_arms_bfloat16_flag_is_not_taken_for_fast_units(monkeypatch):
     assert not has_bfloat16_units()
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"amx_bf16": True})
     assert has_bfloat16_units()
+
+
+def test_integer_products_are_nearly_the_plain_ones(tmp_path):
+    method, images = (
+        Pretrained((3, 32, 32), str(write_tiny_siglip(tmp_path, patch_size=8))),
+        torch.rand(8, 3, 32, 32),
+    )
+    plain = method.embed_all(images)
+    with IntegerProducts():
+        rounded = method.embed_all(images)
+    assert 0 < (rounded - plain).norm() < 0.05 * (plain - plain.mean(0)).norm()
+
+
+def test_a_token_of_huge_values_spoils_no_other():
+    tokens, layer = torch.randn(1, 5, 64), nn.Linear(64, 16).requires_grad_(False)
+    tokens[0, 0] *= 1000
+    tokens[0, 1] = 0
+    with IntegerProducts():
+        rounded = nn.functional.gelu(layer(tokens), approximate="tanh")
+    plain = nn.functional.gelu(layer(tokens), approximate="tanh")
+    torch.testing.assert_close(rounded[0, 1:], plain[0, 1:], atol=0.03, rtol=0)
+
+
+def test_adapting_trains_the_last_blocks_alone_and_its_result_predicts(tmp_path):
+    from transformers import Dinov2Config, Dinov2Model
+
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=2)
+    Dinov2Model(config).save_pretrained(tmp_path / "model")
+    images = [scene(kind, seed) for kind in range(3) for seed in range(16)]
+    settings = {"model.blocks": 1, "data.size": 28, "trainer.max_steps": 30}
+    settings["model.optimisation.learning_rate"] = 3e-3
+    backbone = str(tmp_path / "model")
+    sorter = uvl.Sorter(3, "folder_adapted", backbone=backbone, overrides=settings).fit(images)
+    adapted = sorter._model.network.method
+    fresh = Adapted((3, 28, 28), backbone, views=adapted.views)
+    changed = {
+        k for k, v in fresh.state_dict().items() if not torch.equal(v, adapted.state_dict()[k])
+    }
+    assert changed
+    assert all(".layer.1." in name for name in changed)
+    pixels = torch.tensor(np.stack([each.resize((28, 28)) for each in images])).permute(0, 3, 1, 2)
+    before, after = (
+        each.losses(Batch(pixels, torch.arange(48)))["info_nce"] for each in (fresh, adapted)
+    )
+    assert after < before
+    sorter.save(tmp_path / "out")
+    assert uvl.load(tmp_path / "out").predict(images).tolist() == sorter.labels_.tolist()

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from studies.cli import main
+from studies.suite.held_out import held_out
 from studies.suite.scores import matched_accuracy, matched_names, precision_and_recall
 from tests.folders import write_scenes, write_tiny_dinov2
 from tests.helpers import rows_of, write_answers
@@ -16,6 +17,11 @@ def test_the_measures():
     assert matched_accuracy(clusters, truth) == 2 / 5
     assert list(matched_names(clusters, truth).values()) == ["x", "x", "", ""]
     assert precision_and_recall([["a", "b", "c"]], {"a": "b", "d": "e"}) == (1 / 3, 1 / 2)
+
+
+def test_a_set_does_not_choose_its_own_setting():
+    scores = {"a": {1: 0.1, 2: 1.0}, "b": {1: 0.6, 2: 0.5}, "c": {1: 0.6, 2: 0.5}}
+    assert [held_out(scores, name) for name in scores] == [0.1, 0.5, 0.5]
 
 
 def test_it_scores_folders_and_zips_and_refuses_to_mix_studies(tmp_path):
@@ -38,6 +44,7 @@ def test_it_scores_folders_and_zips_and_refuses_to_mix_studies(tmp_path):
         "precision",
         "recall",
         "outlier_auc",
+        "suspects",
     ):
         assert all(float(row[key]) > 0.8 for row in rows), key
     assert "| mean" in (out / "suite.md").read_text()

@@ -7,7 +7,6 @@ no random sample.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from clustering.neighbours.search import Indices, Points
@@ -18,26 +17,19 @@ FROM_ANSWERS, FROM_WORDS = (1.0, -0.25), (1.4, 1.0)  # slope and offset
 SUREST = 0.997
 SHIFTS = np.linspace(-6, 3, 181)  # of the line, in one folder
 SHIFT_DEVIATION = 0.6  # before its answers are heard
-MODEL_DEVIATION = 0.35  # which no number of answers takes away
+MODEL_DEVIATION = 0.5  # which no number of answers takes away
 PICKED_WEIGHT = 0.3  # a person picks mistakes, so such an answer tells less than one to a question
 FEWEST_TO_TELL, NINETY_PERCENT = 8, 1.645
 
 
-def calibrated(
-    names: list[str],
-    numbers: Indices,
-    classifier: Classifier,
-    asked: NDArray[np.bool_],
-    words: bool,
-) -> Classes:
-    """`classifier` has all the answers, and `asked` says which were to questions."""
+def calibrated(names: list[str], numbers: Indices, classifier: Classifier, words: bool) -> Classes:
     named, places = numbers != UNNAMED, np.arange(len(numbers))
-    found, answered = classifier.probabilities(), classifier.answered
+    found, answered = classifier.probabilities(), classifier.examples.images
     chosen = np.where(named, numbers, found.argmax(1))
     # Next to images that have no class, a class that nobody has named may be the right one.
     own = found[places, chosen] * classifier.graph.diffuse(named.astype(np.float32), 0.5)
     odds = _log_odds(own, FROM_ANSWERS if len(answered) or not words else FROM_WORDS)
-    shift, deviation, heard = _shift(classifier, asked)
+    shift, deviation, heard = _shift(classifier)
 
     def confidence(deviations: float) -> Points:
         sure = expit(odds + shift + deviations * deviation)
@@ -57,9 +49,9 @@ def calibrated(
     return Classes(names, numbers, probabilities, Estimate(value, *map(float, bounds)))
 
 
-def _shift(classifier: Classifier, asked: NDArray[np.bool_]) -> tuple[float, float, int]:
+def _shift(classifier: Classifier) -> tuple[float, float, int]:
     """Its posterior mean and deviation, and how many answers could be predicted."""
-    classes, asked = classifier.classes[classifier.kept], asked[classifier.kept]
+    _, classes, asked = classifier.fitted
     log_posterior = -0.5 * np.square(SHIFTS / SHIFT_DEVIATION)
     fair = np.zeros(0, bool)
     if len(classes) and (~classifier.unheard_of).sum() > 1:

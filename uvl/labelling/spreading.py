@@ -1,9 +1,7 @@
 """From a few answers to a class for every image.
 
-Answers to questions are a fair sample, so a classifier is fitted to them. Answers that a person
-picked are not, since many are corrections. The most typical of those name their clusters, and the
-others move only the images that are closely linked to them. Class names in words, and the
-names of whole clusters, are where both start from.
+One classifier learns what the answers add to a prior. That prior comes from class names in words,
+from the names of whole clusters, and from the most typical of the answers that a person picked.
 """
 
 from collections.abc import Mapping
@@ -18,17 +16,19 @@ from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
 from uvl.labelling.answers import UNNAMED, Answers, Classes
-from uvl.labelling.classifier import Classifier
+from uvl.labelling.classifier import Classifier, Examples
 from uvl.labelling.confidence import calibrated
 from uvl.words.matching import Words
 
 GROUP_WEIGHT = 0.8  # of a cluster's name, against words
-PART_CHANCE, PART_ROUNDS, APART = 0.08, 3, 0.15
+TYPICAL = 0.7  # an answer this central in its cluster is no mere correction
+HOLD, PULL, ROUNDS = 0.2, 1.5, 25
+CLUSTER_WEIGHT = 0.5  # of the name that picked answers give their cluster
+PART_CHANCE, PART_ROUNDS, APART = 0.03, 3, 0.15
 VOTES = 3  # of one class in one cluster, so that many corrections do not add up
 BASE_VOTE = 0.2  # to which the centrality of the answered image is added
 SHARED_NAME = 0.25  # a class's vote counts this much in each further cluster
 CORRECTIONS_ONLY, CENTRAL, CHANCE = 0.3, 0.7, 0.02
-HOLD, PULL, ROUNDS = 0.2, 1.5, 25
 CELLS_AT_ONCE = 2**22
 
 
@@ -47,16 +47,12 @@ def spread(
     told[grouped] = of_groups
     prior[grouped] *= 1 - GROUP_WEIGHT
     prior[grouped, of_groups] += GROUP_WEIGHT
-    answered, classes = _as_arrays(answers.given, names)
-    asked = np.isin(answered, list(answers.asked))
-    numbers = (
-        _follow(graph, clusters, told, prior, answered, classes, asked) if len(asked) else told
-    )
-    classifier = Classifier(graph, prior, answered, classes)
-    if not len(answered):  # a named group's images are as sure as their neighbours make them
-        shares = graph.diffuse(prior, GROUP_WEIGHT) + 1e-9 if len(grouped) else prior
-        classifier.prior = shares / shares.sum(1, keepdims=True)
-    return calibrated(names, numbers, classifier, asked, words is not None)
+    if len(grouped):  # at a group's edge, its name is less sure
+        prior[grouped] = (prior[grouped] + graph.diffuse(prior, GROUP_WEIGHT)[grouped]) / 2
+    images, classes = _as_arrays(answers.given, names)
+    examples = Examples(images, classes, np.isin(images, list(answers.asked)))
+    numbers = _follow(graph, clusters, told, prior, examples) if len(images) else told
+    return calibrated(names, numbers, Classifier(graph, prior, examples), words is not None)
 
 
 def _as_arrays(given: Mapping[int, str], names: list[str]) -> tuple[Indices, Indices]:
@@ -65,56 +61,44 @@ def _as_arrays(given: Mapping[int, str], names: list[str]) -> tuple[Indices, Ind
 
 
 def _follow(
-    graph: FeatureGraph,
-    clusters: Indices,
-    told: Indices,
-    prior: Points,
-    answered: Indices,
-    classes: Indices,
-    asked: NDArray[np.bool_],
+    graph: FeatureGraph, clusters: Indices, told: Indices, prior: Points, examples: Examples
 ) -> Indices:
-    """Each image's class, once the answers are heard."""
+    """Each image's class, once the answers are heard. `told` is what it was before."""
+    answered, classes, asked = examples
+    centrality, sizes, known = _centrality(graph, clusters), np.bincount(clusters), told != UNNAMED
+    answers_in = np.bincount(clusters[answered], minlength=len(sizes))
+    sampled = np.isin(np.arange(len(sizes)), clusters[answered[asked]])
+    settled = np.bincount(clusters, known) > sizes / 2
 
-    def guess(images: Indices, their_classes: Indices) -> Indices:
-        return Classifier(graph, prior, images, their_classes).probabilities().argmax(1)
-
-    centrality, known = _centrality(graph, clusters), told != UNNAMED
-    mostly_known = np.bincount(clusters, known) > np.bincount(clusters) / 2
     named = _name_clusters(centrality, clusters, answered, classes, asked)
-    named[mostly_known] = UNNAMED
-    numbers = np.where(known, told, named[clusters])
-    # A class that has no images of its own splits the clusters that it was found in.
-    homeless = np.zeros((len(named), prior.shape[1]), bool)
-    homeless[clusters[answered], classes] = ~np.isin(classes, numbers)
-    examples = np.setdiff1d(_typical(centrality, clusters, known), answered)
-    guessed = guess(np.r_[answered, examples], np.r_[classes, told[examples]])
-    numbers = np.where(homeless[clusters, guessed] & (numbers != UNNAMED), guessed, numbers)
-    sampled = np.isin(clusters, clusters[answered[asked]])
-    if asked.any():
-        fair = asked | (numbers[answered] == classes)
-        taken = known | (sampled & ~mostly_known[clusters])
-        numbers[taken] = guess(answered[fair], classes[fair])[taken]
-    for cluster in np.setdiff1d(clusters[answered], clusters[sampled | mostly_known[clusters]]):
-        inside = np.flatnonzero(clusters == cluster)
-        if (meant := _part_meant(graph, inside, np.isin(inside, answered))) is not None:
-            found = inside[meant & homeless[cluster, guessed[inside]]]
-            numbers[found], numbers[inside[~meant]] = guessed[found], told[inside[~meant]]
-    numbers = _pull(graph, numbers, answered, classes)
-    numbers[~known & ~np.isin(clusters, clusters[answered])] = UNNAMED
+    named[sampled | settled] = UNNAMED
+    by_cluster = (named[clusters, None] == np.arange(prior.shape[1])).astype(np.float32)
+    prior = prior + CLUSTER_WEIGHT * graph.diffuse(by_cluster, 0.5)
+    # A person picks mistakes, so a correction is no fair example, and reaches only its like.
+    # But a class that has no images yet must learn from all that it has.
+    before = np.where(prior.max(1) > CLUSTER_WEIGHT / 4, prior.argmax(1), UNNAMED)
+    corrects = ~asked & (before[answered] != classes) & np.isin(classes, before)
+    corrects &= (before[answered] != UNNAMED) & (
+        settled[clusters[answered]] | (centrality[answered] < TYPICAL)
+    )
+    guessed = Classifier(graph, prior, examples.take(~corrects)).probabilities().argmax(1)
+    guessed = _pull(graph, guessed, answered, classes)
+
+    numbers = np.where(known | ((answers_in > 0) & ~settled)[clusters], guessed, UNNAMED)
+    for cluster in np.flatnonzero((answers_in > VOTES) & ~sampled):
+        inside, given = np.flatnonzero(clusters == cluster), classes[clusters[answered] == cluster]
+        meant = _part_meant(graph, inside, np.isin(inside, answered)) if not np.ptp(given) else None
+        if meant is not None:
+            numbers[inside] = np.where(meant, given[0], told[inside])
     numbers[answered] = classes
     return numbers
-
-
-def _typical(centrality: Points, clusters: Indices, among: NDArray[np.bool_]) -> Indices:
-    """The few most central of each cluster."""
-    return np.flatnonzero(among & ((1 - centrality) * np.bincount(clusters)[clusters] < VOTES))
 
 
 def _part_meant(
     graph: FeatureGraph, cluster: Indices, answered: NDArray[np.bool_]
 ) -> NDArray[np.bool_] | None:
     """If a cluster's answers all lie in one part of it, and that is no chance, then that part."""
-    if not VOTES <= answered.sum() < len(cluster) / 2:
+    if answered.sum() >= len(cluster) / 2:
         return None
     points = graph.smoothed[cluster] - graph.smoothed[cluster].mean(0)
     scatter = points.T @ points / len(points)

@@ -40,3 +40,12 @@ class EndsCurves(Callback):
         for ended in self.names - names:
             trainer.fit_loop.epoch_loop._results.pop(f"training_step.{ended}", None)
         self.names = names
+
+
+class LearningRates(Callback):
+    """Lightning's own monitor writes rows of its own, and knows only a run's first optimiser."""
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        if trainer.loggers and trainer.optimizers and loggers_will_write(trainer):
+            for number, group in enumerate(trainer.optimizers[0].param_groups):
+                pl_module.log(f"learning_rate/group_{number}", float(group["lr"]))

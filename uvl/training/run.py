@@ -25,7 +25,7 @@ from uvl.results.titles import method_title
 from uvl.training import outcome
 from uvl.training.checkpoints.saving import LastCheckpoint, Stopped
 from uvl.training.devices.choice import describe_device, describe_training
-from uvl.training.hyperparameters import log_hyperparameters
+from uvl.training.hyperparameters import log_hyperparameters, write_session
 from uvl.training.result import Result
 from uvl.training.run_report import report_run
 from uvl.training.trainers import users_loggers
@@ -185,6 +185,8 @@ class Run:
             if isinstance(logger, TensorBoardLogger):
                 logger.experiment.close()  # the next event opens a new file
                 logger.experiment.filename_suffix = SCORES_SUFFIX
+                if logger not in users_loggers(self.trainer):
+                    write_session(logger, self.config)
         pictures.draw(self.trainer, test, "test", step)
         pictures.project(self.trainer, test)
         for logger in self.trainer.loggers:

@@ -24,7 +24,7 @@ from uvl.training.checkpoints.rank_state import RankState
 from uvl.training.checkpoints.saving import LastCheckpoint
 from uvl.training.devices.cuda_graph import choose_steps
 from uvl.training.devices.tf32 import TF32
-from uvl.training.lightning_internals import EndsCurves
+from uvl.training.lightning_internals import EndsCurves, LearningRates
 from uvl.training.progress import Progress
 from uvl.training.settings import RunSettings
 
@@ -49,7 +49,7 @@ def make_trainer(
     }
     rank_state, theirs = RankState(), _instances(flags.get("callbacks"), Callback)
     callbacks = [Serving(), rank_state, validation, Pictures(validation.evaluator), *theirs]
-    callbacks.append(EndsCurves())
+    callbacks += [EndsCurves(), LearningRates()]
     if settings.tf32:
         callbacks.append(TF32())
     if folder and wanted["enable_checkpointing"]:

@@ -1,5 +1,6 @@
 """`python -m uvl`, with an untrained imitation of DINOv2."""
 
+import itertools
 import json
 import os
 import shutil
@@ -17,11 +18,9 @@ from torchvision.datasets import ImageFolder
 
 import uvl
 from clustering.diffusion import Diffusion
-from datamodules.sources import source_of
 from tests.folders import digit_picture, scene, write_digits, write_scenes, write_tiny_dinov2
 from tests.helpers import REPOSITORY, contents_of, results_of, rows_of, sort, write_answers
 from uvl.cli.predict import main as predict
-from uvl.features import choice
 from uvl.features.cache import FeatureCache
 from uvl.labelling.exports import folder_names
 
@@ -65,7 +64,7 @@ def test_it_finds_the_kinds_and_writes_the_contracts_files(first):
     _, kinds, out = first
     rows = rows_of(out / "clusters.csv")
     columns = "path", "cluster", "confidence", "label", "duplicate_group", "outlier_score"
-    assert tuple(rows[0]) == columns
+    assert tuple(rows[0]) == (*columns, "label_confidence")
     assert [row["path"] for row in rows] == sorted(kinds)
     assert {row["path"]: int(row["cluster"]) for row in rows} == kinds  # the largest is 0
     assert {(row["label"], row["duplicate_group"]) for row in rows} == {("", "")}
@@ -81,6 +80,19 @@ def test_another_number_needs_no_network(first, tmp_path, monkeypatch):
     rows = sort(images, tmp_path / "out", "--from", earlier, "--clusters=5")
     assert len({row["cluster"] for row in rows.values()}) == 5
     assert results_of(tmp_path / "out")["n_embedded"] == 0
+
+
+def test_another_number_takes_a_stored_level(first, tmp_path, monkeypatch):
+    images, _, earlier = first
+    levels = rows_of(earlier / "levels.csv")
+    counts = list(levels[0])[1:]
+    assert counts[:3] == ["2", "3", "6"]
+    for coarse, fine in itertools.pairwise(counts):
+        assert len({(row[coarse], row[fine]) for row in levels}) == int(fine)
+    monkeypatch.setattr(Diffusion, "_fit", None)
+    rows = sort(images, tmp_path, "--from", earlier, "--clusters=6")
+    assert len({(rows[row["path"]]["cluster"], row["6"]) for row in levels}) == 6
+    assert uvl.load(tmp_path).predict(images).tolist() == [int(r["cluster"]) for r in rows.values()]
 
 
 def test_a_grown_folder_embeds_only_new_files_and_keeps_numbers_and_answers(
@@ -420,21 +432,6 @@ def test_with_no_network_and_no_model_it_says_what_to_do(first, tmp_path):
     assert done.returncode == 1
     assert "folder_scratch" in done.stderr
     assert "Traceback" not in done.stderr
-
-
-@pytest.mark.parametrize(
-    ("digits", "scenes", "config"),
-    [(40, 0, choice.SCRATCH), (0, 40, choice.PRETRAINED), (20, 20, choice.PRETRAINED)],
-)
-def test_the_features_suit_the_pictures(digits, scenes, config):
-    pictures = [*map(digit_picture, range(digits)), *(scene(0, seed) for seed in range(scenes))]
-    assert choice.choose_features(source_of(pictures)).config == config
-
-
-@pytest.mark.parametrize(("copies", "temperature"), [(1, 0.3), (125, 0.65), (500, 1)])
-def test_a_larger_folder_trains_at_a_higher_temperature(copies, temperature):
-    source = source_of([*map(digit_picture, range(40))] * copies)
-    assert choice.choose_features(source).overrides == {"model.temperature": temperature}
 
 
 @pytest.mark.parametrize("both", [False, True], ids=["scratch", "both"])

@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from clustering.feature_graph import FeatureGraph
-from uvl.labelling.answers import Answers
+from uvl.labelling.answers import Answers, Lesson
 from uvl.labelling.namer import Namer
 from uvl.labelling.questions import choose_questions
 from uvl.labelling.spreading import spread
+from uvl.labelling.suspects import find_suspects
 
 SIZE = 60
 KINDS = np.repeat(np.arange(4), SIZE)
@@ -64,6 +66,62 @@ def test_an_answered_image_keeps_its_answer_whatever_the_others_say(graph, seed)
     assert not found[~np.isin(clusters, clusters[places])].any()
 
 
+def test_answers_in_one_part_of_a_mixed_cluster_name_that_part_and_the_rest_is_asked_about(graph):
+    clusters, given = np.minimum(KINDS, 2), dict.fromkeys(range(2 * SIZE, 2 * SIZE + 5), "skirt")
+    assert taught(graph, clusters, given) == [""] * 2 * SIZE + ["skirt"] * SIZE + [""] * SIZE
+    assert 3 in KINDS[choose_questions(graph, given)[:3]]
+    named = Answers(given, grouped=dict.fromkeys(range(2 * SIZE, 4 * SIZE), "clothes"))
+    found = spread(graph, clusters, named).of_each()
+    assert found[2 * SIZE :].tolist() == ["skirt"] * SIZE + ["clothes"] * SIZE
+
+
+def test_one_correction_does_not_carry_a_named_cluster(graph):
+    grouped = dict(enumerate(NAMES[KINDS]))
+    found = spread(graph, KINDS, Answers({0: "b"}, grouped=grouped)).of_each()
+    assert found[0] == "b"
+    assert (found == NAMES[KINDS]).mean() > 0.95
+
+
+@pytest.fixture(scope="module")
+def overlapping():
+    generator, kinds = np.random.default_rng(0), np.repeat(np.arange(4), 200)
+    features = generator.normal(size=(4, 32))[kinds] + generator.normal(0, 2, (len(kinds), 32))
+    return FeatureGraph(features.astype(np.float32)), kinds
+
+
+def after_questions(graph, kinds, count):
+    asked = choose_questions(graph, [])[:count]
+    answers = Answers({each: NAMES[kinds[each]] for each in asked}, frozenset(asked))
+    classes = spread(graph, graph.cut(4, 0), answers)
+    return classes, classes.of_each() == NAMES[kinds]
+
+
+def test_the_confidence_tells_right_from_wrong_and_the_estimate_holds(overlapping):
+    classes, right = after_questions(*overlapping, count=40)
+    assert 0.6 < right.mean() < 0.97
+    assert roc_auc_score(right, classes.confidence) > 0.8
+    assert classes.estimate.low < right.mean() < classes.estimate.high < classes.estimate.low + 0.5
+    np.testing.assert_allclose(classes.probabilities.sum(1), 1, atol=1e-4)
+    assert (classes.probabilities.argmax(1) == classes.numbers).all()
+
+
+def test_the_estimate_falls_if_the_features_cannot_see_the_classes(overlapping):
+    graph, kinds = overlapping
+    classes, right = after_questions(graph, np.random.default_rng(0).permutation(kinds) % 2, 80)
+    assert classes.estimate.value == pytest.approx(right.mean(), abs=0.15)
+
+
+def test_a_few_answers_give_no_estimate(overlapping):
+    assert after_questions(*overlapping, count=5)[0].estimate is None
+
+
+def test_wrong_labels_are_the_first_suspects(graph):
+    labels = KINDS.copy()
+    labels[[3, 70, 200]], labels[10:20] = [2, 0, 1], -1
+    found = find_suspects(graph, np.arange(len(KINDS)), labels)
+    assert dict(zip(found.images, found.suggested, strict=True)) == {3: 0, 70: 1, 200: 3}
+
+
 def test_questions_go_to_each_kind_and_then_to_those_without_an_answer(graph):
     questions = choose_questions(graph, [])
     assert sorted(KINDS[questions[:4]]) == [0, 1, 2, 3]
@@ -75,7 +133,7 @@ def test_questions_go_to_each_kind_and_then_to_those_without_an_answer(graph):
 
 def test_a_new_answer_replaces_the_old_and_only_a_run_of_questions_counts_as_asked():
     new = {1: "b", 2: "b", 3: "b", 40: "c"}
-    answers = Answers({1: "a", 99: "a"}).joined(new, range(1, 50))
+    answers = Answers({1: "a", 99: "a"}).joined(Lesson(new), range(1, 50))
     assert (answers.given, answers.asked) == (new | {99: "a"}, {1, 2, 3})
 
 

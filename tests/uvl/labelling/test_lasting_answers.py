@@ -68,7 +68,7 @@ def test_those_written_after_it_are_ambiguous_unless_they_hold_identities(made, 
 
 def test_a_twin_keeps_the_answer(made, images):
     shutil.copy(images / "03.jpg", images / "twin.jpg")
-    assert answers_after(images, made / "answered")["twin.jpg"] == "class 3"
+    assert answers_after(images, made / "answered", "--keep_all")["twin.jpg"] == "class 3"
     (images / "03.jpg").unlink()
     assert answers_after(images, images.parent / "out", out="next")["twin.jpg"] == "class 3"
 

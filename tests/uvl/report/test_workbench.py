@@ -1,19 +1,21 @@
 """A person's jobs in the report, done in a real browser."""
 
+import contextlib
 import re
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
 
+import uvl
 from tests.folders import scene, write_scenes
-from tests.helpers import rows_of, sort
+from tests.helpers import rows_of, sort, write_answers
 from uvl.cli.sort import main
 from uvl.report import workbench
 
 playwright = pytest.importorskip("playwright.sync_api")
-CHROMIUM = shutil.which("chromium")
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs chromium")
+BROWSERS = "chromium", "firefox-esr"
 PIXELS = "--config=paper/kmeans_mnist", "--data.size=8", "--clusters=3"
 MARKUP = "=<img src=x onerror=alert(1)>.png"
 
@@ -27,16 +29,24 @@ def home(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="module", params=BROWSERS)
+def browser(request):
+    if not (program := shutil.which(request.param)):
+        pytest.skip(f"needs {request.param}")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM)
+        if request.param == "chromium":
+            yield driver.chromium.launch(executable_path=program)
+        else:  # through WebDriver BiDi, so that it need be no build of Playwright's
+            yield driver.firefox.launch(channel="moz-firefox", executable_path=program)
 
 
 @pytest.fixture
 def page(browser, home):
     """It must raise no error, open no dialog, and ask the network for nothing."""
-    opened, faults = browser.new_page(viewport={"width": 1280, "height": 900}), []
+    opened, faults = (
+        browser.new_page(viewport={"width": 1280, "height": 900}),
+        [],
+    )
     opened.on("pageerror", faults.append)
     opened.on("dialog", faults.append)
     opened.on("console", lambda message: message.type == "error" and faults.append(message.text))
@@ -56,11 +66,44 @@ def names_shown(page):
 
 
 def saved(page, folder):
+    """The answers in the file that the browser downloads, under the name that it chooses."""
     with page.expect_download() as download:
         page.click("#save")
-    download.value.save_as(folder / "answers.csv")
-    rows = rows_of(folder / "answers.csv")
-    return {row["\ufeffpath"]: row["label"] for row in rows}
+    download.value.save_as(file := folder / download.value.suggested_filename)
+    return {row["\ufeffpath"]: row["label"] for row in rows_of(file) if not row["action"]}
+
+
+def applied(page, folder):
+    """Saves, runs the command that the page shows, and opens the new result."""
+    saved(page, folder)
+    words = shlex.split(page.inner_text("#saved code"))[3:]
+    with contextlib.chdir(folder):
+        main(words)
+    page.goto((Path(words[-1]) / "report.html").as_uri())
+    return Path(words[-1])
+
+
+def labels_in(folder):
+    return {row["path"]: row["label"] for row in rows_of(folder / "clusters.csv")}
+
+
+def type_into(page, label, text):
+    page.get_by_label(label, exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def give(page, name, label):
+    page.fill("#search", name)
+    cells(page).click()
+    type_into(page, "Their class", label)
+
+
+@pytest.fixture
+def own(page, home, tmp_path):
+    """The page of a copy of the result, beside which later ones may be written."""
+    (tmp_path / "my images").symlink_to(home / "my images")
+    page.goto((shutil.copytree(home / "sorted", tmp_path / "sorted") / "report.html").as_uri())
+    return page
 
 
 def test_every_image_can_be_reached_though_few_are_drawn(page):
@@ -84,24 +127,112 @@ def test_search_enlarge_and_neighbours(page):
     assert page.locator("#duplicates .name").all_text_contents() == ["000-0.png", MARKUP]
 
 
-def test_answers_survive_a_reload_and_the_shown_command_applies_them(
-    page, home, tmp_path, monkeypatch
-):
-    clusters = {row["path"]: row["cluster"] for row in rows_of(home / "sorted/clusters.csv")}
-    page.get_by_label(f"The name of Cluster {clusters['000-1.png']}").fill('=a, "b"')
-    page.keyboard.press("Enter")
-    page.fill("#search", "onerror")
-    cells(page).click()
-    page.fill("#class", "<i>odd</i>")
-    page.keyboard.press("Enter")
-    page.reload()
-    assert page.text_content("#tally") == "4 new answers"
-    assert len(saved(page, tmp_path)) == 4
-    monkeypatch.chdir(tmp_path)
-    main(shlex.split(page.inner_text("#saved code"))[3:])
-    labels = {row["path"]: row["label"] for row in rows_of(home / "sorted-2/clusters.csv")}
+def test_answers_survive_a_reload_and_the_shown_command_applies_them(own, tmp_path):
+    type_into(own, "The name of Cluster 1", '=a, "b"')
+    assert set(cells(own).locator(".note").all_text_contents()) == {'=a, "b"'}
+    give(own, "onerror", "<i>odd</i>")
+    own.reload()
+    assert own.text_content("#tally") == "1 new answer, 20 images named by cluster"
+    labels = labels_in(applied(own, tmp_path))
     assert {label for path, label in labels.items() if "-1" in path} == {'\'=a, "b"'}
     assert labels[f"./{MARKUP}"] == "<i>odd</i>"
+
+
+def test_a_second_file_is_the_one_that_the_command_reads(own, tmp_path):
+    give(own, "005-1", "cat")
+    saved(own, tmp_path)
+    give(own, "005-1", "dog")
+    assert labels_in(applied(own, tmp_path))["005-1.png"] == "dog"
+    assert len(list(tmp_path.glob("answers*.csv"))) == 2
+
+
+def test_applied_answers_are_removed_and_classes_renamed_and_merged(own, tmp_path):
+    for name, label in {"005-0": "ant", "005-1": "bee", "005-2": "cow", "006-2": "slip"}.items():
+        give(own, name, label)
+    applied(own, tmp_path)
+    own.fill("#search", "006-2")
+    cells(own).click()
+    own.click("#remove")
+    type_into(own, "Rename ant", "Ant")
+    type_into(own, "Rename cow", "BEE")
+    later = applied(own, tmp_path)
+    sort(uvl.load(later).paths_[0].parent, tmp_path / "last", "--from", later)
+    found = {
+        (path[-5], label) for path, label in labels_in(tmp_path / "last").items() if "-" in path
+    }
+    assert found == {("0", "Ant"), ("1", "bee"), ("2", "bee")}
+
+
+def test_nothing_unseen_is_labelled(page, tmp_path):
+    cells(page).first.click()
+    page.get_by_role("button", name="Cluster 1 20").click()
+    cells(page).first.click()
+    type_into(page, "Their class", "cat")
+    assert [path[-6:] for path in saved(page, tmp_path)] == ["-1.png"]
+    assert page.evaluate("document.activeElement !== document.body")
+
+
+def test_a_cluster_opens_into_its_parts(page):
+    page.get_by_label("The parts of Cluster 0").click()
+    parts = page.locator(".parts .open > small").all_text_contents()
+    assert len(parts) > 1
+    assert sum(map(int, parts)) == 151
+    type_into(page, "The name of Part 0.2", "cat")
+    assert page.text_content("#tally") == f"0 new answers, {parts[1]} images named by cluster"
+
+
+def test_a_double_click_opens_that_image_and_back_returns_to_it(page):
+    page.locator("#grid").evaluate("grid => grid.scrollIntoView({behavior: 'instant'})")
+    grid = page.locator("#grid").bounding_box()
+    spot = [grid["x"] + 50, grid["y"] + grid["height"] - 8]  # on a tile that is half in view
+    name = page.evaluate("at => document.elementFromPoint(...at).closest('.tile').title", spot)
+    page.mouse.dblclick(*spot)
+    shown = playwright.expect(page.locator("#large-name"))
+    shown.to_have_text(name)
+    for back in lambda: page.click("#back"), lambda: page.evaluate("history.back()"):
+        page.locator("#large-like .tile").last.click()
+        shown.not_to_have_text(name)
+        back()
+        shown.to_have_text(name)
+    page.evaluate("history.back()")
+    playwright.expect(page.locator("#large")).to_be_hidden()
+    assert page.text_content("#selected") == "0 images selected"
+
+
+def test_the_exports_follow_what_is_kept_and_dropped(own, tmp_path):
+    def left_out(folder):
+        rows = rows_of(folder / "exports/left_out.csv")
+        return [row["path"] for row in rows if row["reason"] == "duplicate"]
+
+    type_into(own, "The name of Cluster 0", "cat")
+    assert left_out(applied(own, tmp_path)) == [f"./{MARKUP}"]
+    own.locator("#duplicates .group").get_by_role("button", name="Keep").click()
+    assert left_out(applied(own, tmp_path)) == []
+    own.locator("#duplicates").get_by_role("button", name="Dismiss all").click()
+    assert left_out(applied(own, tmp_path)) == []
+    assert own.text_content("#duplicates small") == "none, and 1 dismissed"
+
+
+def test_suspect_labels_are_gone_through(page, home, tmp_path):
+    labels = {path: path[-5] for path in labels_in(home / "sorted") if "-" in path}
+    file = write_answers(tmp_path / "labels.csv", labels | {"007-1.png": "0"})
+    sort(home / "my images", tmp_path / "out", "--from", home / "sorted", "--labels", file)
+    [row] = rows_of(tmp_path / "out/suspect_labels.csv")
+    assert list(row.values())[:3] == ["007-1.png", "0", "1"]
+    page.goto((tmp_path / "out/report.html").as_uri())
+    page.select_option("#queue", "Suspect")
+    page.get_by_role("button", name="Change to 1").click()
+    assert saved(page, tmp_path) == {"007-1.png": "1"}
+
+
+def test_a_class_keeps_its_key(page):
+    page.focus("#reply")
+    page.keyboard.type("zebra\nmouse\nant\n")
+    page.keyboard.press("ArrowUp")
+    page.keyboard.press("ArrowUp")
+    page.keyboard.press("Alt+1")  # the only mouse becomes a zebra
+    assert page.locator("#choices button").all_text_contents() == ["1zebra", "3ant"]
+    assert page.evaluate("document.activeElement.id") == "reply"
 
 
 def test_questions_go_by_keyboard(page, home, tmp_path):
@@ -130,9 +261,15 @@ def test_the_map_zooms_and_selects(page):
         return int(page.text_content("#selected").split()[0])
 
     assert selected_by_dragging() == 181
+    playwright.expect(page.locator("#picked .tile").first).to_be_in_viewport()
+    page.keyboard.down("Control")
     page.mouse.wheel(0, -100)
-    page.wait_for_timeout(200)
+    page.keyboard.up("Control")
+    page.wait_for_function("() => view.zoom > 1")
     assert 0 < selected_by_dragging() < 181
+    top = page.evaluate("scrollY")
+    page.mouse.wheel(0, -100)
+    page.wait_for_function("top => scrollY < top", arg=top)
 
 
 def test_thumbnails_in_files_load(page, home, tmp_path, monkeypatch):
@@ -174,5 +311,5 @@ def test_an_answer_never_shows_on_another_picture(page, home, tmp_path):
     ],
 )
 def test_the_command_is_quoted_for_windows(page, address, folder):
-    command = page.evaluate("address => nextCommand(new URL(address), true)", address)
+    command = page.evaluate("address => nextCommand(new URL(address), true, 'a.csv', 1)", address)
     assert command.startswith(f"python -m uvl --from {folder} --answers")

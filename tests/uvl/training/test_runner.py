@@ -14,6 +14,8 @@ import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.trainer.connectors.data_connector import _get_distributed_sampler
 from pytorch_lightning.utilities import move_data_to_device
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -327,3 +329,23 @@ def test_arguments_that_yaml_cannot_hold_are_named_or_asked_for(tmp_path):
         train("--config", tmp_path / "config.yaml")
     loaded = method_of(tmp_path, offset=offset)
     assert loaded.embed_all(data.splits.test.images).equal(result.test.features)
+
+
+def test_tensorboard_has_the_learning_rate_and_the_settings(brief, tmp_path):
+    train(
+        "--config=autoencoder_mnist",
+        *brief,
+        "--evaluation.headline.clusters=10",
+        f"--run_dir={tmp_path}",
+    )
+    events = EventAccumulator(str(tmp_path)).Reload()
+    rates = [each.value for each in events.Scalars("learning_rate/group_0")]
+    assert rates[0] > rates[-1] > 0
+    content = events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    assert (
+        HParamsPluginData.FromString(content)
+        .session_start_info.hparams["data.batch_size"]
+        .number_value
+        == 32
+    )
+    assert len(events.Scalars("test/cluster_accuracy")) == 1

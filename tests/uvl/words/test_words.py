@@ -1,0 +1,139 @@
+"""Classes from names, words for clusters, and search. The text tower is untrained, so each of
+these names is given the mean vector of one kind of image.
+"""
+
+import numpy as np
+import pytest
+
+import uvl
+from clustering.space import unit
+from tests.folders import scene, write_scenes, write_tiny_siglip
+from tests.helpers import results_of, rows_of, sort, write_answers
+from uvl.cli.sort import main
+from uvl.words.model import WordModel
+from uvl.words.names import read_class_names
+
+NAMES = "cat", "=dog", "bird"
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    home = tmp_path_factory.mktemp("words")
+    kinds, model = write_scenes(home / "images", [30, 20, 15]), write_tiny_siglip(home / "model")
+    sort(home / "images", home / "sorted", f"--backbone={model}", f"--word_model={model}")
+    return home, kinds
+
+
+@pytest.fixture
+def knowing(first, monkeypatch):
+    home, kinds = first
+    vectors = unit(np.load(home / "sorted/embeddings.npy"))
+    of_each = np.array([kinds[name] for name in sorted(kinds)])
+    means = {name: vectors[of_each == kind].mean(0) for kind, name in enumerate(NAMES)}
+    means["dog"] = means["=dog"]
+
+    def of_names(self, names, captions=()):
+        return unit(np.stack([means.get(name, -vectors.mean(0)) for name in names]))
+
+    monkeypatch.setattr(WordModel, "of_names", of_names)
+    monkeypatch.setattr(
+        "uvl.words.matching.LOW", np.inf
+    )  # these cosines are far above a real one's
+
+
+def test_the_text_tower_is_transformers_own(first):
+    import transformers as hf
+
+    folder = first[0] / "model"
+    tokens = hf.AutoTokenizer.from_pretrained(folder)(
+        ["sea lion"], padding="max_length", max_length=32, return_tensors="pt"
+    )
+    theirs = hf.SiglipTextModel.from_pretrained(folder)(tokens.input_ids).pooler_output.detach()
+    ours = WordModel(str(folder), None, None, False).of_names(
+        ["SeaLion", "sea_lion", "ant"], ["{}"]
+    )
+    cosines = ours @ unit(theirs.numpy())[0]
+    assert cosines[0] == cosines[1] > 0.999 > cosines[2]
+    assert all(len(each) == 3 for each in results_of(first[0] / "sorted")["cluster_words"])
+
+
+def test_names_label_the_folder_and_answers_win(first, knowing, tmp_path):
+    home, kinds = first
+    flags = "--from", home / "sorted", "--classes", " cat, =dog,bird,"
+    answers = write_answers(tmp_path / "answers.csv", {"003-0.png": "Bird"})
+    rows = sort(home / "images", tmp_path / "out", *flags, "--answers", answers)
+    expected = {path: ("cat", "'=dog", "bird")[kind] for path, kind in kinds.items()}
+    assert {path: row["label"] for path, row in rows.items()} == expected | {"003-0.png": "bird"}
+    assert rows["003-0.png"]["label_confidence"] == "1.0"
+    estimate = results_of(tmp_path / "out")["estimated_accuracy"]
+    assert 0 <= estimate["low"] < estimate["value"] < estimate["high"] <= 1
+    assert results_of(home / "sorted")["estimated_accuracy"] is None
+
+
+def test_an_image_that_fits_no_class_has_none_and_a_new_name_lasts(first, knowing, tmp_path):
+    home, kinds = first
+    sorter = uvl.load(home / "sorted").set_params(classes=["cat", "bird"]).update()
+    sorter.rename({"cat": "lion"}).save(tmp_path / "out")
+    later = uvl.load(tmp_path / "out").update()
+    assert (
+        later.names_ == [("lion", "", "bird")[kinds[name]] for name in sorted(kinds)]
+    ).mean() > 0.9
+    assert np.isnan(later.label_confidence_).tolist() == (later.names_ == "").tolist()
+    assert later.classes_[later.predict_proba([scene(2, 99)]).argmax()] == "bird"
+
+
+def test_clusters_get_words_and_search_finds_by_text_and_by_picture(first, knowing, capsys):
+    home, _ = first
+    sorter = uvl.load(home / "sorted")
+    assert [each[0] for each in sorter.cluster_words_] == ["cat", "dog", "bird"]
+    assert {sorter.paths_[each].name[-5] for each in sorter.search("bird", count=15)} == {"2"}
+    assert sorter.paths_[sorter.search(scene(1, 7))[0]].name == "007-1.png"
+    main([f"--from={home}/sorted", f"--search={home}/images/004-2.png", "--count=3"])
+    lines = capsys.readouterr().out.splitlines()
+    assert (len(lines), lines[0]) == (3, str(home / "images/004-2.png"))
+
+
+def test_words_serve_a_sorter_with_other_features(first, knowing, tmp_path):
+    home, kinds = first
+    flags = "--config=paper/kmeans_mnist", "--data.size=8", f"--word_model={home}/model"
+    sort(home / "images", tmp_path, *flags, "--classes=cat,dog,bird")
+    rows = rows_of(tmp_path / "exports/labels.csv")
+    assert {(row["path"][-5], row["label"]) for row in rows} == {
+        ("0", "cat"),
+        ("1", "dog"),
+        ("2", "bird"),
+    }
+    assert len(rows) == len(kinds)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "cat\nred, small fox\nZoë\n"),
+        ("a.txt", "\ufeffcat \r\n\r\nred,  small fox\r\nZoë"),
+        ("a.txt", 'cat, "red, small fox",Zoë\n'),
+        ("a.csv", '\ufeffLabel,\r\ncat,\r\n"red, small fox",\r\nZoë,\r\n'),
+    ],
+)
+def test_a_file_of_names_is_read_as_people_save_it(name, content, tmp_path):
+    (tmp_path / name).write_bytes(content.encode())
+    assert read_class_names(str(tmp_path / name)) == ["cat", "red, small fox", "Zoë"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--classes=cat,dog,Cat", "'Cat' is given twice"),
+        ("--classes= , ", "list of classes is empty"),
+        ("--classes=absent.txt", "no file absent.txt"),
+        ("--split=1", "between 0 and 1"),
+        ("--split=nan", "between 0 and 1"),
+        ("--select=0", "number of images from 1"),
+        ("--select=66", "only 65 images"),
+        ("--onnx", "no classes"),
+    ],
+)
+def test_a_mistake_is_named_and_nothing_is_written(flag, message, first, tmp_path):
+    with pytest.raises(SystemExit, match=message):
+        main([f"--from={first[0]}/sorted", f"--out={tmp_path}/out", flag])
+    assert not (tmp_path / "out").exists()
