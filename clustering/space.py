@@ -60,7 +60,7 @@ class Space:
 def by_blocks(count: int, compute: Callable[[slice], Points]) -> Points:
     """`compute` of all `count` rows. Only one block's intermediate values are held at a time."""
     first = compute(slice(ROWS_AT_ONCE))
-    whole = np.empty((count, first.shape[1]), first.dtype)
+    whole = np.empty((count, *first.shape[1:]), first.dtype)
     whole[:ROWS_AT_ONCE] = first
     for start in range(ROWS_AT_ONCE, count, ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)

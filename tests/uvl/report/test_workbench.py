@@ -47,8 +47,8 @@ def page(browser, home):
         browser.new_page(viewport={"width": 1280, "height": 900}),
         [],
     )
-    opened.on("pageerror", faults.append)
-    opened.on("dialog", faults.append)
+    for event in "pageerror", "dialog":
+        opened.on(event, lambda each: faults.append(each))
     opened.on("console", lambda message: message.type == "error" and faults.append(message.text))
     opened.on("request", lambda each: each.url.startswith("http") and faults.append(each.url))
     opened.goto((home / "sorted/report.html").as_uri())
