@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -30,14 +31,23 @@ def home(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", params=BROWSERS)
-def browser(request):
+def browser(request, tmp_path_factory):
     if not (program := shutil.which(request.param)):
         pytest.skip(f"needs {request.param}")
     with playwright.sync_playwright() as driver:
         if request.param == "chromium":
-            yield driver.chromium.launch(executable_path=program)
-        else:  # through WebDriver BiDi, so that it need be no build of Playwright's
-            yield driver.firefox.launch(channel="moz-firefox", executable_path=program)
+            launched = driver.chromium.launch(executable_path=program)
+            launched.downloads = None
+        else:  # through WebDriver BiDi, which needs no build of Playwright's, but tells no download
+            folder = tmp_path_factory.mktemp("downloads")
+            options = {
+                "channel": "moz-firefox",
+                "executable_path": program,
+                "downloads_path": folder,
+            }
+            launched = driver.firefox.launch(**options)
+            launched.downloads = folder
+        yield launched
 
 
 @pytest.fixture
@@ -51,6 +61,8 @@ def page(browser, home):
         opened.on(event, lambda each: faults.append(each))
     opened.on("console", lambda message: message.type == "error" and faults.append(message.text))
     opened.on("request", lambda each: each.url.startswith("http") and faults.append(each.url))
+    opened.set_default_timeout(20_000)
+    opened.downloads = browser.downloads
     opened.goto((home / "sorted/report.html").as_uri())
     yield opened
     opened.close()
@@ -67,9 +79,18 @@ def names_shown(page):
 
 def saved(page, folder):
     """The answers in the file that the browser downloads, under the name that it chooses."""
-    with page.expect_download() as download:
+    if page.downloads is None:
+        with page.expect_download() as download:
+            page.click("#save")
+        download.value.save_as(file := folder / download.value.suggested_filename)
+    else:
         page.click("#save")
-    download.value.save_as(file := folder / download.value.suggested_filename)
+        for _ in range(300):
+            page.wait_for_timeout(100)
+            found = list(page.downloads.iterdir())
+            if len(found) == 1 and found[0].suffix == ".csv" and found[0].stat().st_size:
+                break
+        file = Path(shutil.move(found[0], folder / found[0].name))
     return {row["\ufeffpath"]: row["label"] for row in rows_of(file) if not row["action"]}
 
 
@@ -90,6 +111,14 @@ def labels_in(folder):
 def type_into(page, label, text):
     page.get_by_label(label, exact=True).fill(text)
     page.keyboard.press("Enter")
+
+
+def double_click(page, *spot):
+    if page.downloads is None:
+        return page.mouse.dblclick(*spot)
+    page.mouse.click(*spot)  # Firefox's driver counts no clicks, so the second is made up
+    second = "new MouseEvent('click', {bubbles: true, detail: 2})"
+    return page.evaluate(f"at => document.elementFromPoint(...at).dispatchEvent({second})", spot)
 
 
 def give(page, name, label):
@@ -119,7 +148,7 @@ def test_every_image_can_be_reached_though_few_are_drawn(page):
 def test_search_enlarge_and_neighbours(page):
     page.fill("#search", "ONERROR")
     assert names_shown(page) == {MARKUP}
-    cells(page).dblclick()
+    cells(page).press("Enter")
     assert page.text_content("#large-name") == MARKUP
     assert page.locator("#large-like .name").first.text_content().endswith("-0.png")
     playwright.expect(page.locator("#large-picture")).to_have_attribute("src", re.compile("^file:"))
@@ -186,7 +215,7 @@ def test_a_double_click_opens_that_image_and_back_returns_to_it(page):
     grid = page.locator("#grid").bounding_box()
     spot = [grid["x"] + 50, grid["y"] + grid["height"] - 8]  # on a tile that is half in view
     name = page.evaluate("at => document.elementFromPoint(...at).closest('.tile').title", spot)
-    page.mouse.dblclick(*spot)
+    double_click(page, *spot)
     shown = playwright.expect(page.locator("#large-name"))
     shown.to_have_text(name)
     for back in lambda: page.click("#back"), lambda: page.evaluate("history.back()"):
@@ -311,5 +340,8 @@ def test_an_answer_never_shows_on_another_picture(page, home, tmp_path):
     ],
 )
 def test_the_command_is_quoted_for_windows(page, address, folder):
-    command = page.evaluate("address => nextCommand(new URL(address), true, 'a.csv', 1)", address)
+    command = page.evaluate(
+        "address => nextCommand(address, true, 'a.csv', 1)",
+        {"host": urlsplit(address).netloc, "pathname": urlsplit(address).path},
+    )
     assert command.startswith(f"python -m uvl --from {folder} --answers")
