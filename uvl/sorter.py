@@ -92,6 +92,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         encoder_: The trained network, with the preparation of pixels, as a plain module.
     """
 
+    _vectors: dict[str, NDArray[np.float32]]  # of the fitted images, by word model
+
     def __init__(
         self,
         clusters: int | Literal["auto"] | None = "auto",
@@ -405,7 +407,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def _take(self, model: Model, fit: Fit | None) -> Self:
         self.__dict__.pop("encoder_", None)
-        self._vectors: dict[str, NDArray[np.float32]] = {}  # of the images, by word model
+        self._vectors = {}
         self._model, self._fit, self._fitted_with = model, fit, self._network_settings()
         self.clusterer_, self.n_clusters_ = model.clusterer, model.clusterer.clusters
         self.config_ = model.record.get("config", self.config)

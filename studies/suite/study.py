@@ -62,7 +62,8 @@ def run(
     for each in found:
         refuse_inside(each.images, out, "--out")
     _refuse_another_study(out, found, backbone)
-    rows, by_setting = [], {seed: dict[str, Scores]() for seed in seeds}
+    rows: list[Figures] = []
+    by_setting = {seed: dict[str, Scores]() for seed in seeds}
     for own, other in zip(found, found[1:] + found[:1], strict=True):
         first = None
         for seed in seeds:
@@ -114,7 +115,8 @@ def _table(rows: list[Figures], titles: Mapping[str, str]) -> str | None:
         [x for x in each if isinstance(x, float)] for each in zip(*medians.values(), strict=True)
     )
     means = [statistics.mean(each) if each else None for each in columns]
-    lines = [[name, *map(_cell, cells)] for name, cells in [*medians.items(), ("mean", means)]]
+    lines = [[name, *map(_cell, cells)] for name, cells in medians.items()]
+    lines.append(["mean", *map(_cell, means)])
     return table(["set", *(titles[key] for key in keys)], lines)
 
 

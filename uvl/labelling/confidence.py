@@ -56,7 +56,7 @@ def _shift(classifier: Classifier) -> tuple[float, float, int]:
     fair = np.zeros(0, bool)
     if len(classes) and (~classifier.unheard_of).sum() > 1:
         # The only answer of its class is missed for certain, and that says nothing.
-        fair = (np.bincount(classes)[classes] > 1) | classifier.prior.any(0)[classes]
+        fair = (np.bincount(classes)[classes] > 1) | (classifier.prior.max(0) > 0)[classes]
         guesses = classifier.held_out()[fair]
         odds = _log_odds(guesses.max(1), FROM_ANSWERS) + SHIFTS[:, None]
         signs = np.where(guesses.argmax(1) == classes[fair], 1, -1)

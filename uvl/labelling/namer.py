@@ -48,7 +48,7 @@ class Namer:
         def mean_votes(rows: slice) -> Points:
             places = self.space.slowest(self.space.principal(features[rows]))
             voters, weights = nearest_voters(self.points, places)
-            return sum(w[:, None] * votes[v] for v, w in zip(voters.T, weights.T, strict=True))
+            return np.einsum("nv,nvc->nc", weights, votes[voters])
 
         found = by_blocks(len(features), mean_votes).astype(np.float32)
         numbers = np.where(
