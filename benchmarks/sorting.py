@@ -18,15 +18,19 @@ PEER = """
 import pathlib, sys, torch
 from PIL import Image
 from sklearn.cluster import KMeans
-from transformers import AutoImageProcessor, AutoModel
-name = "facebook/dinov2-small"
-processor, model = AutoImageProcessor.from_pretrained(name), AutoModel.from_pretrained(name)
+from transformers import AutoImageProcessor, AutoModel, SiglipVisionModel
 files, features = sorted(pathlib.Path(sys.argv[1]).rglob("*.*")), []
-with torch.inference_mode():
-    for start in range(0, len(files), 32):
-        pictures = [Image.open(file).convert("RGB") for file in files[start : start + 32]]
-        features.append(model(**processor(pictures, return_tensors="pt")).pooler_output)
-KMeans(10, n_init=10).fit(torch.cat(features).numpy())
+for kind, name in [
+    (SiglipVisionModel, "google/siglip2-base-patch16-224"), (AutoModel, "facebook/dinov2-small")
+]:
+    processor, model = AutoImageProcessor.from_pretrained(name), kind.from_pretrained(name)
+    rows = []
+    with torch.inference_mode():
+        for start in range(0, len(files), 32):
+            pictures = [Image.open(file).convert("RGB") for file in files[start : start + 32]]
+            rows.append(model(**processor(pictures, return_tensors="pt")).pooler_output)
+    features.append(torch.nn.functional.normalize(torch.cat(rows)))
+KMeans(10, n_init=10).fit(torch.cat(features, 1).numpy())
 """
 
 
@@ -41,6 +45,9 @@ def main() -> None:
         if flags.count:
             images, commands = write_collages(images, scratch / "collages", flags.count), {}
             network = [f"--backbone={write_shallow_network(scratch / 'network')}", "--data.size=28"]
+        else:  # what a machine does once: it fetches the networks, and reads the vocabulary
+            few = write_collages(images, scratch / "few", 12)
+            cost(["-m", "uvl", str(few), f"--out={scratch}/warm"], folder)
         rows = ((name, place % 10) for place, name in enumerate(list_images(images).names[:50]))
         write_table(scratch / "answers.csv", ["path", "label"], rows)
         ours, earlier = ["-m", "uvl", str(images)], f"--from={scratch}/first"

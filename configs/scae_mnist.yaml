@@ -36,8 +36,8 @@ model:
       shift: 0.12
       elastic: 0.05
     stages:
-      parts: 0.74
-      objects: 0.26
+      parts: 0.85
+      objects: 0.15
       own_schedules: true
       parts_noise: 4
       parts_rate: 0.5
@@ -56,5 +56,5 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 78
+  max_epochs: 68
   check_val_every_n_epoch: 6
