@@ -11,6 +11,7 @@ model:
       channels: [32, 64, 64, 64]
       batch_norm: true
       pose_gain: 0.3
+      mask_limit: 75
     object_capsules:
       width: 32
       blocks: 1

@@ -97,6 +97,7 @@ class PartDecoder(nn.Module):
     def __init__(self, image_channels: int, parts: int, settings: PartSettings) -> None:
         super().__init__()
         self.sigma, self.alpha_masks = settings.sigma, settings.alpha_masks
+        self.mask_limit = settings.mask_limit
         features, size = settings.features, settings.template_size
         logits = nn.init.orthogonal_(torch.empty(parts, image_channels, size, size))
         self.template_logits = nn.Parameter((logits - logits.min()) / (logits.max() - logits.min()))
@@ -115,6 +116,8 @@ class PartDecoder(nn.Module):
         if self.template_change is not None:
             change = self.template_change(parts.features).unflatten(-1, (-1, *masks.shape[-2:]))
             templates, masks = templates + change[:, :, :-1], masks + change[:, :, -1]
+        if self.mask_limit:
+            masks = masks.clamp(-self.mask_limit, self.mask_limit)
         return Scene(
             templates=templates.sigmoid(),
             masks=masks.sigmoid() if self.alpha_masks else masks,

@@ -20,6 +20,8 @@ class PartSettings:
         sigma: The standard deviation of a pixel.
         predict_templates: Let a part's features change its template (the study's eq. 5).
         alpha_masks: Weigh a part by presence times alpha (the study's eq. 7).
+        mask_limit: Clip the masks' logits to this size. At a high learning rate they grow without
+            end, and beyond 79 the fused likelihood cannot take them.
     """
 
     channels: tuple[int, ...] = (128, 128, 128, 128)
@@ -32,11 +34,12 @@ class PartSettings:
     sigma: float = 1.0
     predict_templates: bool = False
     alpha_masks: bool = False
+    mask_limit: float | None = None
 
     def __post_init__(self) -> None:
         names = "channels", "strides", "features", "pose_gain", "template_size", "sigma"
         checks.positive("part_capsules", **{name: getattr(self, name) for name in names})
-        checks.not_negative("part_capsules", padding=self.padding)
+        checks.not_negative("part_capsules", padding=self.padding, mask_limit=self.mask_limit or 0)
         if len(self.channels) != len(self.strides):
             raise ValueError("model.part_capsules needs as many strides as channels")
 

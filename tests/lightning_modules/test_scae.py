@@ -16,6 +16,7 @@ from datamodules.images import Batch
 from datamodules.preparation.deskew import deskewed, size_normalised
 from lightning_modules.optimisation import Optimisation, one_cycle
 from lightning_modules.scae import SCAE, module, poses
+from lightning_modules.scae.fused_likelihood import can_fuse
 from lightning_modules.scae.settings import LossWeights, ObjectSettings, PartSettings
 from lightning_modules.scae.stages import Stages
 from tests.helpers import Digits, digit_batch, fit, real_digits
@@ -219,3 +220,10 @@ def test_the_target_count_of_objects_and_the_floor_on_scales():
     expected = 2 * (found.prior_presence.sum(1) - 4.3).square().mean()
     torch.testing.assert_close(model.losses(batch)["prior_within"], expected)
     assert model.object_decoder.vote(found).scale.min() > 5
+
+
+@pytest.mark.parametrize(("limit", "fuses"), [(None, False), (75, True)])
+def test_limited_masks_stay_in_the_fused_kernels_range(limit, fuses):
+    model = SCAE((1, 28, 28), parts=2, objects=2, part_capsules=PartSettings(mask_limit=limit))
+    model.part_decoder.mask_logits.data.fill_(120)
+    assert can_fuse(model.part_decoder(model.part_encoder(torch.rand(2, 1, 28, 28), 0))) == fuses
