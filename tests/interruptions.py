@@ -14,7 +14,12 @@ from tests.helpers import NETWORK_CONFIGS, clusters_of, results_of, rows_of
 # Neighbours and InfoGAN's restarts begin early, so that short runs have that state too.
 SHORTENED = {
     "scae_contrastive": ["--model.presence_noise=1"],
-    "scae": ["--model.object_sets=2"],
+    "scae": [
+        "--model.object_sets=2",
+        "--model.parts=16",
+        "--model.stages.parts=0.7",
+        "--model.stages.objects=0.3",
+    ],
     "moco": ["--model.neighbours.after_epochs=1", "--evaluation.final_only=[]"],
     "infogan": ["--model.kmeans_epoch=1"],
     "autoencoder": ["--evaluation.headline.clusters=10"],
@@ -24,6 +29,7 @@ SHORTENED = {
 SHORT_RUNS = {
     name: [f"--config={name}_mnist", *SHORTENED.get(name, [])]
     for name in (config.removesuffix("_mnist") for config in NETWORK_CONFIGS)
+    if name != "infogan_pure"  # its steps are a part of `infogan`'s
 }
 
 

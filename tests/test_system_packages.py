@@ -10,6 +10,7 @@ from tests.helpers import REPOSITORY
 WHOLE = {
     "apt-get": 'echo "> apt-get $*"',
     "chromium": "",
+    "firefox-esr": "",
     "cc": "",
     "dpkg-query": "echo install ok installed",
     "id": "echo 0",

@@ -80,7 +80,6 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         clusterer_: The fitted clusterer, which takes the features that `transform` gives.
         config_: The config that `fit` used.
         hierarchy_: By their number of clusters, each image's cluster at coarser and finer levels.
-        cluster_words_: A few words for each cluster.
         classes_: The names of the classes, in the order of `predict_proba`'s columns.
         names_: Each image's class, from `classes` and `teach`; an empty string for none.
         label_confidence_: The probability that each of those is right; NaN for none.
@@ -195,6 +194,12 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         return np.argsort(-likeness[fit.images.pictures], kind="stable")[:count].tolist()
 
+    def suggest_words(self) -> list[list[str]]:
+        """A few for each cluster."""
+        clusters, model = self._own_fit().verdict.clusters, self._word_model()
+        with isolated():
+            return suggest_words(self._word_vectors(model), clusters, self.n_clusters_, model)
+
     def predict(self, X: Any) -> NDArray[np.int64]:
         """Each image's cluster."""
         return self.sort(X).clusters
@@ -290,12 +295,6 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             return {count: each[fit.images.pictures] for count, each in fit.hierarchy.items()}
 
     @property
-    def cluster_words_(self) -> list[list[str]]:
-        clusters, model = self._own_fit().verdict.clusters, self._word_model()
-        with isolated():
-            return suggest_words(self._word_vectors(model), clusters, self.n_clusters_, model)
-
-    @property
     def questions_(self) -> list[int]:
         with self._working() as fit:
             return fit.images.firsts[fit.questions].tolist()
@@ -355,7 +354,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _words_if_at_hand(self) -> list[list[str]]:
         """They are not worth a second pass over the images, nor the loss of a result."""
         try:
-            return self.cluster_words_ if self._word_model().gave_the_features else []
+            return self.suggest_words() if self._word_model().gave_the_features else []
         except ValueError as fault:
             warnings.warn(f"the clusters get no words, since {fault}", stacklevel=1)
             return []

@@ -22,9 +22,7 @@ class NoWaiting(Callback):
         torch.cuda.set_sync_debug_mode("default")
 
 
-@pytest.mark.parametrize(
-    "method", [name for name in SHORT_RUNS if name not in ("scae", "infogan_pure")]
-)
+@pytest.mark.parametrize("method", [name for name in SHORT_RUNS if name != "scae"])
 @pytest.mark.parametrize(
     "flags",
     [

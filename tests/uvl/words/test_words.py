@@ -85,7 +85,7 @@ def test_an_image_that_fits_no_class_has_none_and_a_new_name_lasts(first, knowin
 def test_clusters_get_words_and_search_finds_by_text_and_by_picture(first, knowing, capsys):
     home, _ = first
     sorter = uvl.load(home / "sorted")
-    assert [each[0] for each in sorter.cluster_words_] == ["cat", "dog", "bird"]
+    assert [each[0] for each in sorter.suggest_words()] == ["cat", "dog", "bird"]
     assert {sorter.paths_[each].name[-5] for each in sorter.search("bird", count=15)} == {"2"}
     assert sorter.paths_[sorter.search(scene(1, 7))[0]].name == "007-1.png"
     main([f"--from={home}/sorted", f"--search={home}/images/004-2.png", "--count=3"])
