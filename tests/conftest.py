@@ -1,5 +1,4 @@
 import os
-from pathlib import Path
 
 import pytest
 import torch
@@ -8,8 +7,6 @@ from render.settings import Settings
 from tests.helpers import real_digits, skip_figures, skip_report, write_mnist
 from uvl.cli.process import keep_freed_memory, quick_imports
 
-os.environ["HF_HUB_OFFLINE"] = "1"  # no test may download a model
-os.environ["HF_HUB_CACHE"] = str(Path(__file__).with_name("no-models"))  # nor find one that is here
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # nor may the peers call home
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
