@@ -2,9 +2,9 @@
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:
-    parts: 24
+    parts: 16
     objects: 20
-    object_sets: 8
+    object_sets: 4
     deskew: true
     normalise_size: true
     part_capsules:
@@ -25,7 +25,7 @@ model:
       smallest_scale: 0.08
       rigid_start: true
     weights:
-      deformation: 80
+      deformation: 200
       prior_between: 0.07
       posterior_within: 6
       posterior_between: 10
@@ -37,8 +37,8 @@ model:
       shift: 0.12
       elastic: 0.05
     stages:
-      parts: 0.85
-      objects: 0.15
+      parts: 0.7
+      objects: 0.3
       own_schedules: true
       parts_noise: 4
       parts_rate: 0.5
@@ -57,5 +57,4 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 68
-  check_val_every_n_epoch: 6
+  max_epochs: 26

@@ -14,12 +14,7 @@ from tests.helpers import NETWORK_CONFIGS, clusters_of, results_of, rows_of
 # Neighbours and InfoGAN's restarts begin early, so that short runs have that state too.
 SHORTENED = {
     "scae_contrastive": ["--model.presence_noise=1"],
-    "scae": [
-        "--model.object_sets=2",
-        "--model.parts=16",
-        "--model.stages.parts=0.7",
-        "--model.stages.objects=0.3",
-    ],
+    "scae": ["--model.object_sets=2"],
     "moco": ["--model.neighbours.after_epochs=1", "--evaluation.final_only=[]"],
     "infogan": ["--model.kmeans_epoch=1"],
     "autoencoder": ["--evaluation.headline.clusters=10"],

@@ -12,7 +12,7 @@ import studies.cli
 import uvl
 from clustering.kmeans import KMeans
 from datamodules.mnist import MNIST
-from tests.folders import write_digits
+from tests.folders import digit_picture, write_digits, write_tiny_siglip
 from tests.helpers import REPOSITORY, results_of, rows_of, train
 from uvl.callbacks import EvaluationSettings, Evaluator
 from uvl.cli.predict import main as predict
@@ -97,11 +97,18 @@ def test_the_commands_that_sort_a_folder(tmp_path, monkeypatch):
     write_digits(tmp_path / "more images", 9)
     lines = (tuple(words) for page in PAGES for words in commands_in(page, "-m uvl"))
     first, *later = dict.fromkeys(lines)
-    sort([*first, "--trainer.max_steps=2"])
+    word_model = f"--word_model={write_tiny_siglip(tmp_path / 'model')}"
+    sort([*first, "--trainer.max_steps=2", word_model])
     question = rows_of(tmp_path / "sorted/questions.csv")[0]["path"]
-    (tmp_path / "answers.csv").write_text(f"path,label\n{question},seven\n")
+    (tmp_path / "answers-1uojqgb.csv").write_text(f"path,label\n{question},seven\n")
+    digit_picture(0).save("example.jpg")
     for words in later:
-        sort(list(words))
+        sort([*words, *([] if "--from" in words else ["--trainer.max_steps=2"]), word_model])
+    assert {row["label"] for row in rows_of(tmp_path / "labelled/clusters.csv")} & {
+        "dress",
+        "hat",
+        "shoes",
+    }
     (words,) = (words for page in PAGES for words in commands_in(page, r"predict\.py"))
     predict(words)
     assert results_of(tmp_path / "sorted-25")["clusters"] == 25

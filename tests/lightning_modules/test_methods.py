@@ -17,7 +17,6 @@ from tests.helpers import (
     train,
     write_mnist,
 )
-from tests.interruptions import SHORT_RUNS
 from uvl.training.configs.command import Command
 
 # Enough to leave a margin: another processor rounds differently, which acts as another seed.
@@ -49,7 +48,7 @@ FLAGS = {
     "best_mnist": ["--model.neighbours.after_epochs=1"],
     "iic_mnist": ["--trainer.max_epochs=6", "--model.heads=3"],  # for batch norm to settle
     "scan_mnist": ["--trainer.max_epochs=6"],
-    "scae_mnist": [*SHORT_RUNS["scae"][1:], "--trainer.max_epochs=12"],
+    "scae_mnist": ["--model.object_sets=2", "--trainer.max_epochs=12"],
     "infogan_pure_mnist": ["--trainer.max_epochs=6", "--model.optimisation.learning_rate=4e-3"],
 }
 

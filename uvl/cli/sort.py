@@ -38,8 +38,8 @@ def main(arguments: list[str] | None = None) -> None:
             from uvl.sorter import Sorter, load
 
         if only_search:
-            sorter = load(flags.earlier, device=None, lazy=True).set_params(cache=flags.cache)
-            return _search(sorter, flags.search, flags.count)
+            sorter = load(flags.earlier, device=None, lazy=True)
+            return _search(sorter.set_params(**settings), flags.search, flags.count)
         wishes = Wishes(flags.split, flags.select, clean=not flags.keep_all)
         if flags.onnx:
             require_onnx()

@@ -1,0 +1,58 @@
+# scae_mnist on digits as they come, with no deskewing or scaling. See docs/scae.md.
+model:
+  class_path: lightning_modules.scae.SCAE
+  init_args:
+    parts: 24
+    objects: 20
+    object_sets: 4
+    part_capsules:
+      channels: [32, 64, 64, 64]
+      batch_norm: true
+      pose_gain: 0.3
+      mask_limit: 75
+    object_capsules:
+      width: 32
+      blocks: 1
+      code_size: 64
+      hidden: 32
+      hard_mask: false
+      sees_templates: false
+      part_embeddings: true
+      query_scale: 20
+      batch_norm: true
+      smallest_scale: 0.08
+      rigid_start: true
+    weights:
+      deformation: 80
+      prior_between: 0.07
+      posterior_within: 6
+      posterior_between: 10
+    views:
+      rotation: 12
+      log_scale_x: [-0.2, 0.25]
+      log_scale_y: [-0.05, 0.15]
+      shear: 0.25
+      shift: 0.12
+      elastic: 0.05
+    stages:
+      parts: 0.75
+      objects: 0.25
+      own_schedules: true
+      parts_noise: 4
+      parts_rate: 0.5
+      templates_rate: 5
+    optimisation:
+      learning_rate: 6e-3
+      second_beta: 0.99
+data:
+  class_path: datamodules.mnist.MNIST
+  init_args:
+    batch_size: 128
+evaluation:
+  headline:
+    class_path: clustering.kmeans.KMeans
+    init_args:
+      clusters: 10
+  epoch_fit_size: 5000
+trainer:
+  max_epochs: 20
