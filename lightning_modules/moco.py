@@ -137,7 +137,7 @@ class MoCo(Method):
     @torch.compiler.disable
     def _start_statistics(self, views: Tensor) -> None:
         """With batch norm's default statistics, the first keys would all be alike."""
-        if self.trainer.global_step == 0:  # which no CUDA graph replays
+        if not self.loss_log.deferred and self.global_step == 0:  # no CUDA graph holds that step
             _take_statistics(self.query_encoder, views)
             self.key_encoder.load_state_dict(self.query_encoder.state_dict())
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -83,9 +84,12 @@ class PreparationSettings:
         return replace(uncropped, fill=FILL)
 
 
-def are_coloured_objects(pictures: Iterable[Image.Image]) -> bool:
-    """Whether these are solid shapes, and not strokes, that their colours tell apart."""
-    return _differ_in_colour([_traits(picture.copy()) for picture in pictures])
+def are_solid(pictures: Iterable[Picture]) -> bool:
+    """Whether most of the first few are solid shapes, and not strokes."""
+    return bool(
+        np.mean([_traits(each.shown(DRAWING_SIDE)).solid for each in islice(pictures, SAMPLE)])
+        > 0.5
+    )
 
 
 def shuffled(names: Iterable[str]) -> list[str]:

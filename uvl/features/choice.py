@@ -10,6 +10,8 @@ from clustering.clusterer import Clusterer
 from clustering.count import RATE_FLOOR
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Points
+from datamodules.preparation import DRAWING_SIDE
+from datamodules.preparation.survey import are_solid
 from lightning_modules.backbones.hub import Unreachable
 from uvl.features.embedding import Embedder
 from uvl.features.network import Network
@@ -18,7 +20,9 @@ TWO_PRETRAINED, SCRATCH = "folder_two_pretrained", "folder_scratch"
 SAMPLE, LINKS, MODES = 300, 10, 15
 SHARPNESS = 4  # a network weighs by its clarity to this power
 LIGHTEST, HEAVIEST = 0.35, 2.0  # below the first, the second network does not repay its time
-OWN_IMAGES_BONUS = 1.3  # in the clarity of a network that was trained on these very images
+# A network looks this much clearer on the images that it was trained on. Solid shapes it groups
+# by their outlines and shades, which is clear, and often not what a person means.
+BONUS_ON_STROKES, BONUS_ON_SOLIDS = 1.3, 2.5
 
 
 class Built(NamedTuple):
@@ -54,11 +58,14 @@ def choose_features(build: Build, embedder: Embedder, drawings: bool) -> Choice:
             raise
         reason = "The images are drawings, and no pretrained network could be fetched."
         return Choice(build(SCRATCH, {}), f"{reason} So a network was trained on them.")
-    if not drawings or OWN_IMAGES_BONUS * clear >= 1:
+    if not drawings:
+        return pretrained
+    solid = are_solid(embedder.source.pictures(DRAWING_SIDE))
+    if (needed := clear * (BONUS_ON_SOLIDS if solid else BONUS_ON_STROKES)) >= 1:
         return pretrained
     trained = build(SCRATCH, {})
     own = clarity(embedder.rows(trained.network, sample))
-    if own > OWN_IMAGES_BONUS * clear:
+    if own > needed:
         return Choice(trained, (
             f"A network that was trained on these drawings is taken. It parts {len(sample)} of "
             f"them with a clarity of {own:.2f}, and the pretrained ones with {clear:.2f}."

@@ -85,7 +85,7 @@ class Dataset(NamedTuple):
         return f"{text}; left out are {reasons}" if reasons else text
 
 
-def near_copies(fit: Fit) -> Indices:
+def _near_copies(fit: Fit) -> Indices:
     """A number for each picture, which its duplicates share, and those that look all but alike."""
     graph, places = fit.graph, np.arange(len(fit.features))
     others = graph.neighbours[:, :5]
@@ -104,7 +104,7 @@ def leaks(fit: Fit) -> list[tuple[int, str, str]] | None:
     if len(set(splits) - {""}) < 2:
         return None
     groups = defaultdict(list)
-    for image, group in enumerate(near_copies(fit)[fit.images.pictures].tolist()):
+    for image, group in enumerate(fit.originals[fit.images.pictures].tolist()):
         if splits[image]:
             groups[group].append(image)
     leaking = (each for each in groups.values() if len({splits[image] for image in each}) > 1)
@@ -139,7 +139,7 @@ def _select(fit: Fit, images: list[int], count: int) -> list[int]:
 
 def _validation(fit: Fit, pictures: list[int], labels: np.ndarray, share: float) -> set[int]:
     """Whole groups of near copies, in the random order of their identities."""
-    together, groups = near_copies(fit), defaultdict(list)
+    together, groups = _near_copies(fit), defaultdict(list)
     for picture in sorted(pictures):
         groups[together[picture]].append(picture)
     sizes = Counter(labels[pictures])

@@ -3,6 +3,8 @@
 import json
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -43,12 +45,23 @@ def require_onnx() -> None:
         )
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter tells of operators that we never use, and of shapes that it then works out."""
+    usual = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(usual)
+
+
 def write_onnx(path: Path, encoder: nn.Module, namer: Namer, side: int) -> None:
     """It takes bytes, (B, 3, H, W). The names of the classes are in its metadata, as JSON."""
     example = torch.randint(256, (2, 3, side + 9, side + 17), dtype=torch.uint8)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists operators that we never use
-    with warnings.catch_warnings(action="ignore"):
+    with _quietly():
         program = torch.onnx.export(
             Labeller(encoder, namer).cpu(),
             (example,),

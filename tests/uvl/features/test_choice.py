@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import yaml
+from PIL import ImageFilter
 
 import uvl
 from lightning_modules.two_pretrained import TwoPretrained
@@ -72,9 +73,15 @@ def test_photographs_get_both_networks_and_none_is_embedded_twice(
 
 
 @pytest.mark.parametrize(
-    ("clarity", "method"), [(0.25, "two-pretrained"), (0.3, "neighbour-contrast")]
+    ("images", "clarity", "method"),
+    [
+        (DIGITS, 0.25, "two-pretrained"),
+        (DIGITS, 0.3, "neighbour-contrast"),
+        ([each.filter(ImageFilter.MaxFilter(7)) for each in DIGITS], 0.3, "two-pretrained"),
+    ],
+    ids=["strokes, barely", "strokes", "solid shapes"],
 )
-def test_a_trained_network_must_be_clearly_better(clarity, method, imitations, monkeypatch):
+def test_a_trained_network_must_be_clearly_better(images, clarity, method, imitations, monkeypatch):
     features = 24  # which tells the trained network's from the others
     monkeypatch.setattr(
         choice, "clarity", lambda rows: clarity if rows.shape[1] == features else 0.2
@@ -86,7 +93,7 @@ def test_a_trained_network_must_be_clearly_better(clarity, method, imitations, m
         return usual(source, wanted, name, {**settings, **own})
 
     monkeypatch.setattr(uvl.features.building, "_candidate", narrow)
-    sorter = uvl.Sorter(3, overrides={"trainer.max_steps": 2}).fit(DIGITS)
+    sorter = uvl.Sorter(3, overrides={"trainer.max_steps": 2}).fit(images)
     assert sorter._model.record["method"] == method
 
 
