@@ -1,15 +1,17 @@
-# What `make run` trains: scae_contrastive_mnist.yaml on 5,000 digits that need no download.
+# What `make run` trains: a short scae_mnist.yaml, on 5,000 digits that need no download.
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:
     parts: 16
-    objects: 24
-    presence_noise: 0
+    objects: 20
+    object_sets: 3
+    deskew: true
+    normalise_size: true
     part_capsules:
       channels: [32, 64, 64, 64]
       batch_norm: true
-      pose_gain: 0.1
-      sigma: 0.5
+      pose_gain: 0.3
+      mask_limit: 75
     object_capsules:
       width: 32
       blocks: 1
@@ -20,23 +22,30 @@ model:
       part_embeddings: true
       query_scale: 20
       batch_norm: true
+      smallest_scale: 0.08
+      rigid_start: true
+    weights:
+      deformation: 200
+      prior_between: 0.28
+      posterior_within: 6
+      posterior_between: 10
     views:
       rotation: 12
-      log_scale_x: [-0.4, 0.2]
-      log_scale_y: [-0.3, 0.1]
-      shear: 0.3
-      shift: 0.2
-      elastic: 0.07
-      clutter: 0.5
-      stroke_threshold: [0.15, 0.6]
-    view_agreement: true
-    neighbours:
-      pool: 1000
-      after_epochs: 6
-    likelihood_images: 16
+      log_scale_x: [-0.2, 0.25]
+      log_scale_y: [-0.05, 0.15]
+      shear: 0.25
+      shift: 0.12
+      elastic: 0.05
+    stages:
+      parts: 0.7
+      objects: 0.3
+      own_schedules: true
+      parts_noise: 4
+      parts_rate: 0.5
+      templates_rate: 5
     optimisation:
-      learning_rate: 4e-3
-      weight_decay: 0.01
+      learning_rate: 6e-3
+      second_beta: 0.99
 data:
   class_path: datamodules.mnist.MNIST
   init_args:
@@ -47,7 +56,7 @@ evaluation:
     class_path: clustering.kmeans.KMeans
     init_args:
       clusters: 10
+save_each_epoch: false
 trainer:
-  max_epochs: 24
-  check_val_every_n_epoch: 4  # an epoch takes only seconds
-  gradient_clip_val: 100
+  max_epochs: 110
+  check_val_every_n_epoch: 22  # an epoch takes a second
