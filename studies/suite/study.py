@@ -78,9 +78,9 @@ def run(
                 by_setting[seed][own.name] = trial.settings()
             rows.append(row)
             write_rows(out / "suite.csv", rows)
-    for row in rows:
-        if scores := by_setting[row["seed"]]:
-            row["held_out"] = held_out(scores, row["set"])
+    for figures in rows:
+        if scores := by_setting[figures["seed"]]:
+            figures["held_out"] = held_out(scores, figures["set"])
     write_rows(out / "suite.csv", rows)
     tables = {title: _table(rows, keys) for title, keys in TABLES.items()}
     page = "\n\n".join(f"## {title}\n\n{each}" for title, each in tables.items() if each)
