@@ -11,6 +11,7 @@ from PIL import Image
 from datamodules.shapenet_rotation import ShapeNetRotation
 from lightning_modules.autoencoder import Autoencoder
 from render.folder import DatasetFolder
+from tests.folders import write_tiny_dinov2
 from tests.helpers import CONFIGS, clusters_of, contents_of, results_of, train
 
 SHAPENET_CONFIGS = sorted(
@@ -97,8 +98,10 @@ def test_each_config_runs_and_names_its_meshes(config, chairs_root, tmp_path):
     size = {"paper/moco_shapenet": 64, "paper/autoencoder_shapenet": 32}.get(config, 24)
     own = {"infogan": [], "volumes": ["--model.side=12", "--model.final_directions=20"]}
     fewer = own.get(config.split("/")[-1].split("_")[0], ["--evaluation.headline.clusters=12"])
-    briefly(config, chairs_root, tmp_path, f"--data.size={size}", *fewer)
-    results = results_of(tmp_path)
+    if config == "pretrained_shapenet":
+        fewer.append(f"--model.backbone={write_tiny_dinov2(tmp_path / 'tiny')}")
+    briefly(config, chairs_root, tmp_path / "run", f"--data.size={size}", *fewer)
+    results = results_of(tmp_path / "run")
     method = results["method"].replace("neighbour-contrast", "best")
     name = config.split("/")[-1].replace("_pure", "")
     assert (f"{method}_shapenet", results["n_test"]) == (name, 200)
