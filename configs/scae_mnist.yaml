@@ -1,9 +1,9 @@
-# SCAE on its own objective alone: two likelihoods, deformation and sparsity. See docs/scae.md.
+# SCAE on its two likelihoods and their regularisers. No loss compares two images. See docs/scae.md.
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:
-    parts: 16
-    objects: 20
+    parts: 24
+    objects: 40
     object_sets: 4
     deskew: true
     normalise_size: true
@@ -13,22 +13,18 @@ model:
       pose_gain: 0.3
       mask_limit: 75
     object_capsules:
-      width: 32
-      blocks: 1
-      code_size: 64
-      hidden: 32
-      hard_mask: false
+      encoder: linear
       sees_templates: false
-      part_embeddings: true
-      query_scale: 20
-      batch_norm: true
-      smallest_scale: 0.08
+      code_size: 96
+      hidden: 32
+      smallest_scale: 0.1
       rigid_start: true
     weights:
-      deformation: 200
+      deformation: 50
       prior_between: 0.07
       posterior_within: 6
       posterior_between: 10
+      presence_logits: 0.012
     views:
       rotation: 12
       log_scale_x: [-0.2, 0.25]
@@ -37,8 +33,8 @@ model:
       shift: 0.12
       elastic: 0.05
     stages:
-      parts: 0.7
-      objects: 0.3
+      parts: 0.9
+      objects: 0.1
       own_schedules: true
       parts_noise: 4
       parts_rate: 0.5
@@ -57,4 +53,4 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 26
+  max_epochs: 45

@@ -3,30 +3,26 @@ model:
   class_path: lightning_modules.scae.SCAE
   init_args:
     parts: 24
-    objects: 20
-    object_sets: 4
+    objects: 40
+    object_sets: 3
     part_capsules:
       channels: [32, 64, 64, 64]
       batch_norm: true
       pose_gain: 0.3
       mask_limit: 75
     object_capsules:
-      width: 32
-      blocks: 1
-      code_size: 64
-      hidden: 32
-      hard_mask: false
+      encoder: linear
       sees_templates: false
-      part_embeddings: true
-      query_scale: 20
-      batch_norm: true
-      smallest_scale: 0.08
+      code_size: 96
+      hidden: 32
+      smallest_scale: 0.1
       rigid_start: true
     weights:
-      deformation: 80
+      deformation: 50
       prior_between: 0.07
       posterior_within: 6
       posterior_between: 10
+      presence_logits: 0.012
     views:
       rotation: 12
       log_scale_x: [-0.2, 0.25]
@@ -35,8 +31,8 @@ model:
       shift: 0.12
       elastic: 0.05
     stages:
-      parts: 0.75
-      objects: 0.25
+      parts: 0.84
+      objects: 0.16
       own_schedules: true
       parts_noise: 4
       parts_rate: 0.5
@@ -55,4 +51,4 @@ evaluation:
       clusters: 10
   epoch_fit_size: 5000
 trainer:
-  max_epochs: 20
+  max_epochs: 25

@@ -20,12 +20,13 @@ from lightning_modules.backbones import Backbone, backbone_name
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
 from lightning_modules.scae.layers import start_as_released
+from lightning_modules.scae.linear_encoder import LinearEncoder
 from lightning_modules.scae.object_capsules import Misses, ObjectDecoder, Objects
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
 from lightning_modules.scae.set_transformer import SetTransformer
 from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettings, PartSettings
-from lightning_modules.scae.sparsity import posterior_sparsity, prior_sparsity
+from lightning_modules.scae.sparsity import posterior_sparsity, prior_sparsity, squared_logits
 from lightning_modules.scae.stages import Side, Stages
 from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import dense_block, paired_info_nce
@@ -119,11 +120,12 @@ class SCAE(StagedMethod):
         inputs = 6 + 1 + part_capsules.features
         if object_capsules.sees_templates:
             inputs += channels * part_capsules.template_size**2
-        self.object_encoder = SetTransformer(inputs, parts, objects, object_capsules)
+        encoder = LinearEncoder if object_capsules.encoder == "linear" else SetTransformer
+        self.object_encoder = encoder(inputs, parts, objects, object_capsules)
         self.object_decoder = ObjectDecoder(objects, parts, object_capsules)
         self.further_encoders, self.further_decoders = nn.ModuleList(), nn.ModuleList()
         for _ in range(object_sets - 1):
-            self.further_encoders.append(SetTransformer(inputs, parts, objects, object_capsules))
+            self.further_encoders.append(encoder(inputs, parts, objects, object_capsules))
             self.further_decoders.append(ObjectDecoder(objects, parts, object_capsules))
         if initialisation == "authors":
             given = set(self.part_encoder.convolutions.modules()) if self.backbone else set()
@@ -176,6 +178,8 @@ class SCAE(StagedMethod):
             presence = self.whole_batch(objects.prior_presence, views=1 + self.view_agreement)
             own = self._object_terms(parts.first(few), objects.first(few), decoder)
             own |= prior_sparsity(presence, self.classes, self.object_settings.per_image)
+            if self.weights.presence_logits:
+                own["presence_logits"] = squared_logits(objects.logits)
             terms |= {name: terms.get(name, 0) + term / len(sets) for name, term in own.items()}
             added = self._agreement(parts, presence) if self.view_agreement else {}
         return self._weighted(terms) | added
@@ -221,6 +225,8 @@ class SCAE(StagedMethod):
         details = {"view_agreement": self.view_agreement, "neighbours": self.neighbours.used}
         sets = {"object_sets": len(self._object_sets)} if self.further_encoders else {}
         optional = {name: getattr(self, name) for name in ("deskew", "normalise_size", "backbone")}
+        optional["linear_encoder"] = self.object_settings.encoder == "linear"
+        optional["logit_penalty"] = self.weights.presence_logits > 0
         return {**details, **sets, **{name: value for name, value in optional.items() if value}}
 
     @property
@@ -249,7 +255,7 @@ class SCAE(StagedMethod):
         with evaluation_mode(self.part_encoder), torch.no_grad():
             return self.part_encoder(images, 0)
 
-    def _objects(self, parts: Parts, encoder: SetTransformer, decoder: ObjectDecoder) -> Objects:
+    def _objects(self, parts: Parts, encoder: nn.Module, decoder: ObjectDecoder) -> Objects:
         """Of a part, only the features learn from the objects."""
         settings = self.object_settings
         pose, presence = parts.pose.detach().permute(1, 2, 0), parts.presence.detach()

@@ -20,6 +20,7 @@ DUMMY = 0.01
 class Objects:
     hidden: Tensor  # (K, B, hidden), from which the votes are decoded
     log_vote_presence: Tensor  # (K, B, M): log(a_k a_km)
+    logits: Tensor  # (K, B, 1 + M): of a_k, then of each a_km, before the noise
 
     @property
     def prior_presence(self) -> Tensor:
@@ -27,7 +28,7 @@ class Objects:
         return self.log_vote_presence.max(-1).values.exp().T
 
     def first(self, images: int) -> "Objects":
-        return Objects(self.hidden[:, :images], self.log_vote_presence[:, :images])
+        return Objects(*(each[:, :images] for each in vars(self).values()))
 
 
 @dataclass
@@ -100,7 +101,7 @@ class ObjectDecoder(nn.Module):
         hidden = self.mlp(codes.transpose(0, 1))
         logits = self.presences(hidden).to(self.static_poses.dtype)
         log_presences = F.logsigmoid(add_noise(logits, noise))
-        return Objects(hidden, log_presences[..., :1] + log_presences[..., 1:])
+        return Objects(hidden, log_presences[..., :1] + log_presences[..., 1:], logits)
 
     def vote(self, objects: Objects) -> Votes:
         raw_pose, scale, deformation = (

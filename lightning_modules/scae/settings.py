@@ -1,6 +1,7 @@
 """SCAE's groups of settings. Every default is the published model's."""
 
 from dataclasses import asdict, dataclass
+from typing import Literal
 
 from lightning_modules.shared import checks
 
@@ -65,6 +66,8 @@ class ObjectSettings:
             nothing from copying a part or two exactly, and must explain many at once.
         rigid_start: Start each object near the identity pose, and nearly without deformations.
         per_image: How many objects an image should hold; by default objects / classes.
+        encoder: What turns the parts into codes. Of its settings above, `linear` has only
+            `code_size` and `sees_templates`.
     """
 
     width: int = 16
@@ -81,6 +84,7 @@ class ObjectSettings:
     smallest_scale: float = 0.01
     rigid_start: bool = False
     per_image: float | None = None
+    encoder: Literal["set_transformer", "linear"] = "set_transformer"
 
     def __post_init__(self) -> None:
         names = "width", "code_size", "hidden", "features", "query_scale", "smallest_scale"
@@ -92,7 +96,7 @@ class ObjectSettings:
 
 @dataclass(frozen=True)
 class LossWeights:
-    """The weight of each term of the published loss.
+    """The weight of each term of the loss. All but the last are published.
 
     Args:
         image_likelihood: Minus the log-likelihood of the pixels.
@@ -102,6 +106,8 @@ class LossWeights:
         prior_between: Each object should be in 1 / classes of the images.
         posterior_within: The entropy of each image's posterior mass.
         posterior_between: Minus the entropy of the batch's posterior mass.
+        presence_logits: The squares of the objects' presence logits. An object that is never quite
+            sure of an image can still give it up to one that explains it better.
     """
 
     image_likelihood: float = 1.0
@@ -111,6 +117,7 @@ class LossWeights:
     prior_between: float = 0.35
     posterior_within: float = 0.7
     posterior_between: float = 0.2
+    presence_logits: float = 0.0
 
     def __post_init__(self) -> None:
         checks.not_negative("weights", **asdict(self))

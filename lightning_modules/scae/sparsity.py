@@ -22,6 +22,12 @@ def posterior_sparsity(mass: Tensor) -> dict[str, Tensor]:
     return {"posterior_within": _entropy(mass).mean(), "posterior_between": -_entropy(mass.sum(0))}
 
 
+def squared_logits(logits: Tensor) -> Tensor:
+    """(K, B, 1 + M). An object's M votes together count as much as its own presence."""
+    squares = logits.square()
+    return (squares[..., 0] + squares[..., 1:].mean(-1)).sum(0).mean()
+
+
 def _entropy(mass: Tensor) -> Tensor:
     shares = mass / (mass.sum(-1, keepdim=True) + TINY)
     return -(shares * torch.log(shares + TINY)).sum(-1)

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from dataclasses import asdict
 
 import pytest
 import torch
@@ -178,10 +177,31 @@ def test_sets_of_objects_are_independent_models_on_the_same_parts():
     torch.testing.assert_close(both.losses(batch), mean)
 
 
-def test_the_pure_config_has_the_published_terms_and_no_other():
-    model = Command(["--config=scae_mnist", "--data.embedded=true"]).model
-    assert set(model.losses(digit_batch(4))) == set(asdict(LossWeights()))
+def test_the_pure_config_adds_only_the_logit_penalty_and_results_name_it():
+    model, batch = Command(["--config=scae_mnist", "--data.embedded=true"]).model, digit_batch(4)
+    published = plain_losses(small_scae(), batch.images / 255)
+    assert set(model.losses(batch)) == {*published, "presence_logits"}
     assert not model.neighbours.used
+    assert {"logit_penalty", "linear_encoder"} <= set(model.details()) - set(small_scae().details())
+
+
+def test_the_logit_penalty_is_each_objects_square_and_the_mean_of_its_votes():
+    model = small_scae(weights=LossWeights(presence_logits=0.5), presence_noise=2)
+    head = model.object_decoder.presences
+    head.weight.data.zero_()
+    head.bias.data[:] = torch.tensor([3, 1, 1, 1, -2, -2, -2])
+    found = model.losses(digit_batch(4))["presence_logits"]
+    assert found.item() == pytest.approx(0.5 * 5 * (9 + 2.5))
+
+
+def test_the_linear_encoder_gives_all_objects_one_affine_code():
+    encoder = small_scae(object_capsules=ObjectSettings(encoder="linear")).object_encoder
+    first, second = torch.randn(2, 4, 6, 144)
+    encoder(3 * first + 1, None)  # moves the running statistics
+    codes = [encoder.eval()(each, None) for each in (first, second, 0.3 * first + 0.7 * second)]
+    torch.testing.assert_close(codes[2], 0.3 * codes[0] + 0.7 * codes[1])
+    assert not codes[0].allclose(codes[1])
+    assert (codes[0] == codes[0][:, :1]).all()
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")

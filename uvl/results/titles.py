@@ -33,6 +33,8 @@ ADDITIONS = {
     "kmeans": "K-means restarts",
     "deskew": "deskewing",
     "normalise_size": "size normalisation",
+    "linear_encoder": "linear encoder",
+    "logit_penalty": "logit penalty",
 }
 
 
