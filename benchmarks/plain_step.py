@@ -6,7 +6,7 @@ from benchmarks.plain_scae import plain_losses
 from benchmarks.scae import BATCH, placed, published_scae
 from benchmarks.step_time import WARM_UP_STEPS, settled_clock
 from datamodules.mnist import MNIST
-from lightning_modules.optimisation import TensorFlowRMSprop
+from lightning_modules.shared.rmsprop import TensorFlowRMSprop
 
 TIMED_STEPS = 50
 

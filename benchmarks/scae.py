@@ -12,10 +12,10 @@ from benchmarks.timing import compare
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from datamodules.mnist import MNIST
-from lightning_modules.optimisation import TensorFlowRMSprop
 from lightning_modules.scae import SCAE
 from lightning_modules.scae.fused_likelihood import fused_log_likelihood
 from lightning_modules.scae.scene import Scene, dense_log_likelihood
+from lightning_modules.shared.rmsprop import TensorFlowRMSprop
 
 BATCH = 128
 

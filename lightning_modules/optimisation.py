@@ -88,6 +88,8 @@ class Optimisation:
         if self.algorithm == "lars":
             return LARS(parameters, momentum=self.momentum, **shared)
         if self.algorithm == "rmsprop":
+            from lightning_modules.shared.rmsprop import TensorFlowRMSprop  # it imports Numba
+
             return TensorFlowRMSprop(parameters, momentum=self.momentum, eps=self.epsilon, **shared)
         adam = torch.optim.AdamW if self.algorithm == "adamw" else torch.optim.Adam
         betas = self.momentum, self.second_beta
@@ -136,51 +138,3 @@ def plateau(step: int, steps: float) -> float:
         return 1.0
     progress = min((step + 0.5) / steps, 1)
     return min(progress / PLATEAU_RISE, 1, (1 - progress) / PLATEAU_FALL)
-
-
-class TensorFlowRMSprop(Optimizer):
-    """Unlike PyTorch's: epsilon inside the root, and a mean square that starts at 1."""
-
-    DECAY = 0.9
-
-    def __init__(
-        self,
-        parameters: ParamsT,
-        lr: float,
-        momentum: float,
-        eps: float,
-        weight_decay: float = 0.0,
-    ) -> None:
-        defaults = {"lr": lr, "momentum": momentum, "eps": eps, "weight_decay": weight_decay}
-        super().__init__(parameters, defaults)
-
-    def step(self, closure: Callable[[], float] | None = None) -> Any:
-        loss = closure() if closure else None
-        with torch.no_grad():
-            for group in self.param_groups:
-                if parameters := [each for each in group["params"] if each.grad is not None]:
-                    self._update(parameters, group)
-        return loss
-
-    def _update(self, parameters: list[Any], group: dict[str, Any]) -> None:
-        """All tensors at once, since on a GPU each launch costs more than its arithmetic."""
-        states = [self.state[each] for each in parameters]
-        grads: Any = [each.grad for each in parameters]
-        for state, grad in zip(states, grads, strict=True):
-            if not state:
-                state.update(mean_square=torch.ones_like(grad), velocity=torch.zeros_like(grad))
-        squares, velocities = (
-            [each[key] for each in states] for key in ("mean_square", "velocity")
-        )
-        if group["weight_decay"]:
-            grads = torch._foreach_add(grads, parameters, alpha=group["weight_decay"])
-        torch._foreach_mul_(squares, self.DECAY)
-        torch._foreach_addcmul_(squares, grads, grads, value=1 - self.DECAY)
-        scales = torch._foreach_rsqrt(torch._foreach_add(squares, group["eps"]))
-        torch._foreach_mul_(velocities, group["momentum"])
-        if isinstance(group["lr"], torch.Tensor):  # in a CUDA graph, which cannot read it back
-            torch._foreach_mul_(scales, group["lr"])
-            torch._foreach_addcmul_(velocities, grads, scales)
-        else:
-            torch._foreach_addcmul_(velocities, grads, scales, value=group["lr"])
-        torch._foreach_sub_(parameters, velocities)

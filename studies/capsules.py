@@ -23,11 +23,14 @@ def run(run_dir: Path, root: Path, out: Path) -> None:
     pixels = torch.tensor(images) / 255
     with method.evaluating():
         own = method.pictures(pixels[: method.part_decoder.mask_logits.shape[0]])
+    first_set = method.object_decoder.static_poses.shape[1]
     panels = {
         "Each part's template, alone and under its mask": own["templates"],
         "Test images, and their reconstructions from the parts": own["reconstructions"],
         "A column for each object: the mean of the images that hold it, then the first of them": (
-            responses(pixels, method.embed_all(images)[:, : method.object_decoder.static_poses.shape[1]])
+            responses(
+                pixels, method.embed_all(images)[:, : method.object_decoder.static_poses.shape[1]]
+            )
         ),
     }
     grids = [tile(grid).permute(1, 2, 0).squeeze(2) for grid in panels.values()]

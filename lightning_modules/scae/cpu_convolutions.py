@@ -6,15 +6,15 @@ Both forms hold for unpadded 3x3 kernels, each followed by a ReLU.
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 KERNEL = 3
-# With more ink, the overlapping patches take more memory than the maps that they replace.
+# With more ink, PyTorch's own convolutions are as fast.
 MOST_INKED_SHARE = 0.5
-PATCHES_IN_CACHE = 512
 # Winograd's transforms and their rounding errors grow quickly with the side of a map.
 LARGEST_WINOGRAD_SIDE = 9
 
@@ -22,7 +22,7 @@ LARGEST_WINOGRAD_SIDE = 9
 def convolve(layers: Sequence[nn.Conv2d], images: Tensor) -> Tensor:
     """Each layer and a ReLU in turn. `images` get no gradient where they are black."""
     maps = images
-    if len(layers) > 1 and (inked := _on_inked_patches(layers[0], layers[1], images)) is not None:
+    if len(layers) > 1 and (inked := _on_ink(layers[0], layers[1], images)) is not None:
         maps, layers = inked, layers[2:]
     precise = images.element_size() >= 4 and not torch.is_autocast_enabled("cpu")
     for layer in layers:
@@ -31,60 +31,54 @@ def convolve(layers: Sequence[nn.Conv2d], images: Tensor) -> Tensor:
     return maps
 
 
-def _on_inked_patches(first: nn.Conv2d, second: nn.Conv2d, images: Tensor) -> Tensor | None:
-    """Each output of the second layer sees one patch, and one black patch can stand for all.
+def _on_ink(first: nn.Conv2d, second: nn.Conv2d, images: Tensor) -> Tensor | None:
+    """The second layer's output for a black image, plus what each inked window changes in it.
 
     Images with too much ink give None.
     """
-    stride = first.stride[0]
-    size = KERNEL + stride * (KERNEL - 1)
-    patches = _windows(images.permute(0, 2, 3, 1), size, stride * second.stride[0])
-    grid, patches = patches.shape[:3], patches.flatten(0, 2)
-    inked = patches.flatten(1).any(1)
-    if inked.sum() > MOST_INKED_SHARE * len(patches):
+    stride = second.stride[0]
+    windows = images.unfold(2, KERNEL, first.stride[0]).unfold(3, KERNEL, first.stride[0])
+    windows = windows.permute(2, 3, 0, 1, 4, 5).flatten(3)  # (rows, columns, B, values)
+    inked = windows.abs().sum(-1) != 0
+    if inked.sum() > MOST_INKED_SHARE * inked.numel():
         return None
 
-    distinct = torch.cat([patches.new_zeros(1, *patches.shape[1:]), patches[inked]])
-    # A column of ones takes the bias into the product, which saves a pass over its large result.
-    windows = F.pad(_windows(distinct, KERNEL, stride).flatten(3), [0, 1], value=1)
     assert first.bias is not None
-    first_weight, second_weight = torch.cat([_matrix(first).T, first.bias[None]]), _matrix(second)
-    outputs = []
-    for some in windows.split(PATCHES_IN_CACHE):
-        hidden = (some.flatten(0, 2) @ first_weight).relu_().view(len(some), -1)
-        outputs.append(F.linear(hidden, second_weight, second.bias).relu_())
-    row_of_patch = inked.cumsum(0) * inked
-    return F.embedding(row_of_patch.view(grid), torch.cat(outputs)).permute(0, 3, 1, 2)
-
-
-def _windows(images: Tensor, size: int, stride: int) -> Tensor:
-    """(B, H, W, C) -> (B, rows, columns, size, size, C)."""
-    return images.unfold(1, size, stride).unfold(2, size, stride).permute(0, 1, 2, 4, 5, 3)
-
-
-def _matrix(layer: nn.Conv2d) -> Tensor:
-    return layer.weight.permute(0, 2, 3, 1).flatten(1)
+    black, batch = first.bias.relu(), len(images)
+    height, width = ((side - KERNEL) // stride + 1 for side in inked.shape[:2])
+    spill = height * width * batch  # the row that takes what falls outside the output
+    outputs = F.linear(black, second.weight.sum((2, 3)), second.bias).expand(spill + 1, -1).clone()
+    # A window's place within the stride decides which of the kernel's taps read it.
+    for row, column in product(range(min(stride, KERNEL)), repeat=2):
+        some = slice(row, None, stride), slice(column, None, stride)
+        y, x, image = inked[some].nonzero(as_tuple=True)
+        change = F.linear(windows[some][y, x, image], first.weight.flatten(1), first.bias)
+        taps = second.weight.permute(2, 3, 0, 1)[some]  # (rows, columns, out, in)
+        y = y[:, None, None] - torch.arange(taps.shape[0])[:, None]
+        x = x[:, None, None] - torch.arange(taps.shape[1])
+        inside = (y >= 0) & (y < height) & (x >= 0) & (x < width)
+        targets = ((y * width + x) * batch + image[:, None, None]).where(inside, spill)
+        added = F.linear(change.relu_() - black, taps.flatten(0, 2))
+        outputs.index_add_(0, targets.flatten(), added.view(-1, second.out_channels))
+    return outputs[:spill].relu().view(height, width, batch, -1).permute(2, 3, 0, 1)
 
 
 def _by_winograd(layer: nn.Conv2d, maps: Tensor) -> Tensor:
     """With a whole map as one tile, a layer mixes channels once for each input pixel, and not nine
     times for each output pixel (Lavin and Gray, 2016)."""
-    height, width = maps.shape[2:]
-    of_maps, of_kernels, of_products = (
-        torch.kron(rows, columns).to(maps)
-        for rows, columns in zip(_transforms(height), _transforms(width), strict=True)
-    )
-    inputs = _each(of_maps, maps.permute(0, 2, 3, 1).flatten(1, 2))  # (B, points, in)
-    kernels = _each(of_kernels, layer.weight.permute(1, 2, 3, 0).flatten(1, 2).contiguous())
-    products = inputs.transpose(0, 1) @ kernels.transpose(0, 1)  # (points, B, out)
+    of_maps, of_kernels, of_products = zip(*map(_transforms, maps.shape[2:]), strict=True)
+    inputs = _along_both_axes(of_maps, maps.permute(2, 3, 0, 1))  # (height, width, B, in)
+    kernels = _along_both_axes(of_kernels, layer.weight.permute(2, 3, 1, 0))
     assert layer.bias is not None
-    outputs = (_each(of_products, products.transpose(0, 1)) + layer.bias).relu_()
-    return outputs.unflatten(1, (height - KERNEL + 1, -1)).permute(0, 3, 1, 2)
+    outputs = _along_both_axes(of_products, inputs @ kernels) + layer.bias
+    return outputs.relu_().permute(2, 3, 0, 1)
 
 
-def _each(matrix: Tensor, stack: Tensor) -> Tensor:
-    """`matrix @ stack`, which would copy the stack to make one wide and slower product."""
-    return torch.bmm(matrix.expand(len(stack), -1, -1), stack)
+def _along_both_axes(matrices: Sequence[Tensor], grid: Tensor) -> Tensor:
+    """Multiplies the first axis of `grid` by one matrix, and the second by the other."""
+    rows, columns = (each.to(grid) for each in matrices)
+    half = (rows @ grid.flatten(1)).view(len(rows), grid.shape[1], -1)
+    return torch.bmm(columns.expand(len(rows), -1, -1), half).unflatten(2, grid.shape[2:])
 
 
 @cache

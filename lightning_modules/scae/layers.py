@@ -1,5 +1,7 @@
 """Small pieces that part and object capsules share."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +19,22 @@ class StackedLinear(nn.Module):
         if self.bias is None:
             return inputs @ self.weight
         return torch.baddbmm(self.bias, inputs, self.weight)
+
+
+@dataclass
+class Codes:
+    """The objects' codes, whose last affine map may be left for their reader to fold in."""
+
+    values: Tensor  # (B, K, width)
+    last_map: Tensor | None = None  # (width + 1, code_size): its weight, and then its bias
+
+    def through(self, layer: StackedLinear) -> Tensor:
+        """(K, B, out)."""
+        values = self.values.transpose(0, 1)
+        if self.last_map is None:
+            return layer(values)
+        folded = torch.bmm(self.last_map.expand(len(values), -1, -1), layer.weight)
+        return torch.baddbmm(folded[:, -1:] + layer.bias, values, folded[:, :-1])
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

@@ -3,6 +3,7 @@ matrix can read them all, and it is too plain to learn single images by heart.""
 
 from torch import Tensor, nn
 
+from lightning_modules.scae.layers import Codes
 from lightning_modules.scae.settings import ObjectSettings
 
 # Added to each input's variance, so that a part that never moves is not magnified into noise.
@@ -20,6 +21,6 @@ class LinearEncoder(nn.Module):
             nn.BatchNorm1d(outputs, affine=False),
         )
 
-    def forward(self, parts: Tensor, presence: Tensor) -> Tensor:
-        """(B, M, inputs) -> (B, K, outputs): one code for all objects. `parts` hold `presence`."""
-        return self.layers(parts).unsqueeze(1).expand(-1, self.objects, -1)
+    def forward(self, parts: Tensor, presence: Tensor) -> Codes:
+        """One code for all objects. `parts`, (B, M, inputs), hold `presence` already."""
+        return Codes(self.layers(parts).unsqueeze(1).expand(-1, self.objects, -1))

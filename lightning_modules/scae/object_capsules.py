@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_modules.scae import poses
-from lightning_modules.scae.layers import StackedLinear, add_noise
+from lightning_modules.scae.layers import Codes, StackedLinear, add_noise
 from lightning_modules.scae.settings import ObjectSettings
 from lightning_modules.scae.vote_kernel import fused_distances
 
@@ -97,8 +98,8 @@ class ObjectDecoder(nn.Module):
         self.object_pose.weight.mul_(0.1)
         self.object_pose.bias[..., :2] = 2  # scales of about 0.9
 
-    def forward(self, codes: Tensor, noise: float) -> Objects:
-        hidden = self.mlp(codes.transpose(0, 1))
+    def forward(self, codes: Codes, noise: float) -> Objects:
+        hidden = self.mlp[1:](codes.through(cast(StackedLinear, self.mlp[0])))
         logits = self.presences(hidden).to(self.static_poses.dtype)
         log_presences = F.logsigmoid(add_noise(logits, noise))
         return Objects(hidden, log_presences[..., :1] + log_presences[..., 1:], logits)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.scae.layers import mlp
+from lightning_modules.scae.layers import Codes, mlp
 from lightning_modules.scae.settings import ObjectSettings
 
 
@@ -39,14 +39,10 @@ class SetTransformer(nn.Module):
         self.seeds = nn.Parameter(seeds)
         self.query, self.value, self.output = (nn.Linear(outputs, outputs) for _ in range(3))
         self.key = nn.Linear(outputs, outputs, bias=False)  # a softmax would cancel a bias
-        self.norm = (
-            nn.BatchNorm1d(objects * outputs, affine=False)
-            if settings.batch_norm
-            else nn.Identity()
-        )
+        self.norm = nn.BatchNorm1d(objects * outputs, affine=False) if settings.batch_norm else None
 
-    def forward(self, parts: Tensor, presence: Tensor) -> Tensor:
-        """(B, M, inputs) and (B, M) -> (B, K, outputs)."""
+    def forward(self, parts: Tensor, presence: Tensor) -> Codes:
+        """From (B, M, inputs) and (B, M)."""
         mask = self.attention_mask(presence)
         parts = self.input(parts)
         if self.part_embeddings is not None:
@@ -60,8 +56,11 @@ class SetTransformer(nn.Module):
         queries = self.query(self.seeds) @ self.key.weight @ widen * len(widen) ** -0.5
         pooled = (queries @ parts.mT + mask).softmax(-1) @ parts
         weight = self.output.weight @ (self.value.weight @ widen)
-        codes = nn.functional.linear(pooled, weight, self.output(self.value(self.widen.bias)))
-        return self.norm(codes.flatten(1)).view_as(codes)
+        bias = self.output(self.value(self.widen.bias))
+        if self.norm is None:
+            return Codes(pooled, torch.cat([weight.T, bias[None]]))
+        codes = nn.functional.linear(pooled, weight, bias)
+        return Codes(self.norm(codes.flatten(1)).view_as(codes))
 
     def attention_mask(self, presence: Tensor) -> Tensor:
         """What is added to the logit of attending to each part, (B, 1, M)."""

@@ -25,7 +25,7 @@ def specks(*shape):
 
 
 IMAGES = {
-    "digits": lambda: digits(24),  # more patches than are taken at once
+    "digits": lambda: digits(6),
     "black": lambda: torch.zeros(2, 1, 40, 40),
     "no black": lambda: torch.rand(2, 3, 37, 33),
     "colour specks": lambda: specks(4, 3, 31, 42),

@@ -198,7 +198,8 @@ def test_the_linear_encoder_gives_all_objects_one_affine_code():
     encoder = small_scae(object_capsules=ObjectSettings(encoder="linear")).object_encoder
     first, second = torch.randn(2, 4, 6, 144)
     encoder(3 * first + 1, None)  # moves the running statistics
-    codes = [encoder.eval()(each, None) for each in (first, second, 0.3 * first + 0.7 * second)]
+    encoder.eval()
+    codes = [encoder(each, None).values for each in (first, second, 0.3 * first + 0.7 * second)]
     torch.testing.assert_close(codes[2], 0.3 * codes[0] + 0.7 * codes[1])
     assert not codes[0].allclose(codes[1])
     assert (codes[0] == codes[0][:, :1]).all()

@@ -8,8 +8,9 @@ import torch
 from torch.nn import functional as F
 
 from clustering.neighbours.pairing import nearest_in_pools
-from lightning_modules.optimisation import TensorFlowRMSprop, one_cycle
+from lightning_modules.optimisation import one_cycle
 from lightning_modules.shared.contrast import paired_info_nce, paired_mutual_information
+from lightning_modules.shared.rmsprop import LARGE, TensorFlowRMSprop
 
 
 def test_info_nce_is_its_equation():
@@ -45,18 +46,19 @@ def test_a_neighbour_is_the_most_similar_other_row_of_its_pool():
     assert 0.4 < among_ten.mean() < similarity.amax(1).mean()
 
 
-def test_rmsprop_is_tensorflows():
-    weight = torch.tensor(2.0, requires_grad=True)
-    optimiser = TensorFlowRMSprop([weight], lr=0.1, momentum=0.9, eps=0.5)
+@pytest.mark.parametrize("size", [1, LARGE])
+def test_rmsprop_is_tensorflows(size):
+    weight = torch.full([size], 2.0, requires_grad=True)
+    optimiser = TensorFlowRMSprop([weight], lr=0.1, momentum=0.9, eps=0.5, weight_decay=1)
     expected, mean_square, velocity = 2.0, 1.0, 0.0
     for _ in range(5):
         optimiser.zero_grad()
-        weight.square().backward()
+        (weight.square().sum() / 2).backward()
         optimiser.step()
         mean_square = 0.9 * mean_square + 0.1 * (2 * expected) ** 2
         velocity = 0.9 * velocity + 0.1 * 2 * expected / math.sqrt(mean_square + 0.5)
         expected -= velocity
-    assert weight.item() == pytest.approx(expected, rel=1e-5)
+    torch.testing.assert_close(weight, torch.full([size], expected))
 
 
 def test_one_cycle_rises_then_falls_and_an_endless_run_keeps_its_rate():
