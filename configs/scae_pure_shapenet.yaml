@@ -1,4 +1,4 @@
-# The pure SCAE of scae_mnist, without its settings for handwriting. It is not tuned on chairs.
+# SCAE on its own objective alone, with a small set transformer. It is not tuned on chairs.
 model:
   class_path: lightning_modules.scae.SCAE
   init_args:

@@ -28,9 +28,7 @@ def run(run_dir: Path, root: Path, out: Path) -> None:
         "Each part's template, alone and under its mask": own["templates"],
         "Test images, and their reconstructions from the parts": own["reconstructions"],
         "A column for each object: the mean of the images that hold it, then the first of them": (
-            responses(
-                pixels, method.embed_all(images)[:, : method.object_decoder.static_poses.shape[1]]
-            )
+            responses(pixels, method.embed_all(images)[:, :first_set])
         ),
     }
     grids = [tile(grid).permute(1, 2, 0).squeeze(2) for grid in panels.values()]
