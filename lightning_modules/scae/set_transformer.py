@@ -47,6 +47,11 @@ class SetTransformer(nn.Module):
         parts = self.input(parts)
         if self.part_embeddings is not None:
             parts = parts + self.part_embeddings
+        if self.hard_mask and parts.is_cpu:  # on a GPU, counting would wait for the device
+            # Only the parts that tie as the most present are attended to, so no other matters.
+            tied = mask.shape[-1] - int((mask < 0).sum(-1).min())
+            mask, kept = mask.topk(tied)
+            parts, presence = parts.take_along_dim(kept.mT, 1), presence.gather(1, kept[:, 0])
         for block in self.blocks:
             parts = block(parts, presence, mask)
 

@@ -66,8 +66,8 @@ class ObjectSettings:
             nothing from copying a part or two exactly, and must explain many at once.
         rigid_start: Start each object near the identity pose, and nearly without deformations.
         per_image: How many objects an image should hold; by default objects / classes.
-        encoder: What turns the parts into codes. Of its settings above, `linear` has only
-            `code_size` and `sees_templates`.
+        encoder: What turns the parts into codes. `linear` has no width, blocks, mask, embeddings
+            or queries, and always has batch norm.
     """
 
     width: int = 16
@@ -92,6 +92,12 @@ class ObjectSettings:
         checks.not_negative("object_capsules", blocks=self.blocks)
         if self.per_image is not None:
             checks.positive("object_capsules", per_image=self.per_image)
+        for name in "width", "blocks", "hard_mask", "part_embeddings", "query_scale", "batch_norm":
+            if self.encoder == "linear" and getattr(self, name) != getattr(ObjectSettings, name):
+                raise ValueError(
+                    f"model.object_capsules.{name} is a setting of the set transformer; "
+                    "add --model.object_capsules.encoder set_transformer"
+                )
 
 
 @dataclass(frozen=True)

@@ -36,14 +36,15 @@ def gradients(model, loss):
     return dict(zip(names, found, strict=True))
 
 
-@pytest.mark.parametrize("hard_mask", [True, False])
+@pytest.mark.parametrize(("hard_mask", "tied"), [(True, 0), (True, 3), (False, 0)])
 @pytest.mark.parametrize("normalise_votes", [True, False])
-def test_every_term_and_gradient_is_the_plain_models(hard_mask, normalise_votes):
+def test_every_term_and_gradient_is_the_plain_models(hard_mask, tied, normalise_votes):
     objects = ObjectSettings(hard_mask=hard_mask, normalise_votes=normalise_votes)
     model, batch = small_scae(object_capsules=objects).double(), digit_batch(6)
     with torch.no_grad():  # zero masks and biases would hide mistakes
         for parameter in model.parameters():
             parameter += 0.05 * torch.randn_like(parameter)
+        model.part_encoder.outputs.bias[:tied, :, 6] = 50  # a presence of exactly 1
     ours, plain = model.losses(batch), plain_losses(model, model.to_unit(batch.images))
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(*(gradients(model, sum(each.values())) for each in (ours, plain)))

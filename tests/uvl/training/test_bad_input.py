@@ -39,6 +39,7 @@ MISTAKES = [
     ("scae_mnist --evaluate_only=true", "needs a checkpoint"),
     ("scae_mnist --ckpt_path=absent.ckpt", "there is no checkpoint absent.ckpt"),
     ("scae_mnist --model.canvas=20", "model.canvas"),
+    ("scae_mnist --model.object_capsules.blocks=2", "blocks is a setting of the set transformer"),
     ("scae_mnist --model.part_capsules.strides=[4,4,4,4]", "model.part_capsules.strides"),
     ("scae_mnist --model.views.log_scale_x=[1,0]", "augmentation's log_scale_x must be"),
     ("scae_mnist --data.val_size=400", "data.val_size"),
