@@ -11,6 +11,7 @@ from torch.distributions import Normal
 from torch.nn import functional as F
 
 from lightning_modules.scae import SCAE
+from lightning_modules.scae.set_transformer import SetTransformer
 
 
 def plain_losses(model: SCAE, images: Tensor) -> dict[str, Tensor]:
@@ -95,6 +96,7 @@ def _decode_parts(
 
 def _encode_objects(model: SCAE, parts: Tensor, presence: Tensor) -> Tensor:
     encoder = model.object_encoder
+    assert isinstance(encoder, SetTransformer)
     mask = (-(1 - presence) * 1e32 if encoder.hard_mask else presence.log())[:, None]
 
     def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:

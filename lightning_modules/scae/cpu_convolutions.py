@@ -60,7 +60,7 @@ def _on_ink(first: nn.Conv2d, second: nn.Conv2d, images: Tensor) -> Tensor | Non
         targets = ((y * width + x) * batch + image[:, None, None]).where(inside, spill)
         added = F.linear(change.relu_() - black, taps.flatten(0, 2))
         outputs.index_add_(0, targets.flatten(), added.view(-1, second.out_channels))
-    return outputs[:spill].relu().view(height, width, batch, -1).permute(2, 3, 0, 1)
+    return outputs.relu_().split(spill)[0].view(height, width, batch, -1).permute(2, 3, 0, 1)
 
 
 def _by_winograd(layer: nn.Conv2d, maps: Tensor) -> Tensor:

@@ -33,6 +33,7 @@ class Codes:
         values = self.values.transpose(0, 1)
         if self.last_map is None:
             return layer(values)
+        assert layer.bias is not None
         folded = torch.bmm(self.last_map.expand(len(values), -1, -1), layer.weight)
         return torch.baddbmm(folded[:, -1:] + layer.bias, values, folded[:, :-1])
 

@@ -44,14 +44,14 @@ class SetTransformer(nn.Module):
     def forward(self, parts: Tensor, presence: Tensor) -> Codes:
         """From (B, M, inputs) and (B, M)."""
         mask = self.attention_mask(presence)
-        parts = self.input(parts)
-        if self.part_embeddings is not None:
-            parts = parts + self.part_embeddings
+        embeddings: Tensor | None = self.part_embeddings
         if self.hard_mask and parts.is_cpu:  # on a GPU, counting would wait for the device
             # Only the parts that tie as the most present are attended to, so no other matters.
             tied = mask.shape[-1] - int((mask < 0).sum(-1).min())
             mask, kept = mask.topk(tied)
             parts, presence = parts.take_along_dim(kept.mT, 1), presence.gather(1, kept[:, 0])
+            embeddings = None if embeddings is None else embeddings[kept[:, 0]]
+        parts = self.input(parts) if embeddings is None else self.input(parts) + embeddings
         for block in self.blocks:
             parts = block(parts, presence, mask)
 

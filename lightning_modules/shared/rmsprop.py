@@ -45,7 +45,8 @@ class TensorFlowRMSprop(Optimizer):
                     tensors = each, each.grad, *self._state_of(each)
                     if all(map(_suits_kernel, tensors)):
                         settings = [group[key] for key in ("lr", "momentum", "eps", "weight_decay")]
-                        launch(_in_one_pass, *(t.view(-1) for t in tensors), np.float32(settings))
+                        flat = (tensor.view(-1) for tensor in tensors)
+                        launch(_in_one_pass, *flat, np.array(settings, np.float32))
                     else:
                         rest.append(tensors)
                 if rest:

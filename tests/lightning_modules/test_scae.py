@@ -66,6 +66,13 @@ def test_the_kernel_is_the_default_and_changes_no_gradient(
     torch.testing.assert_close(fused, dense, rtol=1e-3, atol=1e-3)
 
 
+def test_hidden_parts_take_their_embeddings_with_them():
+    encoder = small_scae(object_capsules=ObjectSettings(part_embeddings=True)).object_encoder
+    parts, presence = torch.randn(4, 6, 144), torch.eye(6)[[2, 5, 0, 2]]
+    hard, encoder.hard_mask = encoder(parts, presence).values, False
+    torch.testing.assert_close(hard, encoder(parts, presence).values)
+
+
 def test_objects_teach_only_the_features_of_parts():
     model = small_scae()
     found = gradients(model, model.losses(digit_batch(4))["part_likelihood"])
