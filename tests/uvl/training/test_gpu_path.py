@@ -135,7 +135,7 @@ def test_the_gpu_config_lies_over_another(capsys):
         train("--config=scae_mnist", "--config=gpu", "--print_config")
     config = yaml.safe_load(capsys.readouterr().out)
     assert (config["cuda_graph"], config["trainer"]["accelerator"]) == (True, "cuda")
-    assert (config["model"]["init_args"]["parts"], config["trainer"]["max_epochs"]) == (16, 26)
+    assert (config["model"]["init_args"]["parts"], config["trainer"]["max_epochs"]) == (24, 45)
 
 
 def test_the_gpu_config_trains_without_a_graph_where_none_can_be(brief, recwarn, tmp_path):
