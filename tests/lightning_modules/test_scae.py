@@ -214,8 +214,9 @@ def test_the_linear_encoder_gives_all_objects_one_affine_code():
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")
-def test_the_object_capsules_learn_to_tell_the_digits_apart(tmp_path):
-    """Three seeds give 0.56 to 0.58. With no weight on the part likelihood, 0.36 at most."""
+def test_the_parts_learn_to_tell_digits_apart_and_the_objects_to_predict_them(tmp_path):
+    """Three seeds give an NMI of 0.56 to 0.59, which in so short a run is the parts' work, and a
+    log-likelihood of 9 for each part. Untrained votes give less than 0."""
     cli = Command([
         "--config=scae_mnist", f"--run_dir={tmp_path}", "--data=tests.helpers.Digits",
         "--data.batch_size=32", "--trainer.max_epochs=-1", "--trainer.max_steps=1000",
@@ -230,6 +231,9 @@ def test_the_object_capsules_learn_to_tell_the_digits_apart(tmp_path):
     kmeans = KMeans(10, n_init=3, random_state=0).fit(cli.model.embed_all(training.images).numpy())
     clusters = kmeans.predict(cli.model.embed_all(test.images).numpy())
     assert normalized_mutual_info_score(test.labels, clusters) > 0.46
+    parts, objects = cli.model.eval()(cli.model._on_canvas(digit_batch(200).images / 255))
+    terms = cli.model._object_terms(parts, objects, cli.model.object_decoder)
+    assert -terms["part_likelihood"] / parts.presence.sum(1).mean() > 3
 
 
 def test_the_authors_start_is_a_cut_normal_with_zero_biases():
