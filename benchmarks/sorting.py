@@ -12,7 +12,7 @@ from PIL import Image
 
 from benchmarks.folders import cost
 from datamodules.files.listing import list_images
-from uvl.results.tables import write_table
+from uvl.tables import write_table
 
 PEER = """
 import pathlib, sys, torch

@@ -10,7 +10,7 @@ from datamodules.mnist import MNIST
 from lightning_modules.scae import SCAE
 from uvl.callbacks import tile
 from uvl.results.model import Model
-from uvl.results.run_folder import replacing
+from uvl.training.runs.folder import replacing
 
 EXAMPLES = 6
 ACTIVE = 0.5  # the prior presence from which an object counts as responding

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from uvl.results.run_folder import replacing
-from uvl.results.tables import as_text, write_table
+from uvl.tables import as_text, write_table
+from uvl.training.runs.folder import replacing
 
 FORMAT_VERSION = 1
 NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", re.IGNORECASE)

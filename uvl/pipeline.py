@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 from clustering.clusterer import Clusterer
 from clustering.diffusion import Diffusion
 from clustering.neighbours.search import Indices, Points
+from clustering.novelty import Novelty
 from clustering.protocol import NamedClusters
 from clustering.storage import with_count
 from datamodules.files.listing import FEWEST_IMAGES
@@ -26,11 +27,10 @@ from uvl.features.embedding import Embedder
 from uvl.features.given import is_matrix, read_features
 from uvl.features.network import Network
 from uvl.quality.copies import find_originals
-from uvl.quality.novelty import Novelty
 from uvl.results import migrations
 from uvl.results.fit import Fit, Origin, scored
 from uvl.results.model import OWN_FEATURES, Model
-from uvl.results.record import environment
+from uvl.training.runs.record import environment
 from uvl.words.matching import Words
 from uvl.words.model import WordModel
 

@@ -6,9 +6,9 @@ from typing import Any
 import yaml
 
 from studies.sweep.trials import short_key
-from uvl.results.run_folder import RunFolder
 from uvl.training.configs.command import Command
 from uvl.training.configs.files import PLACES, flattened, read_config
+from uvl.training.runs.folder import RunFolder
 
 Config = dict[str, Any]  # by flag, such as `model.views.rotation`
 

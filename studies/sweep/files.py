@@ -12,7 +12,7 @@ from studies.sweep import markdown
 from studies.sweep.outcomes import Outcome
 from studies.sweep.paper_table import write_paper_table
 from studies.sweep.spread import titles
-from uvl.results.run_folder import replacing
+from uvl.training.runs.folder import replacing
 
 FACTS = "method", "dataset", "clusterer", "clusters", "assignment", "n_train", "steps"
 PROBES = {"k-NN probe": "supervised_knn_accuracy", "linear probe": "supervised_linear_accuracy"}

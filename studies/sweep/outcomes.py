@@ -9,8 +9,8 @@ from studies.sweep.data import identified
 from studies.sweep.execution import Execution
 from studies.sweep.trials import Trial
 from uvl.report.text import counted, readable
-from uvl.results import record as results
-from uvl.results.run_folder import RunFolder
+from uvl.training.runs import record as results
+from uvl.training.runs.folder import RunFolder
 
 
 @dataclass

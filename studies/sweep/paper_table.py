@@ -8,7 +8,7 @@ from studies.sweep import markdown
 from studies.sweep.outcomes import Outcome
 from studies.sweep.spread import titles
 from uvl.report.text import readable
-from uvl.results.run_folder import replacing
+from uvl.training.runs.folder import replacing
 
 SCORES = {"ACC": "accuracy", "NMI": "nmi", "ARI": "ari"}
 CAPTION = (

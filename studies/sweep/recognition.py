@@ -8,9 +8,9 @@ import torch
 
 from clustering.scores import agreement
 from datamodules.images import Splits
-from uvl.results import record as results
 from uvl.results.model import Model
-from uvl.results.run_folder import RunFolder
+from uvl.training.runs import record as results
+from uvl.training.runs.folder import RunFolder
 
 MOST_PREDICTED = 1000
 LEAST_ALIKE = 0.98  # another device may move an image that lies between two clusters

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from studies.sweep.outcomes import Outcome
-from uvl.results.titles import method_title
+from uvl.training.runs.titles import method_title
 
 
 class Spread(NamedTuple):

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
-from uvl.results.run_folder import RunFolder, replacing
+from uvl.training.runs.folder import RunFolder, replacing
 
 FORMAT_VERSION = 1  # of a trial's record
 LONGEST_NAME = 150

@@ -11,8 +11,8 @@ from studies.sweep.execution import Execution
 from studies.sweep.outcomes import Outcome, check_out, complete
 from studies.sweep.trials import Trial, check_choices
 from studies.tables.choices import Choices, Entry
-from uvl.results import record as results
-from uvl.results.run_folder import RunFolder
+from uvl.training.runs import record as results
+from uvl.training.runs.folder import RunFolder
 
 
 @dataclass

@@ -16,7 +16,7 @@ from studies.tables.choices import Choices, Entry
 from studies.tables.filling import Filled, all_outcomes, fill
 from studies.tables.page import as_published, publish
 from studies.tables.published import BATCH_SIZE, MOST_COMPONENTS, QUEUE_LENGTHS, TABLE_3
-from uvl.results.metrics_file import read_curves
+from uvl.training.runs.metrics_file import read_curves
 
 # What the tuned config must give up to test the study's claims. The paper's config has none of it.
 AS_IN_THE_STUDY = {

@@ -15,8 +15,8 @@ from datamodules.preparation import Preparation
 from datamodules.preparation.picture import Picture
 from datamodules.preparation.survey import PreparationSettings
 from tests.folders import difference, photograph, read_images, triangle
-from uvl.results.run_folder import RunFolder
 from uvl.training.configs.command import Command
+from uvl.training.runs.folder import RunFolder
 
 AUTO = PreparationSettings(16, "auto", "auto", "auto")
 # Every other one is dim.

@@ -22,11 +22,11 @@ from lightning_modules.method import Method
 from uvl.features.choice import SCRATCH, TWO_PRETRAINED, Built, choose_features
 from uvl.features.embedding import Embedder
 from uvl.features.network import Network
-from uvl.results.integrity import digest_of
-from uvl.results.record import environment
 from uvl.training.configs.for_images import ImageConfig
 from uvl.training.devices.choice import prediction_device
 from uvl.training.runner import train_method
+from uvl.training.runs.integrity import digest_of
+from uvl.training.runs.record import environment
 from uvl.training.settings import RunSettings
 
 if TYPE_CHECKING:

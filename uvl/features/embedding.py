@@ -27,7 +27,7 @@ from datamodules.sources.catalogue import Catalogue
 from lightning_modules.shared.plain import class_entry, plain_arguments
 from uvl.features.cache import FeatureCache
 from uvl.features.network import Network
-from uvl.results.integrity import digest_of
+from uvl.training.runs.integrity import digest_of
 
 if TYPE_CHECKING:
     from lightning_modules.method import Method

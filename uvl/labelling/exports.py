@@ -17,7 +17,7 @@ from datamodules.files.labels import as_cell
 from uvl.labelling.dataset import Dataset, Example
 from uvl.results.fit import Fit
 from uvl.results.placing import Placer
-from uvl.results.tables import as_text, write_columns, write_table
+from uvl.tables import as_text, write_columns, write_table
 
 UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^[. ]|[. ]$')
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)

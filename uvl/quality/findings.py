@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clustering.feature_graph import FeatureGraph
+from clustering.layout import tsne_of_many
 from clustering.neighbours.search import Indices, Points
 from datamodules.files.preview import Preview
 from uvl.progress import working
 from uvl.quality.flaws import find_flaws
 from uvl.quality.outliers import find_outliers
-from uvl.report.layout import tsne_of_many
 
 NEIGHBOURS_SHOWN = 8
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.stats.qmc import Halton
 from sklearn.metrics.pairwise import euclidean_distances
 
-from uvl.report.layout import tsne
+from clustering.layout import tsne
 from uvl.report.sorting import Sorting
 
 MOST_DOTS = 1500

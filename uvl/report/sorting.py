@@ -10,6 +10,7 @@ from PIL.Image import Image
 from uvl.report.workbench import Workbench
 
 NO_CLASS = -1
+PICTURE_SIDE = 96
 
 
 @dataclass

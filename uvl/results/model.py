@@ -12,16 +12,16 @@ import yaml
 from sklearn.exceptions import NotFittedError
 
 from clustering.clusterer import Clusterer
+from clustering.novelty import Novelty
 from clustering.protocol import NamedClusters
 from clustering.storage import load_clusters
 from lightning_modules.shared.plain import OWN_MODULE
 from uvl.features.network import RECORD_KEYS, Network
 from uvl.labelling.namer import Namer
-from uvl.quality.novelty import Novelty
-from uvl.results import record as results
-from uvl.results.array_files import read_arrays, write_arrays
-from uvl.results.integrity import digest_of, is_damaged, refuse_other_clusterer
-from uvl.results.run_folder import RunFolder
+from uvl.training.runs import record as results
+from uvl.training.runs.array_files import read_arrays, write_arrays
+from uvl.training.runs.folder import RunFolder
+from uvl.training.runs.integrity import digest_of, is_damaged, refuse_other_clusterer
 
 if TYPE_CHECKING:
     from lightning_modules.method import Method
@@ -101,7 +101,7 @@ def _write_weights(path: Path, network: Network) -> dict[str, Any]:
             path.parent.mkdir()
             shutil.copyfile(stored, path)
         return {}
-    from uvl.results.checkpoints import save_weights
+    from uvl.training.checkpoints.files import save_weights
 
     method = network.method
     by_name = method.pretrained_identity and OWN_MODULE not in network.config
@@ -114,7 +114,7 @@ def _write_weights(path: Path, network: Network) -> dict[str, Any]:
 
 
 def _method(*arguments: Any) -> "Method":
-    from uvl.results.stored_method import stored_method
+    from uvl.training.runs.stored_method import stored_method
 
     return stored_method(*arguments)
 

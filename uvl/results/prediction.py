@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,25 +27,17 @@ from uvl.features.embedding import embed, gathered, suited_preparation
 from uvl.labelling.answers import Classes
 from uvl.progress import working
 from uvl.report.page import write_report
-from uvl.report.sorting import Sorting
+from uvl.report.sorting import PICTURE_SIDE, Sorting
 from uvl.report.text import counted
 from uvl.results.model import Model
 from uvl.results.placing import Placing, choose_placer, place_clusters
 from uvl.results.scoring import Scoring
 from uvl.results.staging import staged
-from uvl.results.tables import as_text, write_columns
-from uvl.results.titles import describe_method
+from uvl.tables import as_text, write_columns
 
 CLUSTERS, EMBEDDINGS, SKIPPED = "clusters.csv", "embeddings.npy", "skipped.csv"
 REPORT, FILES, UNFAMILIAR = "report.html", "clusters", "unfamiliar.csv"
 NAMES = EMBEDDINGS, SKIPPED, UNFAMILIAR, REPORT, FILES, CLUSTERS
-PICTURE_SIDE = 96
-CURVES = {
-    "train/loss": "Training loss",
-    "val/cluster_accuracy": "Validation accuracy",
-    "/silhouette": "Validation silhouette",
-    "/agreement_with_last": "Agreement with the validation before",
-}
 
 
 @dataclass
@@ -132,6 +123,8 @@ class Sorted:
     def _page(
         self, source: Source, names: list[str], scoring: Scoring, unfamiliar: list[int]
     ) -> Sorting:
+        from uvl.training.run_report import about_the_run  # it loads Lightning
+
         model, paths = self._model, self.paths or []
         sizes = np.bincount(self.clusters, minlength=scoring.cluster_count)
         facts = {"Run": model.folder.path.resolve().name} if model.folder else {}
@@ -158,29 +151,6 @@ class Sorted:
         )
         scoring.show_in(page)
         return page
-
-
-def about_the_run(
-    metrics: Path | None, results: dict[str, Any], facts: dict[str, str]
-) -> dict[str, Any]:
-    """The fields of a report that come from the run, and not from the images."""
-    from uvl.results.metrics_file import read_curves  # it loads Lightning
-
-    try:
-        logged = read_curves(metrics) if metrics else {}
-    except ValueError as fault:
-        warnings.warn(f"the report has no curves, since {fault}", stacklevel=1)
-        logged = {}
-    choice = results.get("cluster_choice") or {}
-    headline = f"val_{results['validation_clusterer']}"
-    curves = {title: logged.get(key, logged.get(headline + key)) for key, title in CURVES.items()}
-    return {
-        "facts": {"Method": describe_method(results)} | facts,
-        "cluster_count": results["clusters"],
-        "curves": {title: points for title, points in curves.items() if points},
-        "count_scores": {int(count): score for count, score in choice.get("scores", {}).items()},
-        "count_reason": choice.get("reason", ""),
-    }
 
 
 def _picture_or_blank(path: Path) -> Image.Image:

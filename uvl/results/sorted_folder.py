@@ -17,12 +17,12 @@ from uvl.results import store
 from uvl.results.fit import Fit, scored
 from uvl.results.model import Model
 from uvl.results.placing import Placing, choose_placer, place_clusters
-from uvl.results.run_folder import RunFolder
 from uvl.results.scoring import Scoring
 from uvl.results.sorted_report import facts_of, write_page
 from uvl.results.staging import staged
-from uvl.results.tables import as_text, write_columns, write_table
-from uvl.results.titles import method_title
+from uvl.tables import as_text, write_columns, write_table
+from uvl.training.runs.folder import RunFolder
+from uvl.training.runs.titles import method_title
 
 CLUSTERS, QUESTIONS, FLAWS, SKIPPED = "clusters.csv", "questions.csv", "flaws.csv", "skipped.csv"
 DUPLICATES, BY_CLUSTER, BY_CLASS, EXPORTS = "duplicates.csv", "clusters", "classes", "exports"

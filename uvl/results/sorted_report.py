@@ -17,7 +17,7 @@ from uvl.report.workbench import Workbench
 from uvl.results.fit import Fit
 from uvl.results.model import OWN_FEATURES
 from uvl.results.scoring import Scoring
-from uvl.results.titles import describe_method
+from uvl.training.runs.titles import describe_method
 
 MOST_WORDS = 12
 

@@ -17,9 +17,9 @@ from datamodules.sources.catalogue import Catalogue
 from uvl.labelling.answers import Answers
 from uvl.quality.findings import Findings
 from uvl.results import migrations
-from uvl.results.array_files import read_arrays, write_arrays
 from uvl.results.fit import Fit
 from uvl.results.model import Model
+from uvl.training.runs.array_files import read_arrays, write_arrays
 from uvl.words.matching import Words
 
 FORMAT_VERSION = 2

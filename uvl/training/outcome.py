@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from clustering.novelty import Novelty
 from clustering.storage import settings
 from datamodules.images import Split, Splits
 from lightning_modules.method import Method
 from uvl.callbacks import Evaluation, Evaluator
-from uvl.quality.novelty import Novelty
-from uvl.results.record import describe_accuracy, describe_test, finish_run
-from uvl.results.run_folder import RunFolder
-from uvl.results.tables import as_text, write_table
-from uvl.results.titles import describe_method
+from uvl.tables import as_text, write_table
+from uvl.training.runs.folder import RunFolder
+from uvl.training.runs.record import describe_accuracy, describe_test, finish_run
+from uvl.training.runs.titles import describe_method
 
 LABELLED_COLUMNS = {
     "matched": "matched_accuracy",

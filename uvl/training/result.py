@@ -9,10 +9,10 @@ from datamodules.images import ImageDataModule
 from datamodules.preparation import Preparation
 from lightning_modules.method import Method
 from uvl.callbacks import Evaluation
-from uvl.results.checkpoints import save_weights
-from uvl.results.run_folder import RunFolder, claim_unused_folder, replacing
 from uvl.training import outcome
+from uvl.training.checkpoints.files import save_weights
 from uvl.training.run_report import report_run
+from uvl.training.runs.folder import RunFolder, claim_unused_folder, replacing
 
 
 @dataclass

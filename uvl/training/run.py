@@ -18,16 +18,16 @@ from lightning_modules.method import Method
 from lightning_modules.shared.modes import evaluation_mode
 from uvl.callbacks import Evaluation, Evaluator, Pictures
 from uvl.messages import MAKE_ROOM, lacks_room
-from uvl.results.integrity import digests
-from uvl.results.record import environment
-from uvl.results.run_folder import RunFolder, replacing
-from uvl.results.titles import method_title
 from uvl.training import outcome
 from uvl.training.checkpoints.saving import LastCheckpoint, Stopped
 from uvl.training.devices.choice import describe_device, describe_training
 from uvl.training.hyperparameters import log_hyperparameters, write_session
 from uvl.training.result import Result
 from uvl.training.run_report import report_run
+from uvl.training.runs.folder import RunFolder, replacing
+from uvl.training.runs.integrity import digests
+from uvl.training.runs.record import environment
+from uvl.training.runs.titles import method_title
 from uvl.training.trainers import users_loggers
 
 # The final scores have an event file of their own, which a run that was killed after writing it

@@ -1,5 +1,7 @@
 """What `report.html` is told of a training run."""
 
+import warnings
+from pathlib import Path
 from typing import Any
 
 from torchvision.transforms.functional import to_pil_image
@@ -8,10 +10,18 @@ from datamodules.images import ImageDataModule
 from lightning_modules.method import Method
 from uvl.callbacks import Evaluation
 from uvl.report.page import write_report
-from uvl.report.sorting import Sorting
-from uvl.results.prediction import PICTURE_SIDE, about_the_run
-from uvl.results.record import describe_accuracy, describe_test
-from uvl.results.run_folder import RunFolder
+from uvl.report.sorting import PICTURE_SIDE, Sorting
+from uvl.training.runs.folder import RunFolder
+from uvl.training.runs.metrics_file import read_curves
+from uvl.training.runs.record import describe_accuracy, describe_test
+from uvl.training.runs.titles import describe_method
+
+CURVES = {
+    "train/loss": "Training loss",
+    "val/cluster_accuracy": "Validation accuracy",
+    "/silhouette": "Validation silhouette",
+    "/agreement_with_last": "Agreement with the validation before",
+}
 
 
 def report_run(
@@ -44,3 +54,24 @@ def report_run(
     if pictures is not None:
         sorting.animations = [list(map(to_pil_image, frames)) for frames in pictures.cpu()]
     write_report(sorting, folder.report)
+
+
+def about_the_run(
+    metrics: Path | None, results: dict[str, Any], facts: dict[str, str]
+) -> dict[str, Any]:
+    """The fields of a report that come from the run, and not from the images."""
+    try:
+        logged = read_curves(metrics) if metrics else {}
+    except ValueError as fault:
+        warnings.warn(f"the report has no curves, since {fault}", stacklevel=1)
+        logged = {}
+    choice = results.get("cluster_choice") or {}
+    headline = f"val_{results['validation_clusterer']}"
+    curves = {title: logged.get(key, logged.get(headline + key)) for key, title in CURVES.items()}
+    return {
+        "facts": {"Method": describe_method(results)} | facts,
+        "cluster_count": results["clusters"],
+        "curves": {title: points for title, points in curves.items() if points},
+        "count_scores": {int(count): score for count, score in choice.get("scores", {}).items()},
+        "count_reason": choice.get("reason", ""),
+    }

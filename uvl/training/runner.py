@@ -15,7 +15,6 @@ from lightning_modules.method import Method
 from lightning_modules.shared.compiling import compile_losses
 from uvl.callbacks import EvaluationSettings, Evaluator, Validation
 from uvl.messages import warn
-from uvl.results.run_folder import RunFolder, claim_unused_folder, replacing
 from uvl.training.checkpoints.continuing import (
     check_checkpoint,
     find_checkpoint,
@@ -26,6 +25,7 @@ from uvl.training.devices.choice import choose_accelerator
 from uvl.training.isolation import flushing_denormals, isolated
 from uvl.training.result import Result
 from uvl.training.run import Run
+from uvl.training.runs.folder import RunFolder, claim_unused_folder, replacing
 from uvl.training.settings import RunSettings
 from uvl.training.trainers import make_trainer
 

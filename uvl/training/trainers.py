@@ -17,15 +17,15 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from datamodules.batches.serving import Serving
 from uvl.callbacks import Pictures, Validation
-from uvl.results.checkpoints import AtomicCheckpoints
-from uvl.results.metrics_file import MetricsFile
-from uvl.results.run_folder import RunFolder
+from uvl.training.checkpoints.files import AtomicCheckpoints
 from uvl.training.checkpoints.rank_state import RankState
 from uvl.training.checkpoints.saving import LastCheckpoint
 from uvl.training.devices.cuda_graph import choose_steps
 from uvl.training.devices.tf32 import TF32
 from uvl.training.lightning_internals import EndsCurves, LearningRates
 from uvl.training.progress import Progress
+from uvl.training.runs.folder import RunFolder
+from uvl.training.runs.metrics_file import MetricsFile
 from uvl.training.settings import RunSettings
 
 TRAINER_DEFAULTS = {"num_sanity_val_steps": 0, "enable_model_summary": False}

@@ -15,10 +15,10 @@ from PIL import Image
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
+from clustering.layout import tsne
 from uvl.report.charts import line_chart
 from uvl.report.comparison import MOST_CLASSES, compare
 from uvl.report.galleries import galleries
-from uvl.report.layout import tsne
 from uvl.report.page import write_report
 from uvl.report.sorting import Sorting
 from uvl.report.thumbnails import thumbnails

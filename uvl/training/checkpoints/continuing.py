@@ -4,10 +4,10 @@ from pathlib import Path
 
 from datamodules.images import ImageDataModule
 from lightning_modules.method import Method
-from uvl.results.checkpoints import load_weights, refuse_misplaced, refuse_other_images
-from uvl.results.metrics_file import read_curves
-from uvl.results.run_folder import RunFolder, continued_folder
+from uvl.training.checkpoints.files import load_weights, refuse_misplaced, refuse_other_images
 from uvl.training.configs.files import changed_settings
+from uvl.training.runs.folder import RunFolder, continued_folder
+from uvl.training.runs.metrics_file import read_curves
 from uvl.training.settings import LAST, RunSettings
 
 

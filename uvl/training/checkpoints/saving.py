@@ -17,7 +17,7 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.loggers import TensorBoardLogger
 
 from lightning_modules.method import Method
-from uvl.results.checkpoints import stamp
+from uvl.training.checkpoints.files import stamp
 from uvl.training.checkpoints.rank_state import RankState
 from uvl.training.lightning_internals import log_at_the_global_step
 

@@ -13,8 +13,8 @@ from datamodules.torchvision_data import TorchvisionData  # noqa: F401, so --dat
 from lightning_modules.method import Method
 from lightning_modules.shared.plain import marked
 from uvl.callbacks import EvaluationSettings
-from uvl.results.checkpoints import trained_pixel_rules
 from uvl.training.checkpoints.continuing import find_checkpoint
+from uvl.training.checkpoints.files import trained_pixel_rules
 from uvl.training.configs import text
 from uvl.training.configs.files import NAMES_OR_PLACES, PIXEL_RULES, PLACES
 from uvl.training.configs.parser import Parser, configs_first

@@ -9,9 +9,9 @@ MOVED = {
     "callbacks.rank_state.RankState": "uvl.training.checkpoints.rank_state",
     "callbacks.tf32.TF32": "uvl.training.devices.tf32",
     "datamodules.serving.Serving": "datamodules.batches.serving",
-    "experiment.checkpoints.AtomicCheckpoints": "uvl.results.checkpoints",
+    "experiment.checkpoints.AtomicCheckpoints": "uvl.training.checkpoints.files",
     "experiment.lightning_internals.EndsCurves": "uvl.training.lightning_internals",
-    "experiment.metrics_file.MetricsFile": "uvl.results.metrics_file",
+    "experiment.metrics_file.MetricsFile": "uvl.training.runs.metrics_file",
     "experiment.saving.LastCheckpoint": "uvl.training.checkpoints.saving",
     "neighbours.pairing.Neighbours": "clustering.neighbours.pairing",
 }

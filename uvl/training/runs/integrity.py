@@ -14,7 +14,7 @@ from torch import Tensor
 
 from clustering.clusterer import Clusterer
 from clustering.storage import settings
-from uvl.results.run_folder import RunFolder
+from uvl.training.runs.folder import RunFolder
 
 
 def is_damaged(path: Path) -> bool:

@@ -10,11 +10,11 @@ from typing import Any
 
 import torch
 
+from clustering.novelty import Novelty
 from clustering.protocol import NamedClusters
 from clustering.storage import save_clusters
-from uvl.quality.novelty import Novelty
-from uvl.results.array_files import write_arrays
-from uvl.results.run_folder import FORMAT_VERSION, RunFolder, replacing
+from uvl.training.runs.array_files import write_arrays
+from uvl.training.runs.folder import FORMAT_VERSION, RunFolder, replacing
 
 PACKAGES = (
     "unsupervised-visual-learning",

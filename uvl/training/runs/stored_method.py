@@ -13,11 +13,11 @@ from lightning_modules.backbones.pretrained import weights_to_follow
 from lightning_modules.method import Method
 from lightning_modules.shared.plain import OWN_MODULE, marked
 from lightning_modules.shared.stored_arguments import imported, revived_arguments
-from uvl.results.checkpoints import load_weights
-from uvl.results.integrity import digest_of, refuse_other_weights
-from uvl.results.run_folder import RunFolder
+from uvl.training.checkpoints.files import load_weights
 from uvl.training.configs.files import read_config
 from uvl.training.devices.choice import prediction_device
+from uvl.training.runs.folder import RunFolder
+from uvl.training.runs.integrity import digest_of, refuse_other_weights
 
 
 def stored_method(

@@ -8,7 +8,7 @@ from typing import Any
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities import rank_zero_only
 
-from uvl.results.run_folder import replacing
+from uvl.training.runs.folder import replacing
 
 
 def read_curves(path: Path) -> dict[str, list[tuple[int, float]]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from uvl.results.run_folder import replacing
+from uvl.training.runs.folder import replacing
 
 FORMAT_VERSION = 1
 

@@ -15,10 +15,10 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 from datamodules.images import ImageDataModule
 from datamodules.preparation.picture import EDITION
 from lightning_modules.method import Method
-from uvl.results import record as results
-from uvl.results.integrity import is_damaged, refuse_other_weights
-from uvl.results.run_folder import RunFolder, replacing
 from uvl.training.configs.files import changed_settings, flattened, read_config
+from uvl.training.runs import record as results
+from uvl.training.runs.folder import RunFolder, replacing
+from uvl.training.runs.integrity import is_damaged, refuse_other_weights
 
 FORMAT_VERSION = 1
 
