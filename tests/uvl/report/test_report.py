@@ -1,12 +1,8 @@
 """The report says what its input says, as parsed HTML and in a real browser."""
 
 import base64
-import html
 import io
-import json
 import re
-import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -23,44 +19,12 @@ from uvl.report.page import write_report
 from uvl.report.sorting import Sorting
 from uvl.report.thumbnails import thumbnails
 
-CHROMIUM = shutil.which("chromium")
 HOSTILE = {  # as given: as shown
     "</script><script>window.hacked = 1</script>": None,
     '"><img src=x onerror="window.hacked = 1">': None,
     "<!--<script>{{ 7 * 7 }} &amp; 'é猫'": None,
     "\udcff\0\n\u202egnp.exe": r"\udcff\x00\n\u202egnp.exe",
 }
-# Opens the report as it was written, points at every dot, and leaves what it saw in its own body.
-VISITOR = """<iframe src="report.html" width="380" height="900"></iframe><script>
-onload = async () => {
-  const view = frames[0], page = view.document;
-  const all = (selector) => [...page.querySelectorAll(selector)];
-  const tip = page.getElementById("tip"), plane = page.getElementById("plane");
-  const tips = [], pictures = all(".tile img");
-  for (const dot of all("#dots circle")) {
-    const box = dot.getBoundingClientRect();
-    const at = { clientX: box.x + box.width / 2, clientY: box.y + box.height / 2 };
-    plane.dispatchEvent(new view.PointerEvent("pointermove", at));
-    const picture = Object.assign(new Image(), { src: tip.querySelector("img").src });
-    await new Promise((done) => (picture.onload = picture.onerror = done));
-    tips.push([tip.checkVisibility(), tip.querySelector("b").textContent, picture.naturalWidth]);
-  }
-  plane.dispatchEvent(new view.PointerEvent("pointerleave"));
-  all(".sizes a")[0].dispatchEvent(new view.PointerEvent("pointerenter"));
-  document.body.textContent = JSON.stringify({
-    tips,
-    tipStays: tip.checkVisibility(),
-    lit: all("#dots circle:not(.dimmed)").map((dot) => dot.dataset.cluster),
-    widths: pictures.map((picture) => picture.naturalWidth),
-    names: all(".name").map((name) => name.textContent),
-    texts: all("h1, dd, .tag bdi, #count p, #curves h3, .files td").map((e) => e.textContent),
-    scripts: page.scripts.length,
-    hacked: "hacked" in view,
-    addresses: all("[src], [href]").map((e) => e.getAttribute("src") ?? e.getAttribute("href")),
-    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
-  });
-};
-</script>"""
 
 
 def sorting_of(count, cluster_count=3, **changes):
@@ -94,8 +58,8 @@ def decoded(url):
     return Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="needs chromium")
-def test_in_a_narrow_browser(tmp_path):
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_in_a_narrow_browser(tab, tmp_path):
     names = [f"{i}.png" for i in range(56)] + list(HOSTILE)
     shown = [HOSTILE.get(name) or name for name in names]
     worst, worst_shown = names[56] + names[59], shown[56] + shown[59]
@@ -115,36 +79,37 @@ def test_in_a_narrow_browser(tmp_path):
         count_reason=worst,
     )
     assert '"url"' in page_of(sorting, tmp_path)  # some images are on the map alone
-    (tmp_path / "visitor.html").write_text(VISITOR)
-    flags = (
-        "--headless --no-sandbox --disable-gpu --disable-background-networking --dump-dom "
-        "--allow-file-access-from-files --enable-logging=stderr --virtual-time-budget=5000 "
-        "--no-first-run --disable-extensions --disable-component-update"
+    tab.set_viewport_size({"width": 380, "height": 900})
+    tab.goto((tmp_path / "report.html").as_uri())
+
+    def of_all(selector, value):
+        return tab.locator(selector).evaluate_all(f"found => found.map(node => {value})")
+
+    tab.locator("#plane").evaluate(
+        "map => map.scrollIntoView({block: 'center', behavior: 'instant'})"
     )
-    browser = subprocess.run(
-        [
-            CHROMIUM,
-            *flags.split(),
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            f"--user-data-dir={tmp_path / 'profile'}",
-            (tmp_path / "visitor.html").as_uri(),
-        ],
-        capture_output=True,
-        encoding="utf-8",
-        timeout=120,
-        check=True,
-    )
-    assert [line for line in browser.stderr.splitlines() if ":CONSOLE" in line] == []
-    seen = json.loads(html.unescape(re.search("<body>(.*)</body>", browser.stdout, re.S)[1]))
-    assert seen["tips"] == [[True, name, 8 + i] for i, name in enumerate(shown)]
-    assert seen["widths"] == [8 + shown.index(name) for name in seen["names"]]
-    assert set(shown[56:]) <= set(seen["names"])
-    assert seen["texts"].count(worst_shown) == 6  # title, fact, reason, curve, file and its fault
-    assert names[57] in seen["texts"]
-    assert (seen["scripts"], seen["hacked"], seen["tipStays"]) == (2, False, False)
-    assert seen["lit"] == ["0"] * 30
-    assert all(address.startswith(("data:", "#")) for address in seen["addresses"])
-    assert seen["overflow"] == 0
+    tab.evaluate("new Promise(requestAnimationFrame)")  # scrolling hides the tip
+    seen = """async tip => {
+        await tip.children[0].decode();
+        return [tip.checkVisibility(), tip.children[1].textContent, tip.children[0].naturalWidth];
+    }"""
+    for i, box in enumerate(of_all("#dots circle", "node.getBoundingClientRect().toJSON()")):
+        tab.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
+        assert tab.locator("#tip").evaluate(seen) == [True, shown[i], 8 + i]
+    assert i == 59
+    tab.locator(".sizes a").first.hover()
+    assert tab.locator("#tip").is_hidden()
+    assert of_all("#dots circle:not(.dimmed)", "node.dataset.cluster") == ["0"] * 30
+    captions = of_all(".name", "node.textContent")
+    assert of_all(".tile img", "node.naturalWidth") == [8 + shown.index(name) for name in captions]
+    assert set(shown[56:]) <= set(captions)
+    texts = of_all("h1, dd, .tag bdi, #count p, #curves h3, .files td", "node.textContent")
+    assert texts.count(worst_shown) == 6  # title, fact, reason, curve, file and its fault
+    assert names[57] in texts
+    assert tab.evaluate("[document.scripts.length, 'hacked' in window]") == [2, False]
+    addresses = of_all("[src], [href]", "node.getAttribute('src') ?? node.getAttribute('href')")
+    assert all(address.startswith(("data:", "#")) for address in addresses)
+    assert of_all("html", "node.scrollWidth - node.clientWidth") == [0]
 
 
 def test_galleries_hold_the_most_typical_and_the_most_doubtful():

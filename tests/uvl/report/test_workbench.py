@@ -16,7 +16,6 @@ from uvl.cli.sort import main
 from uvl.report import workbench
 
 playwright = pytest.importorskip("playwright.sync_api")
-BROWSERS = "chromium", "firefox-esr"
 PIXELS = "--config=paper/kmeans_mnist", "--data.size=8", "--clusters=3"
 MARKUP = "=<img src=x onerror=alert(1)>.png"
 
@@ -30,43 +29,10 @@ def home(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=BROWSERS)
-def browser(request, tmp_path_factory):
-    if not (program := shutil.which(request.param)):
-        pytest.skip(f"needs {request.param}")
-    with playwright.sync_playwright() as driver:
-        if request.param == "chromium":
-            launched = driver.chromium.launch(executable_path=program)
-            launched.downloads = None
-        else:  # through WebDriver BiDi, which needs no build of Playwright's, but tells no download
-            folder = tmp_path_factory.mktemp("downloads")
-            options = {
-                "channel": "moz-firefox",
-                "executable_path": program,
-                "downloads_path": folder,
-            }
-            launched = driver.firefox.launch(**options)
-            launched.downloads = folder
-        yield launched
-
-
 @pytest.fixture
-def page(browser, home):
-    """It must raise no error, open no dialog, and ask the network for nothing."""
-    opened, faults = (
-        browser.new_page(viewport={"width": 1280, "height": 900}),
-        [],
-    )
-    for event in "pageerror", "dialog":
-        opened.on(event, lambda each: faults.append(each))
-    opened.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    opened.on("request", lambda each: each.url.startswith("http") and faults.append(each.url))
-    opened.set_default_timeout(20_000)
-    opened.downloads = browser.downloads
-    opened.goto((home / "sorted/report.html").as_uri())
-    yield opened
-    opened.close()
-    assert not faults
+def page(tab, home):
+    tab.goto((home / "sorted/report.html").as_uri())
+    return tab
 
 
 def cells(page):
@@ -108,21 +74,29 @@ def labels_in(folder):
     return {row["path"]: row["label"] for row in rows_of(folder / "clusters.csv")}
 
 
-def type_into(page, label, text):
-    page.get_by_label(label, exact=True).fill(text)
-    page.keyboard.press("Enter")
+def type_into(page, label, text, last_key="Enter"):
+    """Clicks a field, and types over what it holds."""
+    page.get_by_label(label, exact=True).click()
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type(text)
+    page.keyboard.press(last_key)
+
+
+def search(page, text):
+    type_into(page, "Search by file name", text)
 
 
 def double_click(page, *spot):
     if page.downloads is None:
-        return page.mouse.dblclick(*spot)
-    page.mouse.click(*spot)  # Firefox's driver counts no clicks, so the second is made up
-    second = "new MouseEvent('click', {bubbles: true, detail: 2})"
-    return page.evaluate(f"at => document.elementFromPoint(...at).dispatchEvent({second})", spot)
+        page.mouse.dblclick(*spot)
+    else:  # Firefox's driver counts no clicks, so there the keyboard opens the image
+        page.mouse.click(*spot)
+        page.keyboard.press("Space")
+        page.keyboard.press("Enter")
 
 
 def give(page, name, label):
-    page.fill("#search", name)
+    search(page, name)
     cells(page).click()
     type_into(page, "Their class", label)
 
@@ -139,14 +113,18 @@ def test_every_image_can_be_reached_though_few_are_drawn(page):
     page.get_by_role("button", name="All 181").click()
     assert cells(page).count() < 100
     seen = names_shown(page)
-    for _ in range(12):
-        page.evaluate("byId('grid').scrollBy(0, 400); new Promise(requestAnimationFrame)")
+    page.hover("#grid")
+    while not page.evaluate("grid.scrollTop + grid.clientHeight >= grid.scrollHeight - 1"):
+        top = page.evaluate("grid.scrollTop")
+        page.mouse.wheel(0, 300)
+        page.wait_for_function("top => grid.scrollTop > top", arg=top)
+        page.evaluate("new Promise(requestAnimationFrame)")
         seen |= names_shown(page)
     assert len(seen) == 181
 
 
 def test_search_enlarge_and_neighbours(page):
-    page.fill("#search", "ONERROR")
+    search(page, "ONERROR")
     assert names_shown(page) == {MARKUP}
     cells(page).press("Enter")
     assert page.text_content("#large-name") == MARKUP
@@ -167,6 +145,13 @@ def test_answers_survive_a_reload_and_the_shown_command_applies_them(own, tmp_pa
     assert labels[f"./{MARKUP}"] == "<i>odd</i>"
 
 
+def test_tab_takes_a_name_and_leaves_its_field(page):
+    for label, name in ("The name of Cluster 1", "red cat"), ("Rename red cat", "dog"):
+        type_into(page, label, name, last_key="Tab")
+        assert set(cells(page).locator(".note").all_text_contents()) == {name}
+        assert page.evaluate("document.activeElement.ariaLabel") != label
+
+
 def test_a_second_file_is_the_one_that_the_command_reads(own, tmp_path):
     give(own, "005-1", "cat")
     saved(own, tmp_path)
@@ -179,7 +164,7 @@ def test_applied_answers_are_removed_and_classes_renamed_and_merged(own, tmp_pat
     for name, label in {"005-0": "ant", "005-1": "bee", "005-2": "cow", "006-2": "slip"}.items():
         give(own, name, label)
     applied(own, tmp_path)
-    own.fill("#search", "006-2")
+    search(own, "006-2")
     cells(own).click()
     own.click("#remove")
     type_into(own, "Rename ant", "Ant")
@@ -249,13 +234,13 @@ def test_suspect_labels_are_gone_through(page, home, tmp_path):
     [row] = rows_of(tmp_path / "out/suspect_labels.csv")
     assert list(row.values())[:3] == ["007-1.png", "0", "1"]
     page.goto((tmp_path / "out/report.html").as_uri())
-    page.select_option("#queue", "Suspect")
+    page.press("#queue", "ArrowDown")
     page.get_by_role("button", name="Change to 1").click()
     assert saved(page, tmp_path) == {"007-1.png": "1"}
 
 
 def test_a_class_keeps_its_key(page):
-    page.focus("#reply")
+    page.click("#reply")
     page.keyboard.type("zebra\nmouse\nant\n")
     page.keyboard.press("ArrowUp")
     page.keyboard.press("ArrowUp")
@@ -265,7 +250,7 @@ def test_a_class_keeps_its_key(page):
 
 
 def test_questions_go_by_keyboard(page, home, tmp_path):
-    page.focus("#reply")
+    page.click("#reply")
     page.keyboard.type("cat\n")
     page.keyboard.press("ArrowDown")
     page.keyboard.type("dog\n")
@@ -314,15 +299,14 @@ def test_an_answer_never_shows_on_another_picture(page, home, tmp_path):
     images, out = shutil.copytree(home / "my images", tmp_path / "images"), tmp_path / "sorted"
 
     def note_under(name):
-        page.fill("#search", name)
+        search(page, name)
         return cells(page).locator(".note").text_content()
 
     sort(images, out, *PIXELS)
     page.goto((out / "report.html").as_uri())
-    page.fill("#search", "005-1")
+    search(page, "005-1")
     cells(page).click()
-    page.fill("#class", "cat")
-    page.keyboard.press("Enter")
+    type_into(page, "Their class", "cat")
     assert note_under("005-1") == "cat"
     shutil.rmtree(out)
     scene(2, 77).save(images / "005-1.png")

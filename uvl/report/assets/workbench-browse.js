@@ -42,7 +42,9 @@ function showOriginal(picture, image) {
   if (data.originals === null) return;
   const path = data.names[image].toWellFormed().split("/").map(encodeURIComponent).join("/");
   const original = element("img", { src: `${data.originals}/${path}` });
-  original.onload = () => picture.dataset.image === `${image}` && (picture.src = original.src);
+  original.onload = () => {
+    if (picture.dataset.image === `${image}`) picture.src = original.src;
+  };
 }
 
 // Each enlarged image is a step in the browser's history.

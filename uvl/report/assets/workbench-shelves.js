@@ -19,9 +19,16 @@ function shelfRow(added, colour, ...more) {
 function nameField(ariaLabel, placeholder, onchange) {
   const field = element("input", { ariaLabel, placeholder, autocomplete: "off" });
   let taken = null; // Enter and the change that follows it are one deed
-  field.onchange = () => field.value === taken || onchange((taken = field.value));
-  field.oninput = field.onfocus = () => (taken = null);
-  field.onkeydown = (event) => event.key === "Enter" && !event.isComposing && field.onchange?.();
+  // These return nothing, since a handler that returns false cancels its event.
+  field.onchange = () => {
+    if (field.value !== taken) onchange((taken = field.value));
+  };
+  field.oninput = field.onfocus = () => {
+    taken = null;
+  };
+  field.onkeydown = (event) => {
+    if (event.key === "Enter" && !event.isComposing) field.onchange?.();
+  };
   field.setAttribute("list", "classes");
   return field;
 }
