@@ -6,20 +6,24 @@ import torch
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from datamodules.mnist import MNIST
 from lightning_modules.scae import SCAE
+from studies.sweep.configs import saved_config
+from studies.sweep.data import load_splits
 from uvl.callbacks import tile
 from uvl.results.model import Model
-from uvl.training.runs.folder import replacing
+from uvl.training.runs.folder import RunFolder, replacing
 
-EXAMPLES = 6
+EXAMPLES, MOST_IMAGES = 6, 10_000
 ACTIVE = 0.5  # the prior presence from which an object counts as responding
 
 
-def run(run_dir: Path, root: Path, out: Path) -> None:
-    method, images = Model.open(run_dir).require_network().method, MNIST(str(root)).load()[1].images
+def run(run_dir: Path, root: Path | None, out: Path) -> None:
+    """Draw `capsules.png` from the run's own test images, which may have moved to `root`."""
+    method = Model.open(run_dir).require_network().method
     if not isinstance(method, SCAE):
         raise ValueError(f"{run_dir} holds {method.name}; give the folder of an SCAE run")
+    config = saved_config(RunFolder(run_dir)) | ({"data.root": str(root)} if root else {})
+    images = load_splits(config).test.images[:MOST_IMAGES]
     pixels = torch.tensor(images) / 255
     with method.evaluating():
         own = method.pictures(pixels[: method.part_decoder.mask_logits.shape[0]])

@@ -90,10 +90,10 @@ def _parser() -> argparse.ArgumentParser:
             add_flags(own)
     summary = "Tell two digits apart with kernels, trees, linear models and K-means."
     _add_sevens_nines(add("sevens-nines", summary, _sevens_nines))
-    own = add("capsules", "Draw the templates and objects of an SCAE run on MNIST.", _capsules)
+    own = add("capsules", "Draw the templates and objects of an SCAE run.", _capsules)
     own.add_argument("--run_dir", type=_path, required=True, help="a finished SCAE run")
-    own.add_argument("--data.root", dest="root", type=_path, default=Path("data"), metavar="DIR",
-                     help="the folder that holds MNIST/ (default: data)")  # fmt: skip
+    own.add_argument("--data.root", dest="root", type=_path, metavar="DIR",
+                     help="where the run's data is, if it has moved")  # fmt: skip
     _add_suite(add("suite", "Score `python -m uvl` on a folder of labelled sets.", _suite))
     summary = "Plot every method's accuracy against the number of views of the same meshes."
     _add_viewpoints(add("viewpoints", summary, _viewpoints))
@@ -238,7 +238,7 @@ def _sevens_nines(out: Path, **chosen: Any) -> None:
     run(settings, out)
 
 
-def _capsules(run_dir: Path, root: Path, out: Path) -> None:
+def _capsules(run_dir: Path, root: Path | None, out: Path) -> None:
     from studies.capsules import run
 
     run(run_dir, root, out)

@@ -132,6 +132,11 @@ def _data_flags(config: Config) -> Flags:
     return kind, *(f"--{key}={text}" for key, text in texts.items())
 
 
+def load_splits(config: Config) -> Splits:
+    """Load the data set that a config names, and download nothing."""
+    return _load(_data_flags(config))
+
+
 def _load(flags: Flags) -> Splits:
     parser = Parser()
     parser.add_subclass_arguments(ImageDataModule, "data")

@@ -1,5 +1,6 @@
 """The picture of a trained SCAE's capsules."""
 
+import pytest
 import torch
 from PIL import Image
 
@@ -20,3 +21,18 @@ def test_the_command_draws_a_run(brief, small_root, tmp_path):
     words = "capsules", "--run_dir", tmp_path / "run", "--data.root", small_root, "--out", tmp_path
     assert study(*words) is None
     assert Image.open(tmp_path / "capsules.png").width == 1000
+
+
+@pytest.mark.parametrize("config", ["quickstart", "scae_pure_shapenet"])
+def test_a_run_is_drawn_with_the_images_that_it_was_tested_on(
+    config, request, tmp_path, monkeypatch
+):
+    """`make run` trains on the embedded digits, and leaves no MNIST on the disk."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("datamodules.mnist._download", lambda _: pytest.fail("MNIST is fetched"))
+    flags = ["--trainer.max_steps=2", "--data.train_size=64", "--data.val_size=16"]
+    if config != "quickstart":
+        flags.append(f"--data.root={request.getfixturevalue('chairs_root')}")
+    train(f"--config={config}", *flags, "--model.object_sets=1", "--run_dir=run")
+    assert study("capsules", "--run_dir=run", "--out=.") is None
+    assert Image.open("capsules.png").width == 1000
