@@ -1,1 +1,1 @@
-"""Speed against a peer, side by side in one run: `python -m benchmarks.NAME`."""
+"""Scripts that measure our speed or accuracy beside a peer's: `python -m benchmarks.NAME`."""

@@ -1,4 +1,4 @@
-"""python -m benchmarks.gpu: the GPU's tests, and a published-size SCAE step on each path."""
+"""Runs the GPU's tests, and times a step of the published SCAE on each path: `make gpu-check`."""
 
 import argparse
 import json
@@ -22,7 +22,7 @@ TESTS = (  # what every run relies on comes first
 )
 PYTEST = "pytest", "--verbose", "--tb=short", "--dist=load", "--maxschedchunk=1"
 MOST_WORKERS = 12
-VERDICT = re.compile(r"\] (PASSED|FAILED|ERROR|SKIPPED) (\S+::.*\S)")
+TEST_RESULT = re.compile(r"\] (PASSED|FAILED|ERROR|SKIPPED) (\S+::.*\S)")
 SECONDS, SHARE_FOR_TESTS = 285, 0.6
 PAPER_STEPS = 300_000
 PUBLISHED = (
@@ -30,7 +30,7 @@ PUBLISHED = (
     *("--data=benchmarks.step_time.RepeatedDigits", "--trainer.enable_progress_bar=false"),
 )
 PATHS = {
-    "plain PyTorch": ["benchmarks.plain_step"],
+    "plain PyTorch": ["benchmarks.scae", "--gpu"],
     "the default, in a short run": PUBLISHED,
     "the default, compiled": [*PUBLISHED, "--compile=default"],
     "no graph and no kernel": [*PUBLISHED, "--cuda_graph=false", "--model.triton=false"],
@@ -54,13 +54,12 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def check(results: dict[str, Any], seconds: float) -> Iterator[None]:
-    """It yields whenever `results` has news."""
+    """Fill `results` from the tests and then the timings, and yield whenever it has changed."""
     end, workers = time.monotonic() + seconds, min(MOST_WORKERS, os.cpu_count() or 1)
     yield
-    for line in output_of(
-        [*PYTEST, f"--numprocesses={workers}", *TESTS], SHARE_FOR_TESTS * seconds
-    ):
-        if found := VERDICT.search(line):
+    pytest = [*PYTEST, f"--numprocesses={workers}", *TESTS]
+    for line in output_of(pytest, SHARE_FOR_TESTS * seconds):
+        if found := TEST_RESULT.search(line):
             results["tests"][found[2]] = found[1].lower()
         results["all_tests_ran"] |= bool(re.match(r"=+ .*\d+ passed.* in ", line))
         yield
@@ -74,7 +73,7 @@ def check(results: dict[str, Any], seconds: float) -> Iterator[None]:
 
 
 def output_of(module: Sequence[str], seconds: float) -> Iterator[str]:
-    """Its lines as they come. After `seconds` it is killed, with all that it has started."""
+    """Run a module and yield its lines. After `seconds`, kill it and all that it started."""
     if seconds <= 0:
         return
     environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
@@ -95,9 +94,9 @@ def _kill_family(pid: int) -> None:
     with suppress(psutil.NoSuchProcess):
         parent = psutil.Process(pid)
         parent.suspend()  # or pytest would replace the workers that die
-        for each in *parent.children(recursive=True), parent:
+        for process in *parent.children(recursive=True), parent:
             with suppress(psutil.NoSuchProcess):
-                each.kill()
+                process.kill()
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from lightning_modules.scae.set_transformer import SetTransformer
 
 
 def plain_losses(model: SCAE, images: Tensor) -> dict[str, Tensor]:
-    """The published terms, weighted, for images that are already on the canvas."""
+    """Return the published loss terms, weighted, for images that are already on the canvas."""
     noise = model.presence_noise
     pose, presence, features = _encode_parts(model, images, noise)
     templates, image_likelihood = _decode_parts(model, images, pose, presence, features)
@@ -45,7 +45,7 @@ def plain_losses(model: SCAE, images: Tensor) -> dict[str, Tensor]:
 
 
 def _matrix(raw: Tensor) -> Tensor:
-    """(..., 6) -> (..., 3, 3)."""
+    """Turn raw pose outputs, (..., 6), into affine matrices, (..., 3, 3)."""
     scale_x, scale_y = (raw[..., :2].sigmoid() + 0.01).unbind(-1)
     angle = 2 * math.pi * raw[..., 2]
     shear, x, y = (5 * raw[..., 3:]).tanh().unbind(-1)
@@ -115,10 +115,10 @@ def _encode_objects(model: SCAE, parts: Tensor, presence: Tensor) -> Tensor:
 
 
 def _decode_objects(model: SCAE, codes: Tensor, noise: float) -> list[Tensor]:
-    """Votes (B, K, M, 6), their scales and presences (B, K, M), and the deformations."""
+    """Return votes (B, K, M, 6), their scales and presences (B, K, M), and the deformations."""
     stacked = dict(model.object_decoder.named_parameters())
     static_poses = stacked.pop("static_poses")[:, :, 0].permute(1, 2, 0)
-    per_object = {name: each.unbind() for name, each in stacked.items()}
+    per_object = {name: weights.unbind() for name, weights in stacked.items()}
 
     def linear(name: str, k: int, inputs: Tensor) -> Tensor:
         bias = per_object[f"{name}.bias"][k] if f"{name}.bias" in per_object else 0
@@ -130,7 +130,7 @@ def _decode_objects(model: SCAE, codes: Tensor, noise: float) -> list[Tensor]:
         heads = "presences", "object_pose", "scales", "deformations"
         outputs.append([linear(head, k, hidden) for head in heads])
     logits, raw_pose, scales, deformations = (
-        torch.stack(each, 1) for each in zip(*outputs, strict=True)
+        torch.stack(head, 1) for head in zip(*outputs, strict=True)
     )
 
     deformations = deformations.unflatten(-1, (6, -1)).mT

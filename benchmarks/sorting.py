@@ -1,16 +1,20 @@
-"""python -m benchmarks.sorting IMAGES: the whole command against a plain `transformers` loop.
+"""Times `python -m uvl` against a plain `transformers` loop, and measures its peak memory.
 
-With `--count`, it measures the memory that a large folder takes instead.
+Run `python -m benchmarks.sorting IMAGES`. With `--count`, it sorts that many collages of the
+images through a shallow network, which shows the memory that a large folder takes.
 """
 
 import argparse
+import os
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from benchmarks.folders import cost
 from datamodules.files.listing import list_images
 from uvl.tables import write_table
 
@@ -34,45 +38,46 @@ KMeans(10, n_init=10).fit(torch.cat(features, 1).numpy())
 """
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("images", type=Path, help="A folder of photographs, and nothing else.")
-    parser.add_argument("--count", type=int, help="Sort this many collages of them.")
-    flags = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        scratch, images, network = Path(folder), flags.images, []
-        commands = {"plain loop": ["-c", PEER, str(images)]}
-        if flags.count:
-            images, commands = write_collages(images, scratch / "collages", flags.count), {}
-            network = [f"--backbone={write_shallow_network(scratch / 'network')}", "--data.size=28"]
-        else:  # what a machine does once: it fetches the networks, and reads the vocabulary
-            few = write_collages(images, scratch / "few", 12)
-            cost(["-m", "uvl", str(few), f"--out={scratch}/warm"], folder)
-        rows = ((name, place % 10) for place, name in enumerate(list_images(images).names[:50]))
-        write_table(scratch / "answers.csv", ["path", "label"], rows)
-        ours, earlier = ["-m", "uvl", str(images)], f"--from={scratch}/first"
-        commands |= {
-            "python -m uvl": [*ours, f"--out={scratch}/first", *network],
-            "another number": [*ours, f"--out={scratch}/again", earlier, "--clusters=17"],
-            "answers": [
-                *ours,
-                f"--out={scratch}/named",
-                earlier,
-                f"--answers={folder}/answers.csv",
-            ],
-        }
-        times = []
-        for work, words in commands.items():
-            seconds, peak = cost(words, folder)
-            times.append(seconds)
-            ratio = "" if flags.count else f"{times[0] / seconds:>7.1f}x"
-            print(f"{work:<16}{seconds:>8.1f} s{peak:>7.2f} GB{ratio}", flush=True)
+def main(images: Path, count: int | None, scratch: Path) -> None:
+    os.environ["XDG_CACHE_HOME"] = str(scratch)
+    network, answers = [], scratch / "answers.csv"
+    if count:
+        from transformers import Dinov2Config, Dinov2Model
+
+        images = write_collages(images, scratch / "collages", count)
+        # As wide as DINOv2, so the features take as much memory, but in minutes and not an hour.
+        config = Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6)
+        Dinov2Model(config).save_pretrained(scratch / "network")
+        network = [f"--backbone={scratch}/network", "--data.size=28"]
+    else:  # a first run fetches the networks and embeds the vocabulary, which a machine does once
+        few = write_collages(images, scratch / "few", 12)
+        measure("warming up", "-m", "uvl", str(few), f"--out={scratch}/warm")
+    rows = ((name, place % 10) for place, name in enumerate(list_images(images).names[:50]))
+    write_table(answers, ["path", "label"], rows)
+    ours, earlier = ["-m", "uvl", str(images)], f"--from={scratch}/first"
+    seconds = measure("python -m uvl", *ours, f"--out={scratch}/first", *network)
+    measure("another number", *ours, f"--out={scratch}/again", earlier, "--clusters=17")
+    measure("answers", *ours, f"--out={scratch}/named", earlier, f"--answers={answers}")
+    if not count:
+        print(f"speed-up: {measure('plain loop', '-c', PEER, str(images)) / seconds:.1f}x")
+
+
+def measure(title: str, *words: str) -> float:
+    """Run Python with `words`, print its time and peak memory, and return the time."""
+    started = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *words], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{title} failed")
+    seconds, gigabytes = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
+    print(f"{title:<16}{seconds:>8.1f} s{gigabytes:>7.2f} GB", flush=True)
+    return seconds
 
 
 def write_collages(images: Path, folder: Path, count: int) -> Path:
-    """Of four pictures each. Crops of so few pictures would nearly all be duplicates."""
+    """Write collages of four images each. Crops of so few images would nearly all be duplicates."""
     pictures = (Image.open(images / name).convert("RGB") for name in list_images(images).names)
-    tiles = np.stack([np.asarray(each.resize((64, 64))) for each in pictures])
+    tiles = np.stack([np.asarray(picture.resize((64, 64))) for picture in pictures])
     folder.mkdir()
     for place, four in enumerate(np.random.default_rng(0).integers(len(tiles), size=(count, 2, 2))):
         pixels = tiles[four].swapaxes(1, 2).reshape(128, 128, 3)
@@ -80,14 +85,9 @@ def write_collages(images: Path, folder: Path, count: int) -> Path:
     return folder
 
 
-def write_shallow_network(folder: Path) -> Path:
-    """Its features are as wide as DINOv2's, and take minutes where those would take an hour."""
-    from transformers import Dinov2Config, Dinov2Model
-
-    config = Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6)
-    Dinov2Model(config).save_pretrained(folder)
-    return folder
-
-
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", type=Path, help="A folder of photographs, and nothing else.")
+    parser.add_argument("--count", type=int, help="Sort this many collages of them.")
+    with tempfile.TemporaryDirectory() as folder:
+        main(**vars(parser.parse_args()), scratch=Path(folder))

@@ -1,4 +1,4 @@
-"""python -m benchmarks.step_time FLAGS: the time of a step of `train.py`, with its whole loop."""
+"""Times a step of `train.py`, with its whole loop. Run `python -m benchmarks.step_time FLAGS`."""
 
 import sys
 import tempfile
@@ -41,13 +41,14 @@ class Stopwatch(Callback):
 
 
 def settled_clock() -> float:
+    """Return the time, once the GPU has finished what is queued."""
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter()
 
 
 def step_seconds(flags: Sequence[str]) -> float:
-    """Loading, logging and saving count; start-up, compiling and validation do not."""
+    """Return a step's time with loading, logging and saving, but no start-up or validation."""
     stopwatch = Stopwatch()
     with tempfile.TemporaryDirectory() as folder:
         own = f"--run_dir={folder}", "--trainer.limit_val_batches=0", "--trainer.devices=1"

@@ -1,29 +1,18 @@
-"""Times ours and a peer in turns, so that a change in the machine's load hits both."""
+"""Times our code and a peer's in turns, so that a change in the machine's load affects both."""
 
-import resource
 import statistics
-import sys
-import time
 from collections.abc import Callable
+from timeit import timeit
 
 from uvl.cli.process import keep_freed_memory
 
+Work = Callable[[], object]
 
-def compare(
-    title: str, ours: Callable[[], object], peer: Callable[[], object], rounds: int
-) -> None:
+
+def compare(title: str, ours: Work, peer: Work, rounds: int) -> None:
+    """Print the median times of `ours` and `peer`, after one round that warms both up."""
     keep_freed_memory()
-    seconds: tuple[list[float], list[float]] = [], []
-    for _ in range(1 + rounds):
-        for times, work in zip(seconds, (ours, peer), strict=True):
-            started = time.perf_counter()
-            work()
-            times.append(time.perf_counter() - started)
-    our_time, peer_time = (statistics.median(times[1:]) for times in seconds)  # the first warms up
+    _, *seconds = ((timeit(ours, number=1), timeit(peer, number=1)) for _ in range(1 + rounds))
+    our_time, peer_time = map(statistics.median, zip(*seconds, strict=True))
     ratio = peer_time / our_time
     print(f"{title}: {1e3 * our_time:.0f} ms against {1e3 * peer_time:.0f} ms, {ratio:.1f}x")
-
-
-def peak_gigabytes() -> float:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9

@@ -1,4 +1,4 @@
-"""python -m benchmarks.volumes: a step of the volumes, fused against plain PyTorch."""
+"""Times a step of the volumes against plain PyTorch. Run `python -m benchmarks.volumes`."""
 
 from collections.abc import Callable
 
