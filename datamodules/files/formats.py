@@ -35,6 +35,7 @@ OTHER_EXTENSIONS = {
     "a scanner's own": "mha mhd nii nrrd",
     "a map's own": "ecw hgt img nitf ntf sid",
     "a sidecar's": "msk ovr thm",
+    "a video": "3g2 3gp avi flv m2ts m4v mkv mov mp4 mpeg mpg mts mxf ogv vob webm wmv",
     "JPEG XL": "jxl",
     "Photoshop": "psb psd",
     "OpenEXR": "exr",
@@ -67,4 +68,6 @@ def is_named_as_image(extension: str) -> bool:
 
 
 def not_read(format_name: str) -> str:
-    return f"in {format_name} format, which is not read; export it as PNG or TIFF"
+    """Word the reason for skipping a file of this format."""
+    part = "its frames" if format_name == "a video" else "it"
+    return f"in {format_name} format, which is not read; export {part} as PNG or TIFF"

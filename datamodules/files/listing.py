@@ -1,9 +1,14 @@
 """Finding the image files in a folder."""
 
 import os
+import unicodedata
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from pathspec import GitIgnoreSpec
 from tqdm import tqdm
 
 from datamodules.files import formats
@@ -13,7 +18,12 @@ EXTENSIONS = {
     *(".gif", ".avif", ".pbm", ".pgm", ".ppm", ".pnm", ".mpo", ".heic", ".heif", ".hif"),
     *(".jp2", ".j2k", ".jpx", ".jpf"),
 }
-SYSTEM_FOLDERS = {"__macosx", "$recycle.bin", "system volume information", "@eadir", "lost+found"}
+SYSTEM_FOLDERS = {  # none may be a name that someone would give a class, as `trash` is
+    *("__macosx", "$recycle.bin", "system volume information", "lost+found"),
+    *("#recycle", "#snapshot", "@eadir", "@sharebin", "@sharesnap", "@tmp"),  # Synology
+    *("@recycle", "@recently-snapshot", "@transcode", "network recycle bin"),  # QNAP
+    *("~snapshot", "~snapsht", "network trash folder", "temporary items"),  # NetApp, AFP shares
+}
 RESULT_MARKS = (  # all the files of a row mark a result of ours
     ("results.json", "clusterer.npz"),
     ("clusters.csv", "embeddings.npy", "skipped.csv"),
@@ -35,57 +45,115 @@ class Listing(NamedTuple):
     skipped: list[Skipped]
 
 
-def list_images(root: Path, progress: bool = True) -> Listing:
-    """Our own results are passed over, since their pictures are links and thumbnails."""
+def list_images(root: Path, progress: bool = True, exclude: Sequence[str] = ()) -> Listing:
+    """List the images in a folder and below it, and the files that look like unreadable ones.
+
+    Hidden files, bins, snapshots and our own results are passed over, and so is whatever the
+    patterns in `exclude` match. They mean what the lines of a `.gitignore` in `root` would.
+    """
     if not root.is_dir():
         fault = "is a file" if root.exists() else "does not exist"
         raise FileNotFoundError(f"{root} {fault}; give a folder of images")
-    listing = Listing([], [])
+    patterns = [exclude] if isinstance(exclude, str) else exclude
+    spec = GitIgnoreSpec.from_lines(_as_gitignore(pattern, root) for pattern in patterns)
     with tqdm(desc="Listing", unit=" files", delay=2, mininterval=1, disable=not progress) as bar:
-        _search(root, "", {root.resolve()}, listing, bar)
-    if not listing.names:
-        cause = "; {} is {}".format(*listing.skipped[0]) if listing.skipped else ""
+        search = _Search(spec, bar)
+        search.visit(root, "", {root.resolve()})
+    for pattern, rule in zip(patterns, spec.patterns, strict=True):
+        if not any(map(rule.match_file, search.matched)):
+            text = f"{pattern!r} excludes nothing in {root}; give a name, or a path within it"
+            warnings.warn(text, stacklevel=1)
+    if not search.names:
+        cause = "; {} is {}".format(*search.skipped[0]) if search.skipped else ""
+        cause = " that are not excluded" if search.matched else cause
         raise FileNotFoundError(f"{root} holds no PNG, JPEG, BMP, TIFF or WebP images{cause}")
-    return Listing(sorted(listing.names), sorted(listing.skipped))
+    return Listing(sorted(search.names), sorted(search.skipped))
+
+
+def has_image_extension(name: str) -> bool:
+    return Path(name).suffix.lower() in EXTENSIONS
 
 
 def refuse_inside(root: Path, output: Path, flag: str) -> None:
-    """A user's images are only read."""
+    """Refuse an output that lies in the image folder, which is only ever read."""
     if output.resolve().is_relative_to(root.resolve()):
         raise ValueError(f"{output} lies in the image folder {root}; give {flag} outside it")
 
 
-def _search(folder: Path, prefix: str, above: set[Path], listing: Listing, bar: tqdm) -> None:
-    """Links are followed, but for those that lead back to a folder `above`."""
-    entries = list(os.scandir(folder))
-    if _holds_result(folder, {entry.name for entry in entries}):
-        entries = [entry for entry in entries if entry.name not in RESULT_FOLDERS]
-        if prefix:
-            if any(map(_may_hold_images, entries)):
-                listing.skipped.append(Skipped(prefix[:-1], "a folder that holds a sorted result"))
-            return
-    for entry in entries:
-        bar.update()
-        name, extension = prefix + entry.name, Path(entry.name).suffix.lower()
-        if entry.name.startswith(".") or entry.name.lower() in SYSTEM_FOLDERS:
-            continue
-        try:
-            if entry.is_dir():
+def _as_gitignore(pattern: str, root: Path) -> str:
+    """Turn a pattern as it is typed at any system's shell into a line of a `.gitignore`."""
+    if not pattern.strip():
+        raise ValueError("a pattern to exclude is empty; give a name, or a path within the folder")
+    line = unicodedata.normalize("NFC", pattern).replace("\\", "/")
+    for top in "./", f"{root.absolute().as_posix()}/":
+        if line.startswith(top):
+            return "/" + line.removeprefix(top)
+    return f"\\{line}" if line.startswith("#") else line  # or it would be a comment
+
+
+@dataclass
+class _Search:
+    """A walk through a folder, and what it has found so far."""
+
+    exclude: GitIgnoreSpec
+    bar: tqdm
+    names: list[str] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    matched: list[str] = field(default_factory=list)  # by a pattern of `exclude`
+
+    def visit(self, folder: Path, prefix: str, above: set[Path]) -> None:
+        """List a folder. Links are followed, but for those that lead back to a folder `above`."""
+        entries = list(os.scandir(folder))
+        if _holds_result(folder, {entry.name for entry in entries}):
+            entries = [entry for entry in entries if entry.name not in RESULT_FOLDERS]
+            if prefix:
+                if any(map(_may_hold_images, entries)):
+                    self.skipped.append(Skipped(prefix[:-1], "a folder that holds a sorted result"))
+                return
+        for entry in entries:
+            self.bar.update()
+            name = prefix + entry.name
+            try:
+                if self._passes_over(entry, name):
+                    continue
+                if not entry.is_dir():
+                    self._add_file(entry, name)
+                    continue
                 target = Path(entry).resolve()
-                if not any(each.is_relative_to(target) for each in above):
-                    _search(target, f"{name}/", above | {target}, listing, bar)
-            elif extension in EXTENSIONS and entry.is_file():
-                listing.names.append(name)
-            elif extension in EXTENSIONS:
-                listing.skipped.append(Skipped(name, "a broken link, or no ordinary file"))
-            elif entry.is_file():
-                _list_by_content(Path(entry), name, listing)
-            elif entry.is_symlink():
-                listing.skipped.append(Skipped(name, "a broken link, or no ordinary file"))
-        except OSError as error:
-            listing.skipped.append(Skipped(name, f"not readable ({error.strerror})"))
-        if len(listing.names) > MOST_FILES:
+                if not any(parent.is_relative_to(target) for parent in above):
+                    self.visit(target, f"{name}/", above | {target})
+            except OSError as error:
+                self.skipped.append(Skipped(name, f"not readable ({error.strerror})"))
+
+    def _passes_over(self, entry: os.DirEntry[str], name: str) -> bool:
+        path = unicodedata.normalize("NFC", f"{name}/" if entry.is_dir() else name)
+        excluded = self.exclude.check_file(path).include  # None if no pattern matches
+        if excluded is not None:
+            self.matched.append(path)
+        return excluded or entry.name.startswith(".") or entry.name.lower() in SYSTEM_FOLDERS
+
+    def _add_file(self, entry: os.DirEntry[str], name: str) -> None:
+        if not entry.is_file():
+            if entry.is_symlink() or has_image_extension(name):
+                self.skipped.append(Skipped(name, "a broken link, or no ordinary file"))
+        elif has_image_extension(name):
+            self.names.append(name)
+        else:
+            self._add_by_content(Path(entry), name)
+        if len(self.names) > MOST_FILES:
             raise ValueError(f"the folder holds more than {MOST_FILES:,} images; give a part of it")
+
+    def _add_by_content(self, path: Path, name: str) -> None:
+        """List a file of an unusual name, unless it is plainly no image, as a text or a table."""
+        with path.open("rb") as file:
+            head = file.read(formats.HEAD)
+        kind, extension = formats.format_of(path.name, head), path.suffix.lower()
+        if kind in formats.READ:
+            self.names.append(name)
+        elif kind or formats.is_named_as_image(extension):
+            self.skipped.append(Skipped(name, formats.not_read(kind or extension[1:].upper())))
+        elif b"\0" in head and not any(map(str.isalpha, extension)):  # scanners number their files
+            self.skipped.append(Skipped(name, "not an image of any known format"))
 
 
 def _holds_result(folder: Path, names: set[str]) -> bool:
@@ -96,17 +164,4 @@ def _holds_result(folder: Path, names: set[str]) -> bool:
 
 def _may_hold_images(entry: os.DirEntry[str]) -> bool:
     hidden = entry.name.startswith(".")
-    return not hidden and (entry.is_dir() or Path(entry.name).suffix.lower() in EXTENSIONS)
-
-
-def _list_by_content(path: Path, name: str, listing: Listing) -> None:
-    """What is plainly no image, as a text or a table, is passed over."""
-    with path.open("rb") as file:
-        head = file.read(formats.HEAD)
-    kind, extension = formats.format_of(path.name, head), path.suffix.lower()
-    if kind in formats.READ:
-        listing.names.append(name)
-    elif kind or formats.is_named_as_image(extension):
-        listing.skipped.append(Skipped(name, formats.not_read(kind or extension[1:].upper())))
-    elif b"\0" in head and not any(map(str.isalpha, extension)):  # scanners number their files
-        listing.skipped.append(Skipped(name, "not an image of any known format"))
+    return not hidden and (entry.is_dir() or has_image_extension(entry.name))

@@ -154,13 +154,16 @@ class Items(Source):
             raise TypeError(f"image {place} is {fault}; give {FORMS}") from None
 
 
-def source_of(images: Any, progress: bool = True) -> Source:
+def source_of(images: Any, progress: bool = True, exclude: Sequence[str] = ()) -> Source:
+    """Wrap images of any of the `FORMS`. Of a folder, leave out what `exclude`'s patterns match."""
     if isinstance(images, Source):
         return images
     if is_path(images):
         root = Path(images).expanduser()
-        listing = list_images(root, progress)
+        listing = list_images(root, progress, exclude)
         return Files(listing.names, root, listing.skipped)
+    if exclude:
+        warnings.warn("nothing is excluded, since the images are not a folder", stacklevel=1)
     items = _with_places(images)
     if not len(items):
         raise ValueError("there are no images: 0 samples were given")

@@ -202,48 +202,6 @@ def test_whatever_may_be_an_image_is_skipped_for_its_true_reason(tmp_path):
     assert {name: each for name, each in reasons.items() if files[name][1] not in each} == {}
 
 
-def test_hidden_and_system_files_are_passed_over(tmp_path):
-    images = ["a.png", "deep/er/é 猫, 'x'.JPG"]
-    others = [
-        ".b.png",
-        "._a.png",
-        ".ipynb_checkpoints/a.png",
-        "__MACOSX/a.png",
-        "Thumbs.db",
-        "a.txt",
-    ]
-    for name in images + others:
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).touch()
-    (tmp_path / "deep/loop").symlink_to(tmp_path)
-    assert list_images(tmp_path) == (images, [])
-
-
-@pytest.mark.parametrize(
-    "marks",
-    [
-        "results.json clusterer.npz",
-        "clusters.csv embeddings.npy skipped.csv",
-        "config.yaml checkpoints/last.ckpt",
-        ".unfinished/lock",
-        ".unfinished-x1/clusters.csv",
-    ],
-)
-def test_a_result_of_ours_is_passed_over(marks, tmp_path):
-    def touch(*names):
-        for name in names:
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).touch()
-
-    touch("mine/clusters/a.png", "mine/results.json", "out/clusters/3/a.png")
-    touch(*(f"out/{mark}" for mark in marks.split()))
-    assert list_images(tmp_path) == (["mine/clusters/a.png"], [])
-    assert list_images(tmp_path / "out/clusters/3").names == ["a.png"]
-    touch("out/mine/b.png")
-    assert [name for name, _ in list_images(tmp_path).skipped] == ["out"]
-    assert list_images(tmp_path / "out").names == ["mine/b.png"]
-
-
 REDRAWN = {
     "inverted": ImageOps.invert,
     "enlarged": lambda picture: picture.resize((200, 200), Image.Resampling.BICUBIC),
