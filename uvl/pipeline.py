@@ -25,7 +25,7 @@ from datamodules.sources.catalogue import Catalogue
 from uvl import clusters
 from uvl.features.embedding import Embedder
 from uvl.features.given import is_matrix, read_features
-from uvl.features.network import Network
+from uvl.features.network import Device, Network, NetworkSettings
 from uvl.quality.copies import find_originals
 from uvl.results import migrations
 from uvl.results.fit import Fit, Origin, scored
@@ -58,6 +58,7 @@ class Pipeline:
     backbone: Any
     overrides: Mapping[str, Any]
     head: str | None
+    device: Device
     devices: int
     caches: Path | None
     progress: bool
@@ -147,11 +148,23 @@ class Pipeline:
             if model is None:
                 from uvl.features.building import network_for  # it loads Lightning
 
-                network, kind, count = network_for(embedder, self)
+                network, kind, count = network_for(embedder, self._network_settings())
             else:
                 network, kind = model.require_network(), model.clusterer
             rows = embedder.all_rows(network, known)
         return Features(rows, network, kind, count or kind.clusters, len(embedder.embedded))
+
+    def _network_settings(self, network: Network | None = None) -> NetworkSettings:
+        return NetworkSettings(
+            config=self.config,
+            backbone=self.backbone,
+            overrides=self.overrides,
+            count=self.count,
+            seed=self.seed,
+            device=network.device if network else self.device,
+            caches=self.caches,
+            progress=self.progress,
+        )
 
     def _take(self, rows: Points) -> Features:
         kind = self.earlier_model.clusterer if self.earlier_model else Diffusion()
@@ -171,9 +184,10 @@ class Pipeline:
         if clusters.still_serves(kind, count, before) and (before or not self.head):
             return kind, choice
         if self.head:
-            from uvl.features.heads import train_head  # it loads Lightning
+            from uvl.features.building import train_head  # it loads Lightning
 
-            clusterer: Clusterer = train_head(self.head, rows, count, self.seed, self.progress)
+            settings = self._network_settings(features.network)
+            clusterer: Clusterer = train_head(settings, self.head, rows, count)
         else:
             clusterer = clusters.fitted(rows, kind, count, self.seed, self.progress)
         if before and before.still_there:
@@ -189,7 +203,7 @@ class Pipeline:
         same_model = earlier and earlier.parameters.get("word_model") == self.word_model
         if earlier and same_model and earlier.words and earlier.words.given == self.classes:
             return replace(earlier.words, names=self.classes)
-        model = WordModel(self.word_model, network, self.caches, self.progress)
+        model = WordModel(self.word_model, network, self.caches, self.progress, self.device)
         return Words.match(self.classes, model.of_images(fit.images, fit.features, source), model)
 
     def _level(

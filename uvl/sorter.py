@@ -47,7 +47,7 @@ from uvl.words.model import SIGLIP2, WordModel
 from uvl.words.names import read_class_names
 
 OF_THE_NETWORK = "config", "backbone", "overrides"
-OF_THIS_MACHINE = "devices", "cache"  # they are not stored
+OF_THIS_MACHINE = "device", "devices", "cache"  # they are not stored
 
 
 class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -69,6 +69,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         head: A config, such as `scan_features`, whose head is trained to give the clusters.
         classes: Names that label the images with no answers: a list, `"a,b,c"`, or a file.
         word_model: The SigLIP model that reads those names, and searches by text.
+        device: Where networks run, such as `cpu` or `cuda:1`. None takes the one that
+            `trainer.accelerator` names, or else a GPU if there is one.
         devices: Embed on this many GPUs at once.
         cache: A folder for features and checkpoints, so that no work is done twice.
 
@@ -105,12 +107,13 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         head: str | None = None,
         classes: Sequence[str] | str | Path | None = None,
         word_model: str = SIGLIP2,
+        device: str | torch.device | None = None,
         devices: int = 1,
         cache: str | Path | None = None,
     ) -> None:
         self.clusters, self.config, self.random_state = clusters, config, random_state
         self.backbone, self.overrides, self.progress = backbone, overrides, progress
-        self.head, self.devices, self.cache = head, devices, cache
+        self.head, self.device, self.devices, self.cache = head, device, devices, cache
         self.classes, self.word_model = classes, word_model
 
     def fit(self, X: Any, y: object = None, *, embeddings: Any = None) -> Self:
@@ -137,6 +140,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             )
         if X is None and not (X := self._fit and (self._fit.images.root or self._fit.images.paths)):
             raise ValueError("the earlier result names no files; give the images")
+        self._move_network()
         pipeline = replace(self._pipeline(), earlier_model=self._model, earlier=self._fit)
         return self._run(pipeline, X, embeddings)
 
@@ -213,6 +217,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         check_is_fitted(self)
         own = self._model.network is None and is_matrix(X)
         with isolated():
+            self._move_network()
             given = read_features(X) if own else source_of(X, self.progress)
             return Sorted.of(self._model, given, self.progress)
 
@@ -335,6 +340,10 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tags.transformer_tags.preserves_dtype = []
         return tags
 
+    def _move_network(self) -> None:
+        if self.device and self._model.network:
+            self._model.network.move_to(self.device)
+
     def _namer(self) -> Namer:
         check_is_fitted(self)
         if self._model.namer is None:
@@ -343,7 +352,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def _word_model(self) -> WordModel:
         caches = Path(self.cache).expanduser() if self.cache else None
-        return WordModel(os.fspath(self.word_model), self._model.network, caches, self.progress)
+        name = os.fspath(self.word_model)
+        return WordModel(name, self._model.network, caches, self.progress, self.device)
 
     def _word_vectors(self, model: WordModel) -> NDArray[np.float32]:
         if model.name not in self._vectors:
@@ -385,6 +395,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             backbone=self.backbone,
             overrides=self.overrides or {},
             head=self.head,
+            device=self.device,
             devices=self.devices,
             caches=Path(self.cache).expanduser() if self.cache else None,
             progress=self.progress,

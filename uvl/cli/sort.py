@@ -14,7 +14,7 @@ from uvl.cli.process import quick_imports
 SECTIONS = "model.", "data.", "evaluation.", "trainer."
 SETTINGS = (
     *("clusters", "config", "backbone", "random_state", "head"),
-    *("classes", "word_model", "devices", "cache"),
+    *("classes", "word_model", "device", "devices", "cache"),
 )
 
 
@@ -97,6 +97,7 @@ def _parser() -> Parser:
         help="Your own features: a .npy file with a row for each sorted path.")  # fmt: skip
     add("--head", metavar="NAME", help="A config, such as scan_features, that gives the clusters.")
     add("--seed", dest="random_state", type=int, metavar="N", help="The seed; by default 0.")
+    add("--device", metavar="NAME", help="Such as cpu or cuda:1; by default a GPU, if any.")
     add("--devices", type=int, metavar="N", help="Embed on this many GPUs at once.")
     add("--cache", type=path, default=user_cache_path("unsupervised-visual-learning"),
         metavar="DIR", help="For features; by default in your cache folder.")  # fmt: skip

@@ -1,101 +1,138 @@
-"""A config as a network for some images: frozen, or trained on them."""
+"""Builds a network or a clustering head from a config, and trains it if it learns."""
 
 import json
+import pkgutil
 import shutil
 import sys
 import warnings
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
+import torch
 
 from clustering.kmeans import KMeans
+from clustering.linear_head import LinearHead
+from clustering.neighbours.search import Points
+from datamodules.embeddings import Embeddings
 from datamodules.files.cache import cache_key
 from datamodules.in_memory import InMemory
 from datamodules.sources import Source
 from lightning_modules.backbones.pretrained import names_weights, trained_side
 from lightning_modules.method import Method
+from lightning_modules.shared.cluster_heads import HeadsOnFeatures
 from uvl.features.choice import SCRATCH, TWO_PRETRAINED, Built, choose_features
 from uvl.features.embedding import Embedder
-from uvl.features.network import Network
+from uvl.features.network import FULL_GPU, Device, Network, NetworkSettings, gpu_is_full
 from uvl.training.configs.for_images import ImageConfig
-from uvl.training.devices.choice import prediction_device
 from uvl.training.runner import train_method
 from uvl.training.runs.integrity import digest_of
 from uvl.training.runs.record import environment
 from uvl.training.settings import RunSettings
-
-if TYPE_CHECKING:
-    from uvl.pipeline import Pipeline
 
 PRETRAINED = "folder_pretrained"
 SAVE_MINUTES = 0.25
 # The longer training of a large folder tears a class into its styles, unless it is warmer.
 FOLDER_SIZES, TEMPERATURES = (2000, 8000), (0.3, 1.0)
 
+T = TypeVar("T")
+
 
 class AllImages(InMemory):
     trains_on_all = True  # the point is to sort these very images
 
 
-def network_for(embedder: Embedder, wanted: "Pipeline") -> Built:
-    """The one that was asked for, or else the one that suits the images best."""
+def _again_on_cpu_if_gpu_is_full(train: Callable[..., T]) -> Callable[..., T]:
+    """Repeat a training that fills the GPU on the CPU. Smaller batches would change its result."""
+
+    @wraps(train)
+    def attempt(settings: NetworkSettings, *arguments: Any) -> T:
+        try:
+            return train(settings, *arguments)
+        except RuntimeError as fault:
+            if not gpu_is_full(fault):
+                raise
+        warnings.warn(FULL_GPU, stacklevel=1)
+        return train(replace(settings, device="cpu"), *arguments)
+
+    return attempt
+
+
+def network_for(embedder: Embedder, settings: NetworkSettings) -> Built:
+    """Build the network that the settings ask for, or else the one that suits the images best."""
     source = embedder.source
-    if asked := _asked_config(wanted):
-        built = _build(source, wanted, *asked)
+    if asked := _asked_config(settings):
+        built = _build(settings, source, *asked)
         reason = f"The config is {Path(asked[0]).stem}, as asked."
     else:
-        drawings = (
-            source.survey(ImageConfig(SCRATCH, {}).preparation_settings).content == "drawings"
-        )
-        built, reason = choose_features(partial(_candidate, source, wanted), embedder, drawings)
-    if wanted.progress:
+        content = source.survey(ImageConfig(SCRATCH, {}).preparation_settings).content
+        build = partial(_candidate, settings, source)
+        built, reason = choose_features(build, embedder, content == "drawings")
+    if settings.progress:
         print(reason, file=sys.stderr)
     built.network.record["features_choice"] = reason
     return built
 
 
-def frozen_network(source: Source, settings: Mapping[str, Any] | None = None) -> Network:
-    """The two pretrained networks, only to embed these images with."""
-    config = ImageConfig(TWO_PRETRAINED, settings or {})
-    preparation = source.survey(config.preparation_settings)
-    method = config.build(preparation, None, 0, progress=False)[0].to(prediction_device(None))
-    return Network("", {"preparation": asdict(preparation)}, method.eval())
+def frozen_network(
+    source: Source, overrides: Mapping[str, Any] | None = None, device: Device = None
+) -> Network:
+    """Build the pair of pretrained networks, to embed these images with."""
+    return _build(NetworkSettings(device=device), source, TWO_PRETRAINED, overrides or {}).network
+
+
+@_again_on_cpu_if_gpu_is_full
+def train_head(settings: NetworkSettings, name: str, features: Points, count: int) -> LinearHead:
+    """Train the head of the config `name`, such as SCAN's, on features, to be their clusterer."""
+    model = ImageConfig(name, {}).parsed.model
+    only_heads = issubclass(pkgutil.resolve_name(model.class_path), HeadsOnFeatures)
+    if not only_heads and model.get("init_args.backbone") != "identity":
+        raise ValueError(f"{name} trains on pixels; as the head give scan_features or its like")
+    config, data = ImageConfig(name, {"model.clusters": count}), Embeddings(features, val_size=0)
+    method, run = config.build(data.preparation, None, settings.seed, settings.progress)
+    train_method(method, data, _on_device(run, settings.device))
+    head = method.own_clusterer()
+    assert isinstance(head, LinearHead)
+    return data.on_raw_features(head)
 
 
 def temperature_for(images: int) -> float:
     return round(np.interp(images, FOLDER_SIZES, TEMPERATURES).item(), 2)
 
 
-def _candidate(source: Source, wanted: "Pipeline", name: str, settings: Mapping[str, Any]) -> Built:
+def _candidate(
+    settings: NetworkSettings, source: Source, name: str, defaults: Mapping[str, Any]
+) -> Built:
     warmth = {"model.temperature": temperature_for(len(source.names))} if name == SCRATCH else {}
-    return _build(source, wanted, name, {**warmth, **settings})
+    return _build(settings, source, name, {**warmth, **defaults})
 
 
-def _build(source: Source, wanted: "Pipeline", name: str, settings: Mapping[str, Any]) -> Built:
-    """A method that learns is trained."""
-    seed, progress = wanted.seed, wanted.progress
-    config = ImageConfig(name, {**settings, **wanted.overrides})
-    if config.overridden_count and wanted.count is not None:
+@_again_on_cpu_if_gpu_is_full
+def _build(
+    settings: NetworkSettings, source: Source, name: str, defaults: Mapping[str, Any]
+) -> Built:
+    """Build the method of a config, and train it if it learns. Overrides win over `defaults`."""
+    config = ImageConfig(name, {**defaults, **settings.overrides})
+    if config.overridden_count and settings.count is not None:
         raise ValueError(
-            f"the config's number of clusters is overridden, but clusters={wanted.count!r} would "
+            f"the config's number of clusters is overridden, but clusters={settings.count!r} would "
             "replace it; give the number as clusters alone, or give clusters=None"
         )
     preparation = source.survey(config.preparation_settings)
-    method, run = config.build(preparation, source.root, seed, progress)
+    method, run = config.build(preparation, source.root, settings.seed, settings.progress)
     steps = 0
     if method.learns:
         with warnings.catch_warnings(action="ignore"):  # embedding says the same of the files
-            data = AllImages(source, progress=progress, **config.data)
-        steps = _train(method, data, run, wanted.caches)
-    method.to(prediction_device(None)).eval()
+            data = AllImages(source, progress=settings.progress, **config.data)
+        steps = _train(method, data, _on_device(run, settings.device), settings.caches)
+    network = Network(run.config or "", {}, method.eval())
+    network.move_to(settings.device or _trainers_device(run))
     clusterer = run.evaluation.headline or method.own_clusterer() or KMeans()
     weights = method.state_dict()
-    record = {
+    network.record = {
         "method": method.name if weights else clusterer.kind,
         "method_details": method.details(),
         "config": name,
@@ -105,36 +142,56 @@ def _build(source: Source, wanted: "Pipeline", name: str, settings: Mapping[str,
         "digests": {"weights": digest_of(weights)},
         **environment(method.device, 1),
     }
-    network = Network(run.config or "", record, method)
-    return Built(network, clusterer, wanted.count or config.count)
+    return Built(network, clusterer, settings.count or config.count)
 
 
-def _asked_config(wanted: "Pipeline") -> tuple[str, dict[str, Any]] | None:
-    """Named weights stay frozen, and any other backbone is there to be trained."""
-    config, backbone = wanted.config, wanted.backbone
+def _asked_config(settings: NetworkSettings) -> tuple[str, dict[str, Any]] | None:
+    """The config that the settings ask for, with values for it; None leaves the choice open."""
+    config, backbone = settings.config, settings.backbone
     if config is None and backbone is None:
-        # A setting that only one of the configs has, such as a temperature, asks for that one.
-        for name in TWO_PRETRAINED, PRETRAINED, SCRATCH:
-            with suppress(ValueError):
-                ImageConfig(name, wanted.overrides)
-                own = any(key.startswith("model") for key in wanted.overrides)
-                return (name, {}) if own else None
-        return SCRATCH, {}  # which names the mistake
+        keys = [key for key in settings.overrides if key.startswith("model")]
+        return (_config_with(keys), {}) if keys else None
     if isinstance(backbone, str) and Path(backbone).expanduser().is_dir():
         backbone = str(Path(backbone).expanduser().resolve())  # to be found again from anywhere
-    frozen = backbone is not None and names_weights(backbone)
+    frozen = backbone is not None and names_weights(backbone)  # any other is there to be trained
     given = {} if backbone is None else {"model.backbone": backbone}
     if frozen and not config and (side := trained_side(backbone)):
         given["data.size"] = side
     return str(config or (PRETRAINED if frozen else SCRATCH)), given
 
 
-def _train(method: Method, data: AllImages, settings: RunSettings, caches: Path | None) -> int:
-    """With `caches`, a run that is stopped continues from its checkpoint there."""
-    folder = caches and caches / "training" / cache_key(settings.config, data.fingerprint)
+def _config_with(keys: list[str]) -> str:
+    """The first config whose method has all of these settings. The last names any that it lacks."""
+    arguments = {key.removeprefix("model.").removeprefix("init_args.") for key in keys}
+    for name in TWO_PRETRAINED, PRETRAINED:
+        if arguments <= set(ImageConfig(name, {}).parsed.model.init_args.keys()):
+            return name
+    return SCRATCH
+
+
+def _trainers_device(run: RunSettings) -> Device:
+    """The device that `trainer.accelerator` names, or None if that leaves it open."""
+    gpu = "mps" if torch.backends.mps.is_available() else "cuda"
+    named = {"cpu": "cpu", "cuda": "cuda", "mps": "mps", "gpu": gpu}
+    return named.get(run.trainer.get("accelerator", "auto"))
+
+
+def _on_device(run: RunSettings, device: Device) -> RunSettings:
+    """The same run on `device`, which wins over `trainer.accelerator` if it is given."""
+    if device is None:
+        return run
+    accelerator, _, index = str(device).partition(":")
+    cards = [int(index)] if index.isdecimal() else run.trainer["devices"]
+    devices = cards if accelerator == "cuda" else 1
+    return replace(run, trainer={**run.trainer, "accelerator": accelerator, "devices": devices})
+
+
+def _train(method: Method, data: AllImages, run: RunSettings, caches: Path | None) -> int:
+    """Train, and return the steps. A stopped run continues from its checkpoint in `caches`."""
+    folder = caches and caches / "training" / cache_key(run.config, data.fingerprint)
     if folder:
-        settings = replace(settings, run_dir=folder, ckpt_path="last", save_minutes=SAVE_MINUTES)
-    steps = train_method(method, data, settings)
+        run = replace(run, run_dir=folder, ckpt_path="last", save_minutes=SAVE_MINUTES)
+    steps = train_method(method, data, run)
     if folder:
         shutil.rmtree(folder, ignore_errors=True)
     return steps

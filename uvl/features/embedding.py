@@ -44,6 +44,13 @@ def suited_preparation(network: Network, source: Source) -> Preparation:
 
 
 def embed(
+    network: Network, source: Source, preparation: Preparation, progress: bool
+) -> Iterator[Points]:
+    """Embed the images of a source in order, and yield their features a block at a time."""
+    return _embed(network.method, source, preparation, progress)
+
+
+def _embed(
     method: "Method", source: Source, preparation: Preparation, progress: bool
 ) -> Iterator[Points]:
     """In blocks, in order. Other processes decode ahead while the network runs."""
@@ -137,7 +144,7 @@ class _Job:
     def fill(self, cache: FeatureCache, rank: int = 0, ranks: int = 1) -> None:
         share = self.pictures[rank::ranks]
         source, left = self.source.take(share), iter(share)
-        for features in embed(self.method, source, self.preparation, self.progress and not rank):
+        for features in _embed(self.method, source, self.preparation, self.progress and not rank):
             done = list(islice(left, len(features)))
             self.images.refuse_changed(done)
             cache.put([self.images.identities[place] for place in done], features)

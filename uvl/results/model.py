@@ -71,9 +71,9 @@ class Model:
                     f"--config {folder.config} --ckpt_path {folder.checkpoint} --evaluate_only true"
                 )
             own = {key: record[key] for key in RECORD_KEYS if key in record}
-            build = partial(_method, folder, record, device, objects or {})
+            build = partial(_method, folder, record, "cpu", objects or {})
             config = folder.config.read_text("utf-8-sig")
-            network = Network(config, own, build=build, checkpoint=folder.checkpoint)
+            network = Network(config, own, build=build, checkpoint=folder.checkpoint, device=device)
         clusters = _clusters(folder.clusterer)
         refuse_other_clusterer(folder, record, clusters.clusterer)
         novelty = Novelty(**read_arrays(folder.novelty)) if folder.novelty.exists() else None

@@ -61,7 +61,7 @@ class Sorted:
             return cls(*model.clusterer.judge(images), images, None, {}, None, model, None)
         network = model.require_network()
         preparation = suited_preparation(network, images)
-        features = gathered(embed(network.method, images, preparation, progress))
+        features = gathered(embed(network, images, preparation, progress))
         verdict = model.clusterer.judge(features)
         if warning := _crowding_warning(model, verdict.clusters, images, preparation):
             warnings.warn(warning, CollapseWarning, stacklevel=1)

@@ -17,7 +17,7 @@ from datamodules.sources import Source, source_of
 from datamodules.sources.catalogue import Catalogue
 from uvl.features.cache import FeatureCache
 from uvl.features.embedding import Embedder
-from uvl.features.network import Network
+from uvl.features.network import Device, Network
 from uvl.progress import working
 
 SIGLIP2 = "google/siglip2-base-patch16-224"
@@ -33,6 +33,7 @@ class WordModel:
     network: Network | None  # the sorter's own
     caches: Path | None
     progress: bool
+    device: Device = None  # by default that of the sorter's network
     _tower: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -82,7 +83,9 @@ class WordModel:
             raise ValueError("words need images, and this sorter was given features alone")
         from uvl.features.building import frozen_network  # it loads Lightning
 
-        network = frozen_network(source, {"model.backbone": self.name, "model.second_weight": 0})
+        alone = {"model.backbone": self.name, "model.second_weight": 0}
+        device = self.device or (self.network.device if self.network else None)
+        network = frozen_network(source, alone, device)
         with TemporaryDirectory() as spare:
             embedder = Embedder(images, source, caches or Path(spare), 1, self.progress)
             return embedder.all_rows(network, {})

@@ -88,9 +88,9 @@ def test_a_trained_network_must_be_clearly_better(images, clarity, method, imita
     )
     usual = uvl.features.building._candidate
 
-    def narrow(source, wanted, name, settings):
+    def narrow(wanted, source, name, settings):
         own = {"model.features": features} if name == choice.SCRATCH else {}
-        return usual(source, wanted, name, {**settings, **own})
+        return usual(wanted, source, name, {**settings, **own})
 
     monkeypatch.setattr(uvl.features.building, "_candidate", narrow)
     sorter = uvl.Sorter(3, overrides={"trainer.max_steps": 2}).fit(images)
