@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.files.labels import FOLDERS
+from datamodules.files.labels import names_folders
 from datamodules.images import ImageDataModule, Splits
 from studies.sweep.configs import Config, planned_config, saved_config
 from studies.sweep.recognition import was_scored_on
@@ -119,7 +119,9 @@ def _planned(trial: Trial) -> Config:
 
 
 def _place(given: str | None) -> Path | str | None:
-    return given if given in (None, FOLDERS) else Path(str(given)).expanduser().resolve()
+    if given is None or names_folders(given):
+        return given
+    return Path(str(given)).expanduser().resolve()
 
 
 def _data_flags(config: Config) -> Flags:

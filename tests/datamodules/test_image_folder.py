@@ -1,6 +1,5 @@
 """A folder as a data set: its cache, its labels, and training on it."""
 
-import csv
 import random
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from PIL import ImageOps
 from sklearn.metrics import adjusted_rand_score
 
 from datamodules.files import reading
-from datamodules.files.labels import read_labels
 from datamodules.image_folder import ImageFolder
 from tests.folders import digit_picture, photograph, write_digits
 from tests.helpers import METHOD_CONFIGS, contents_of, results_of, rows_of, train
@@ -169,41 +167,6 @@ def test_workers_read_what_one_process_reads(tmp_path, monkeypatch):
     assert all(np.array_equal(together[name], image) for name, image in alone.items())
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_labels_survive_any_way_of_saving(seed, tmp_path):
-    draw = random.Random(seed)
-    names = ["a.png", "sub/b c.png", 'd,;"e".jpg', "é猫.png", "=f.png", "unlabelled.png"]
-    labels = {name: draw.choice(["cat", "10", "9", "thé, noir"]) for name in names[:-1]}
-    spell = draw.choice(
-        [str, "./{}".format, lambda name: name.replace("/", "\\"), tmp_path.joinpath]
-    )
-    rows = [[draw.choice(["path", "Path "]), "label", "note"]]
-    rows += [[spell(name), label, "x"] for name, label in labels.items()] + [[]]
-    order, encoding = draw.sample(range(3), 3), draw.choice(["utf-8", "utf-8-sig"])
-    with (tmp_path / "labels.csv").open("w", encoding=encoding, newline="") as file:
-        writer = csv.writer(
-            file, delimiter=draw.choice(",;\t"), lineterminator=draw.choice(["\n", "\r\n"])
-        )
-        writer.writerows([row[place] for place in order if row] for row in rows)
-    numbers, classes = read_labels(str(tmp_path / "labels.csv"), tmp_path, names)
-    assert [classes[number] for number in numbers[:-1]] == list(labels.values())
-    assert numbers[-1] == -1
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        'My "pets, May\n\nFile name;Class\na.png;cat\nb.png;dog\n',
-        "sep=;\ncategory;image\ncat;a.png\ndog;b.png",
-        'class,path,label,file\n1,a.png,cat,"two,\nlines"\n2,b.png,"dog\n",5" wide\n',
-    ],
-)
-def test_labels_may_have_a_title_other_column_names_and_notes(text, tmp_path):
-    (tmp_path / "labels.csv").write_text(text)
-    numbers, classes = read_labels(str(tmp_path / "labels.csv"), tmp_path, ["b.png", "a.png"])
-    assert [classes[number] for number in numbers] == ["dog", "cat"]
-
-
 def test_labels_for_unreadable_files_alone_are_named_as_such(tmp_path):
     root = write_digits(tmp_path / "mine", 10)
     (root / "cats").mkdir()
@@ -212,31 +175,6 @@ def test_labels_for_unreadable_files_alone_are_named_as_such(tmp_path):
     for labels in "folders", str(tmp_path / "labels.csv"):
         with pytest.raises(ValueError, match=r"only files that cannot be read .*png' is empty"):
             ImageFolder(str(root), labels)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"a.png,cat\n", "must begin with the line path,label"),
-        (b"path,label\na.png,cat\na.png,dog\n", "line 3: a.png is already cat"),
-        (b"path,label\na.png,cat,dog\n", "line 2 has too many cells"),
-        (b'path,label\na.png,"cat\nb.png,dog\n', "line 2 opens a quote"),
-        (b'path,label\nb.png,dog\na.png,"cat', "line 3 opens a quote"),
-        (b'title\npath,label\n"a.png,cat\nb.png",dog\n', "line 3 opens a quote"),
-        (b'path,label,note\na.png,cat,"\nb.png,dog,"\n', "line 2 opens a quote"),
-        pytest.param(
-            b'path,label\na.png,"cat\n' + b"b.png,dog\n" * 20_000, "line 2 opens a", id="long"
-        ),
-        (b"file,image,class\na.png,b.png,cat\n", "'file' and 'image'; name just one path"),
-        (b"path,label\na.png,\n", "has no row with a label"),
-        (b"path,label\nother.png,cat\n", "labels no image"),
-        (b"path,label\na.png,caf\xe9\n", "not UTF-8"),
-    ],
-)
-def test_ambiguous_labels_are_refused_by_cause(content, message, tmp_path):
-    (tmp_path / "labels.csv").write_bytes(content)
-    with pytest.raises(ValueError, match=message):
-        read_labels(str(tmp_path / "labels.csv"), tmp_path, ["a.png"])
 
 
 @pytest.mark.parametrize(

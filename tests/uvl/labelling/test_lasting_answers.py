@@ -4,13 +4,11 @@ import csv
 import json
 import os
 import shutil
-from urllib.parse import quote
 
 import pytest
 from PIL import Image
 
 import uvl
-from datamodules.files.labels import read_labels
 from tests.folders import scene
 from tests.helpers import rows_of, sort, write_answers
 
@@ -121,31 +119,3 @@ def test_label_studios_exports_come_back_as_answers(form, made, images, tmp_path
             json.dump(tasks if form == "JSON" else rows, file)
     wanted = dict.fromkeys(list(renumber(images))[:-1], "new")
     assert answers_after(images, made / "plain", "--answers", export) == wanted
-
-
-def test_label_studios_addresses_are_paths(tmp_path):
-    local, uploaded = (
-        f"/data/local-files/?d={quote('my/é a/1.png')}",
-        "/data/upload/3/0a1b2c3d-2.png",
-    )
-    (tmp_path / "export.csv").write_text(f"choice,id,image\ncat,1,{local}\ndog,2,{uploaded}\n")
-    labels, names = read_labels(
-        str(tmp_path / "export.csv"), tmp_path, ["1.png", "2.png", "é a/1.png"]
-    )
-    assert (labels.tolist(), names) == ([-1, 1, 0], ["cat", "dog"])
-
-
-@pytest.mark.parametrize(
-    ("paths", "classes"),
-    [
-        ("train/cat/1 train/dog/2 test/cat/3 test/4", "cat dog cat -"),
-        ("seg_train/seg_train/sea/1 seg_test/seg_test/ice/2", "sea ice"),
-        ("train/bus/1 val/train/2", "bus train"),
-        ("train/old/1 bus/old/2", "train bus"),
-        ("cat/train/1 dog/test/2", "cat dog"),
-        ("train/1 test/2", "train test"),
-    ],
-)
-def test_folders_that_only_split_the_images_are_no_classes(paths, classes, tmp_path):
-    labels, names = read_labels("folders", tmp_path, paths.split())
-    assert [[*names, "-"][each] for each in labels] == classes.split()

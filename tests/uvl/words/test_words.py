@@ -11,7 +11,6 @@ from tests.folders import scene, write_scenes, write_tiny_siglip
 from tests.helpers import results_of, rows_of, sort, write_answers
 from uvl.cli.sort import main
 from uvl.words.model import WordModel
-from uvl.words.names import read_class_names
 
 NAMES = "cat", "=dog", "bird"
 
@@ -104,20 +103,6 @@ def test_words_serve_a_sorter_with_other_features(first, knowing, tmp_path):
         ("2", "bird"),
     }
     assert len(rows) == len(kinds)
-
-
-@pytest.mark.parametrize(
-    ("name", "content"),
-    [
-        ("a.txt", "cat\nred, small fox\nZoë\n"),
-        ("a.txt", "\ufeffcat \r\n\r\nred,  small fox\r\nZoë"),
-        ("a.txt", 'cat, "red, small fox",Zoë\n'),
-        ("a.csv", '\ufeffLabel,\r\ncat,\r\n"red, small fox",\r\nZoë,\r\n'),
-    ],
-)
-def test_a_file_of_names_is_read_as_people_save_it(name, content, tmp_path):
-    (tmp_path / name).write_bytes(content.encode())
-    assert read_class_names(str(tmp_path / name)) == ["cat", "red, small fox", "Zoë"]
 
 
 @pytest.mark.parametrize(

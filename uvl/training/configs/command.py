@@ -7,7 +7,7 @@ from jsonargparse import ArgumentParser
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
-from datamodules.files.labels import FOLDERS
+from datamodules.files.labels import names_folders
 from datamodules.images import ImageDataModule
 from datamodules.torchvision_data import TorchvisionData  # noqa: F401, so --data finds its name
 from lightning_modules.method import Method
@@ -120,7 +120,7 @@ class Command(LightningCLI):
         saved.run_dir = None
         saved.ckpt_path = ckpt_path.resolve() if saved.evaluate_only and ckpt_path else None
         for key in PLACES:
-            if (path := saved.get(key)) and (key, path) != ("data.init_args.labels", FOLDERS):
+            if (path := saved.get(key)) and not (key.endswith(".labels") and names_folders(path)):
                 saved[key] = str(Path(path).expanduser().resolve())
         for key in NAMES_OR_PLACES:
             if (path := saved.get(key)) and Path(path).expanduser().is_dir():
