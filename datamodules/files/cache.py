@@ -26,7 +26,7 @@ from datamodules.files.reading import Read, none_readable, read_image, read_with
 from datamodules.preparation import DRAWING_SIDE, Preparation
 from datamodules.preparation.survey import PreparationSettings, readable_pictures, shuffled
 
-FORMAT_VERSION = 3  # it is part of the cache's name, so raise it when pixels are prepared otherwise
+FORMAT_VERSION = 4  # it is part of the cache's name, so raise it when pixels are prepared otherwise
 
 
 def cache_key(*facts: object) -> str:

@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
@@ -16,12 +17,19 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage, TiffPages, Ti
 from datamodules.preparation.frame import Frame
 
 ORIENTATION, PROFILE, NO_DATA, DNG_VERSION = 274, 34675, 42113, 50706
+LAB = PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB
+# The series that a slide's file holds beside its scan, as tifffile and Bio-Formats name them.
+ASSOCIATED = re.compile(r"(.* - )?(label|macro|thumbnail|overview|map)([ _]image)?", re.I)
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # it would list every odd tag
 
 
 class Stack:
-    """A file's frames. Previews, masks and a pyramid's levels are none, and channels are one."""
+    """The frames of a TIFF, in each of which the channels are joined.
+
+    Previews, masks and a pyramid's levels are no frames. Nor are a slide's associated images,
+    since its label may name a patient.
+    """
 
     def __init__(self, file: TiffFile, most_pages: int) -> None:
         pages: list[TiffPage] = []
@@ -29,13 +37,17 @@ class Stack:
             pages.extend(page.aspage() for page in islice(file.pages, most_pages + 1))
         if not pages:
             raise ValueError("it has no page, and may be truncated")
-        self.pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
         self.too_long = len(pages) > most_pages
-        groups = [[page] for page in self.pages]
-        if (len(self.pages) > 1 or file.is_imagej) and not self.too_long:
+        scans: list[TiffPageSeries] = []
+        if (len(pages) > 1 or file.is_imagej) and not self.too_long:
             with suppress(Exception):  # metadata never costs an image
-                if any("C" in series.axes or series.is_truncated for series in file.series):
-                    groups = [x for series in file.series for x in _channels(series)]
+                scans, others = _scans(file)
+                pages = [page for page in pages if page.offset not in others] or pages
+        self.pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages[:1]
+        groups = [[page] for page in self.pages]
+        if any("C" in series.axes or series.is_truncated for series in scans):
+            with suppress(Exception):
+                groups = [group for series in scans for group in _channels(series)]
         self.frames = [(group, z) for group in groups for z in range(group[0].imagedepth)]
         self._planes = lru_cache(maxsize=1)(_planes)  # a volume is one page
 
@@ -50,6 +62,8 @@ class Stack:
         values, alpha, profile = self._values(page, z), None, page.tags.valueof(PROFILE)
         if tuple(page.extrasamples) in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,)):
             values, alpha = values[..., :-1], values[..., -1]
+        if page.photometric in LAB and values.shape[2] == 3:
+            return replace(Frame.of(_lab_image(values, page)), alpha=alpha)
         colour_bytes = values.dtype == np.uint8 and values.shape[2] == 4
         if colour_bytes and page.photometric == PHOTOMETRIC.RGB and values[..., 3].min() == 255:
             values = values[..., :3]  # the fourth only pads
@@ -87,6 +101,21 @@ def _planes(page: TiffPage) -> NDArray:
     return page.asarray(squeeze=False, maxworkers=1)
 
 
+def _scans(file: TiffFile) -> tuple[list[TiffPageSeries], set[int]]:
+    """Return the series that show the subject, and the offsets of the pages that are no frames."""
+    scans, others = [], []
+    for place, series in enumerate(file.series):
+        unnamed_macro = series.kind == "scn" and place == 0  # Leica's
+        if unnamed_macro or ASSOCIATED.fullmatch(series.name):
+            others += series.levels
+        else:
+            scans.append(series)
+            if series.kind not in ("generic", "shaped"):  # there, tifffile only guesses at levels
+                others += series.levels[1:]
+    offsets = {page.offset for series in others for page in series if page is not None}
+    return (scans, offsets) if scans else (file.series, set())
+
+
 def _channels(series: TiffPageSeries) -> list[list[TiffPage]]:
     """The pages of each frame, by the axes that OME, ImageJ or a microscope has named."""
     pages = [page.aspage() for page in series if page is not None]
@@ -105,6 +134,14 @@ def _following(first: TiffPage, place: int) -> TiffPage:
     page = copy.copy(first)
     page.dataoffsets = tuple(offset + place * first.nbytes for offset in first.dataoffsets)
     return page
+
+
+def _lab_image(values: NDArray, page: TiffPage) -> Image.Image:
+    """Return L*a*b* values as an 8-bit image, which Pillow can convert to RGB."""
+    high_bytes = (values >> (page.bitspersample - 8)).astype(np.uint8)
+    if page.photometric == PHOTOMETRIC.ICCLAB:  # its a* and b* are unsigned
+        high_bytes[..., 1:] ^= 128
+    return Image.frombytes("LAB", values.shape[1::-1], high_bytes.tobytes())
 
 
 def _light(values: NDArray, page: TiffPage) -> NDArray:

@@ -16,7 +16,7 @@ HEADINGS = *LABEL_COLUMNS, "name", "names", "classes", "classnames", "categories
 DELIMITERS = "\t;|,"  # the first that a table holds parts its columns
 NARROW = str.maketrans("\uff0c\u3001\uff1b", ",,;")
 LIKE_A_PATH = re.compile(r".*\.(txt|csv|json)|[^,;\n]*([/\\][^,;\n]*|\.[a-z]\w{1,4})", re.I)
-COMMENT_OR_BULLET = re.compile(r"^(#\D|//).*|\s#\s.*|^[-*\u2022]\s+")
+COMMENT_OR_BULLET = re.compile(r"""^(#\D|//|```).*|\s#\s[^"]*$|^[-*\u2022]\s+""")
 NUMBERED = re.compile(r"(\d+)[.):]?\s+(.+)")
 
 
@@ -62,12 +62,12 @@ def _in_file(path: Path) -> list[str]:
 
 def _in_text(text: str, where: str, is_table: bool) -> list[str]:
     """Read names from JSON, from one line, or from one line each."""
-    if text.lstrip().startswith(("[", "{")):
-        return _in_json(text, where)
-    lines = text.translate(NARROW).strip().splitlines()
+    lines = text.strip().splitlines()
     if lines[1:]:
         lines = [COMMENT_OR_BULLET.sub("", line.strip()) for line in lines]
-    lines = [bare for line in lines if (bare := line.rstrip(f"{DELIMITERS} "))]
+    if "".join(lines).startswith(("[", "{")):
+        return _in_json("".join(lines), where)
+    lines = [bare for line in lines if (bare := line.translate(NARROW).rstrip(f"{DELIMITERS} "))]
     if lines[1:] and lines[0].endswith(":"):  # a title
         del lines[0]
     unquoted = re.sub(r'"[^"]*"', "", "\n".join(lines))

@@ -24,6 +24,7 @@ from uvl.words.names import read_class_names
         ("a.csv", 'id,animal\n0,cat\n1,"red, small fox"\n2,Zoë\n'),
         ("a.csv", 'class,colour\ncat,grey\n"red, small fox",red\nZoë,\n'),
         ("a.json", '[\n\t"cat",\n\t"red, small fox",\n\t"Zo\\u00eb"\n]'),
+        ("a.json", '```json\n// mine\n["cat", "red, small fox", "Zoë"]\n```'),
         ("a.json", '{"0": "cat", "1": "red, small fox", "2": "Zoë"}'),
         ("a.json", '{"cat": 0, "red, small fox": 1, "Zoë": 2}'),
     ],
