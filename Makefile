@@ -27,7 +27,7 @@ test: test-setup
 
 # For use while working: the equations, the augmentations, the data and the scores, with no long run.
 QUICK := architecture augmentation baselines clusterers configs diffusion gmm mnist moco \
-	paper_table photograph_augmentation scores shared_losses titles torchvision_data
+	photograph_augmentation scores shared_losses sweep_report titles torchvision_data
 QUICK_FILES = $(foreach name,$(QUICK),$(wildcard $(addsuffix /test_$(name).py,tests tests/* tests/*/*)))
 test-quick: export OMP_NUM_THREADS = 1
 test-quick: setup

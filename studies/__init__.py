@@ -1,1 +1,1 @@
-"""The experiments of the sources, one command each."""
+"""The experiments of the sources and our own, with a command for each."""

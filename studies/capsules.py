@@ -1,4 +1,4 @@
-"""`python -m studies capsules`: a trained SCAE's templates, and what each object responds to."""
+"""`python -m studies capsules`: draws an SCAE's templates, and what each object responds to."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lightning_modules.scae import SCAE
 from studies.sweep.configs import saved_config
-from studies.sweep.data import load_splits
+from studies.sweep.data import data_flags, load_splits
 from uvl.callbacks import tile
 from uvl.results.model import Model
 from uvl.training.runs.folder import RunFolder, replacing
@@ -23,7 +23,7 @@ def run(run_dir: Path, root: Path | None, out: Path) -> None:
     if not isinstance(method, SCAE):
         raise ValueError(f"{run_dir} holds {method.name}; give the folder of an SCAE run")
     config = saved_config(RunFolder(run_dir)) | ({"data.root": str(root)} if root else {})
-    images = load_splits(config).test.images[:MOST_IMAGES]
+    images = load_splits(data_flags(config)).test.images[:MOST_IMAGES]
     pixels = torch.tensor(images) / 255
     with method.evaluating():
         own = method.pictures(pixels[: method.part_decoder.mask_logits.shape[0]])
@@ -49,7 +49,10 @@ def run(run_dir: Path, root: Path | None, out: Path) -> None:
 
 
 def responses(images: Tensor, presence: Tensor) -> Tensor:
-    """(1 + EXAMPLES, objects, C, H, W). Objects that share their images stand side by side."""
+    """Return a grid, (1 + EXAMPLES, objects, C, H, W), of the images that hold each object.
+
+    Its first row has their means. Objects that share their images stand side by side.
+    """
     active = (presence > ACTIVE).T
     overlap, order = active.float() @ active.float().T, [0]
     while len(order) < len(active):

@@ -1,4 +1,4 @@
-"""The images of two digits, from MNIST or from the article's files."""
+"""Loads the images of two digits, from MNIST or from the article's files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,9 +10,11 @@ from numpy.typing import NDArray
 from scipy.io import loadmat
 
 from datamodules.mnist import MNIST
-from studies.sevens_nines import article
-from studies.sevens_nines.settings import FEWEST_PER_DIGIT, Settings
+from studies.sevens_nines.article import DIGITS, FEWEST_PER_DIGIT, Settings
 
+MAT_FILES = "79.mat", "test79.mat"
+MAT_KEY = "d79"
+MAT_SHAPE = 2000, 784  # 1,000 sevens, then 1,000 nines
 Floats = NDArray[np.float64]
 
 
@@ -23,6 +25,8 @@ class Sample(NamedTuple):
 
 @dataclass
 class Pair:
+    """The training and test images of the two digits."""
+
     source: str
     digits: Sequence[int]
     image_shape: tuple[int, ...]
@@ -31,7 +35,7 @@ class Pair:
 
 
 def accuracy(signs: NDArray[np.int64], outputs: NDArray) -> float:
-    """Of a classifier or a regressor alike. An output of zero is a mistake."""
+    """Return the share of outputs that have the right sign. An output of zero is a mistake."""
     return float(np.mean(np.sign(outputs) == signs))
 
 
@@ -40,10 +44,10 @@ def load_pair(settings: Settings) -> Pair:
         source, splits = "mat", [_read_mat(path) for path in files]
     else:
         mnist = MNIST(str(settings.root), settings.embedded, settings.download)
-        source, splits = mnist.name, [(each.images[:, 0], each.labels) for each in mnist.load()]
-    train, test = (_first_of_each(*split, settings) for split in splits)
+        source, splits = mnist.name, [(part.images[:, 0], part.labels) for part in mnist.load()]
+    train, test = (_first_images(*split, settings) for split in splits)
     for digit, sign in zip(settings.digits, (-1, 1), strict=True):
-        trained, tested = ((each.signs == sign).sum() for each in (train, test))
+        trained, tested = ((sample.signs == sign).sum() for sample in (train, test))
         if trained < FEWEST_PER_DIGIT or not tested:
             raise ValueError(
                 f"{settings.root} has {trained} training and {tested} test images of digit "
@@ -52,7 +56,7 @@ def load_pair(settings: Settings) -> Pair:
     return Pair(source, settings.digits, splits[0][0].shape[1:], train, test)
 
 
-def _first_of_each(images: NDArray, labels: NDArray[np.int64], settings: Settings) -> Sample:
+def _first_images(images: NDArray, labels: NDArray[np.int64], settings: Settings) -> Sample:
     first, second = (images[labels == digit][: settings.per_digit] for digit in settings.digits)
     pixels = np.concatenate([first, second]).reshape(-1, images[0].size).astype(np.float64)
     return Sample(pixels, np.repeat([-1, 1], [len(first), len(second)]))
@@ -61,7 +65,7 @@ def _first_of_each(images: NDArray, labels: NDArray[np.int64], settings: Setting
 def _mat_files(settings: Settings) -> Sequence[Path] | None:
     if settings.mat or settings.embedded or not settings.has_articles_digits:
         return settings.mat
-    paths = [settings.root / name for name in article.MAT_FILES]
+    paths = [settings.root / name for name in MAT_FILES]
     return paths if any(path.exists() for path in paths) else None
 
 
@@ -70,14 +74,14 @@ def _read_mat(path: Path) -> tuple[NDArray, NDArray[np.int64]]:
         raise FileNotFoundError(f"there is no file {path}; name both files with --mat TRAIN TEST")
     try:
         with path.open("rb") as file:
-            pixels = loadmat(file, variable_names=[article.MAT_KEY]).get(article.MAT_KEY)
+            pixels = loadmat(file, variable_names=[MAT_KEY]).get(MAT_KEY)
     except Exception as error:  # SciPy's reader fails in many ways on a damaged file
         raise ValueError(
             f"{path} is not a readable MATLAB file of version 7 or older ({error})"
         ) from error
-    if not isinstance(pixels, np.ndarray) or pixels.shape != article.MAT_SHAPE:
-        rows, columns = article.MAT_SHAPE
-        raise ValueError(f"{path} must hold a matrix {article.MAT_KEY} of {rows} by {columns}")
+    if not isinstance(pixels, np.ndarray) or pixels.shape != MAT_SHAPE:
+        rows, columns = MAT_SHAPE
+        raise ValueError(f"{path} must hold a matrix {MAT_KEY} of {rows} by {columns}")
     if pixels.dtype.kind not in "uif" or not (pixels.min() >= 0 and 1 < pixels.max() <= 255):
         raise ValueError(f"the pixels in {path} must run from 0 to 255, as the kernels assume")
-    return pixels.reshape(-1, 28, 28), np.repeat(article.DIGITS, len(pixels) // 2)
+    return pixels.reshape(-1, 28, 28), np.repeat(DIGITS, len(pixels) // 2)

@@ -1,4 +1,4 @@
-"""The study's pictures."""
+"""Draws the study's five plots."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,11 +9,10 @@ from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
-from studies.sevens_nines import article
-from studies.sevens_nines.clusters import Clusters
+from studies.sevens_nines.article import RICHARDSON_STEPS
 from studies.sevens_nines.digits import Pair
-from studies.sevens_nines.richardson import Course
-from studies.sevens_nines.scoring import Result
+from studies.sevens_nines.kernels import Convergence
+from studies.sevens_nines.methods import Clusters, Result
 
 EIGENDIGITS = 8
 CENTROIDS_IN_A_ROW = 10
@@ -22,7 +21,7 @@ SMALLEST_RESIDUAL = 1e-6  # rounding noise lies far below, and would flatten eve
 
 
 def pca_figures(pair: Pair) -> tuple[Figure, Figure]:
-    """The scatter and the eigendigits."""
+    """Draw the images on their first two principal components, and then the components."""
     standardised = StandardScaler().fit_transform(pair.train.pixels)  # constant pixels become 0
     pca = PCA(EIGENDIGITS, random_state=0).fit(standardised)
     places, shares = pca.transform(standardised), pca.explained_variance_ratio_
@@ -49,7 +48,7 @@ def pca_figures(pair: Pair) -> tuple[Figure, Figure]:
 
 
 def centroids_figure(pair: Pair, clusterings: Sequence[Clusters]) -> Figure:
-    rows = [math.ceil(len(each.centroids) / CENTROIDS_IN_A_ROW) for each in clusterings]
+    rows = [math.ceil(len(found.centroids) / CENTROIDS_IN_A_ROW) for found in clusterings]
     figure = Figure(figsize=(7, 0.7 * sum(rows) + 0.4 * len(rows) + 0.4), layout="constrained")
     figure.suptitle("K-means centroids, each marked with its cluster's commonest digit")
     panels = figure.subplots(len(rows), height_ratios=rows)
@@ -71,7 +70,7 @@ def centroids_figure(pair: Pair, clusterings: Sequence[Clusters]) -> Figure:
     return figure
 
 
-def convergence_figure(courses: Sequence[Course]) -> Figure:
+def convergence_figure(courses: Sequence[Convergence]) -> Figure:
     figure = Figure(figsize=(10, 4.5), layout="constrained")
     figure.suptitle("Richardson iteration with the Gaussian kernel")
     left, right = figure.subplots(1, 2, sharex=True)
@@ -84,7 +83,7 @@ def convergence_figure(courses: Sequence[Course]) -> Figure:
     right.set(xlabel="steps", ylabel="test accuracy")
     for axes in left, right:
         axes.minorticks_off()
-        axes.axvline(max(article.RICHARDSON_STEPS), color="grey", linestyle=":")
+        axes.axvline(max(RICHARDSON_STEPS), color="grey", linestyle=":")
     left.plot([], color="grey", linestyle=":", label="where the article stops")
     figure.legend(loc="outside lower center", ncols=4, frameon=False)
     return figure

@@ -6,11 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from datamodules.files.listing import refuse_inside
-from studies.rows import write_rows
+from studies.formats import markdown_table, write_rows
 from studies.suite.held_out import Scores, held_out
 from studies.suite.sets import LabelledSet, find_sets
 from studies.suite.trial import Figures, Trial
-from studies.sweep.markdown import table
 
 TABLES = {
     "Matched accuracy": {
@@ -117,7 +116,8 @@ def _table(rows: list[Figures], titles: Mapping[str, str]) -> str | None:
     means = [statistics.mean(each) if each else None for each in columns]
     lines = [[name, *map(_cell, cells)] for name, cells in medians.items()]
     lines.append(["mean", *map(_cell, means)])
-    return table(["set", *(titles[key] for key in keys)], lines)
+    header = ["set", *(titles[key] for key in keys)]
+    return markdown_table([dict(zip(header, line, strict=True)) for line in lines])
 
 
 def _median(values: list) -> object:

@@ -1,1 +1,1 @@
-"""Many runs of `train.py`, and their results side by side."""
+"""Runs `train.py` many times, and puts the results side by side. Start reading at `study.py`."""

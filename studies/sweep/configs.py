@@ -1,4 +1,4 @@
-"""Every setting of a run, whether it is planned or finished, so that the two can be compared."""
+"""Reads every setting of a run, planned or finished, so that the two can be compared."""
 
 import functools
 from typing import Any
@@ -12,9 +12,10 @@ from uvl.training.runs.folder import RunFolder
 
 Config = dict[str, Any]  # by flag, such as `model.views.rotation`
 
-# Where a run is and what it runs on. The seed is not a cell's.
+PLACE_KEYS = tuple(map(short_key, PLACES))
+# The settings that say where a run is and what it runs on, and its seed, which is not a cell's.
 CIRCUMSTANCES = {
-    *map(short_key, PLACES),
+    *PLACE_KEYS,
     *("run_dir", "ckpt_path", "seed_everything", "save_minutes", "data.download"),
     *("trainer.accelerator", "trainer.devices", "trainer.default_root_dir"),
     *("trainer.enable_progress_bar", "trainer.log_every_n_steps"),
@@ -22,16 +23,18 @@ CIRCUMSTANCES = {
 
 
 class _ParsingOnly(Command):
+    """The training command, which stops once it has parsed its arguments."""
+
     def _set_seed(self) -> None:
-        """The runs would inherit it through the environment."""
+        """Set no seed, since the runs would inherit it through the environment."""
 
     def instantiate_classes(self) -> None:
-        """It would load the data."""
+        """Build nothing, since that would load the data."""
 
 
 @functools.cache
 def planned_config(arguments: tuple[str, ...]) -> Config:
-    """A misspelt flag ends here, and not once in every run."""
+    """Return the config that `train.py` would make of the arguments, or raise as it would."""
     command = _ParsingOnly(list(arguments))
     return _by_flag(command.parser.dump(command.config, skip_unset=False))
 
@@ -41,7 +44,7 @@ def saved_config(folder: RunFolder) -> Config:
 
 
 def departures(saved: Config, planned: Config) -> Config:
-    """The settings in which a run is not what was planned, with the run's values."""
+    """Return the settings in which a run is not what was planned, with the run's values."""
     return {
         key: value
         for key, value in saved.items()

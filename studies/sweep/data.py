@@ -1,84 +1,87 @@
-"""Which data each run was trained on, so that its scores never pass for those of other data."""
+"""Finds out which data each run was trained on, so that its scores never pass for other data's."""
 
+import csv
 import functools
 import hashlib
 import json
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import torch
 
+from clustering.scores import agreement
 from datamodules.files.labels import names_folders
 from datamodules.images import ImageDataModule, Splits
-from studies.sweep.configs import Config, planned_config, saved_config
-from studies.sweep.recognition import was_scored_on
+from studies.sweep.configs import PLACE_KEYS, Config, planned_config, saved_config
 from studies.sweep.trials import Trial, short_key
 from uvl.messages import MISTAKES, describe
-from uvl.training.configs.files import PLACES
+from uvl.results.model import Model
 from uvl.training.configs.parser import Parser
+from uvl.training.runs import record as results
+from uvl.training.runs.folder import RunFolder
 
-IMAGES_AT_ONCE = 256
-PLACE_KEYS = tuple(map(short_key, PLACES))
-Flags = tuple[str, ...]
-
-
-class Fingerprints:
-    """Loads each data set once, and holds only the latest."""
-
-    def __init__(self) -> None:
-        self.splits = functools.lru_cache(1)(_load)
-        self.of = functools.cache(lambda flags: fingerprint(self.splits(flags)))
+IMAGES_AT_ONCE, MOST_PREDICTED = 256, 1000
+LEAST_ALIKE = 0.98  # another device may move an image that lies between two clusters
 
 
-def identified(trials: Sequence[Trial], finished_only: bool = False) -> list[Trial]:
-    """The trials with their data's fingerprints. Raises if a run was trained on other data."""
-    fingerprints, known = Fingerprints(), []
-    for trial in trials:
-        found = None
-        if _has_trained(trial):
-            found = _confirmed(trial, fingerprints, finished_only)
-        elif not finished_only:
-            found = _expected(trial, fingerprints)
-        known.append(replace(trial, data_fingerprint=found))
-    return known
+def fingerprinted(trials: Sequence[Trial], finished_only: bool = False) -> list[Trial]:
+    """Return the trials with their data's fingerprints. Raise if one was trained on other data."""
+    _fingerprint.cache_clear()  # the files may have changed since an earlier call
+    return [replace(trial, data_fingerprint=_of_trial(trial, finished_only)) for trial in trials]
 
 
-def refuse_other_data(trials: Sequence[Trial], finished_only: bool = False) -> None:
-    identified([trial for trial in trials if _has_trained(trial)], finished_only)
+def load_splits(flags: Sequence[str]) -> Splits:
+    """Load the data set that the result of `data_flags` describes."""
+    parser = Parser()
+    parser.add_subclass_arguments(ImageDataModule, "data")
+    return parser.instantiate(parser.parse_args(list(flags))).data.splits
 
 
-def fingerprint(splits: Splits) -> str:
-    """Of the pixels and labels, wherever they lie and however they are packed."""
+def data_flags(config: Config) -> tuple[str, ...]:
+    """Return the flags that decide a config's images and labels, with any download turned off."""
+    chosen = {key: value for key, value in config.items() if key.startswith("data.")}
+    chosen.pop("data.batch_size", None)
+    if "data.download" in chosen:
+        chosen["data.download"] = False
+    kind = f"--data={chosen.pop('data.class_path')}"
+    texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in sorted(chosen.items())}
+    return kind, *(f"--{key}={text}" for key, text in texts.items())
+
+
+@functools.cache
+def _fingerprint(flags: tuple[str, ...]) -> str:
+    """Hash a data set's pixels and labels, wherever they lie and however they are packed."""
     digest = hashlib.sha256()
-    for split in splits:
+    for split in load_splits(flags):
         digest.update(repr(split.images.shape).encode() + split.labels.tobytes())
         for start in range(0, len(split), IMAGES_AT_ONCE):
             digest.update(np.asarray(split.images[start : start + IMAGES_AT_ONCE]).tobytes())
     return digest.hexdigest()
 
 
-def _has_trained(trial: Trial) -> bool:
-    """A run that the user names is taken as it is."""
-    folder = trial.folder
-    begun = folder.config.exists() and (trial.finished or folder.checkpoint.exists())
-    return begun and not trial.taken_from
-
-
-def _expected(trial: Trial, fingerprints: Fingerprints) -> str | None:
+def _of_trial(trial: Trial, finished_only: bool) -> str | None:
+    if trial.has_trained:
+        return _confirmed(trial, finished_only)
     try:
-        return fingerprints.of(_data_flags(_planned(trial)))
+        return None if finished_only else _fingerprint(data_flags(_planned(trial)))
     except MISTAKES:  # the run will download the data, or say what is wrong
         return None
 
 
-def _confirmed(trial: Trial, fingerprints: Fingerprints, finished_only: bool) -> str | None:
+def _planned(trial: Trial) -> Config:
+    """Parse a trial's config without the settings that cannot touch the data, since it is slow."""
+    settings = {k: v for k, v in trial.settings.items() if k.startswith(("config", "data"))}
+    return planned_config(replace(trial, settings=settings).cell)
+
+
+def _confirmed(trial: Trial, finished_only: bool) -> str | None:
+    """Return the fingerprint of the planned data, if that is what the trial was trained on."""
     saved, planned = saved_config(trial.folder), _planned(trial)
-    places = {key: planned[key] for key in PLACE_KEYS if key in planned}
-    moved = any(
-        _place(saved.get(k)) != _place(planned.get(k)) for k in ("data.root", "data.labels")
-    )
+    moved = any(_place(saved, key) != _place(planned, key) for key in ("data.root", "data.labels"))
     other = FileExistsError(
         f"{trial.folder.path} was trained on other data: {saved.get('data.root')} as it was then; "
         "give that data, or another --out"
@@ -86,9 +89,9 @@ def _confirmed(trial: Trial, fingerprints: Fingerprints, finished_only: bool) ->
     if saved["data.class_path"] != planned["data.class_path"]:
         raise other
     # A table takes a shortened run as it is, so only the places are the plan's.
-    flags = _data_flags(saved | places)
+    flags = data_flags(saved | {key: planned[key] for key in PLACE_KEYS if key in planned})
     try:
-        now = fingerprints.of(flags)
+        now = _fingerprint(flags)
     except FileNotFoundError as missing:
         names_root = any(short_key(word).startswith("--data.root") for word in trial.cell)
         if moved and (names_root or not finished_only):
@@ -100,11 +103,9 @@ def _confirmed(trial: Trial, fingerprints: Fingerprints, finished_only: bool) ->
 
     if (then := trial.recorded_fingerprint()) is not None:
         same = then == now
-    elif not trial.finished:  # `train.py` judges whether it can continue
-        return now
     else:
-        try:
-            same = was_scored_on(trial.folder, fingerprints.splits(flags))
+        try:  # if it is not finished, `train.py` judges whether it can continue
+            same = not trial.finished or _was_scored_on(trial.folder, load_splits(flags))
         except (OSError, ValueError, LookupError):  # its checkpoint is deleted, say
             same = not moved
     if not same:
@@ -112,34 +113,35 @@ def _confirmed(trial: Trial, fingerprints: Fingerprints, finished_only: bool) ->
     return now
 
 
-def _planned(trial: Trial) -> Config:
-    """Without the settings that cannot touch the data, since parsing is slow."""
-    settings = {k: v for k, v in trial.settings.items() if k.startswith(("config", "data"))}
-    return planned_config(replace(trial, settings=settings).cell)
+def _place(config: Config, key: str) -> Path | str | None:
+    given = config.get(key)
+    return given if given is None or names_folders(given) else Path(given).expanduser().resolve()
 
 
-def _place(given: str | None) -> Path | str | None:
-    if given is None or names_folders(given):
-        return given
-    return Path(str(given)).expanduser().resolve()
+def _was_scored_on(folder: RunFolder, splits: Splits) -> bool:
+    """Tell whether a finished run that has no fingerprint was scored on `splits`.
 
+    The sizes must agree, the labels must give its score, and the images its clusters.
+    """
+    record, test = results.read(folder), splits.test
+    if [record[f"n_{name}"] for name in splits._fields] != [len(split) for split in splits]:
+        return False
+    with folder.test_clusters.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        clusters = np.array([int(row["cluster"]) for row in csv.DictReader(file)])
+    order = np.arange(len(test)) if test.names is None else np.argsort(test.names)  # the file's
 
-def _data_flags(config: Config) -> Flags:
-    chosen = {key: value for key, value in config.items() if key.startswith("data.")}
-    chosen.pop("data.batch_size", None)
-    if "data.download" in chosen:
-        chosen["data.download"] = False
-    kind = f"--data={chosen.pop('data.class_path')}"
-    texts = {k: v if isinstance(v, str) else json.dumps(v) for k, v in sorted(chosen.items())}
-    return kind, *(f"--{key}={text}" for key, text in texts.items())
+    labels, then = test.labels[order], record["evaluations"][record["clusterer"]].get("ari")
+    if (labelled := labels >= 0).any() != (then is not None):
+        return False
+    if then is not None:
+        now = agreement(torch.tensor(clusters[labelled]), torch.tensor(labels[labelled]))
+        if not math.isclose(now, then, abs_tol=1e-6):
+            return False
 
-
-def load_splits(config: Config) -> Splits:
-    """Load the data set that a config names, and download nothing."""
-    return _load(_data_flags(config))
-
-
-def _load(flags: Flags) -> Splits:
-    parser = Parser()
-    parser.add_subclass_arguments(ImageDataModule, "data")
-    return parser.instantiate(parser.parse_args(list(flags))).data.splits
+    model = Model.open(folder.path)
+    run, sample = model.require_network(), slice(None, None, math.ceil(len(test) / MOST_PREDICTED))
+    images = np.asarray(test.images[order[sample]])
+    if images.shape[1:] != tuple(run.preparation.shape):
+        return False
+    again, *_ = model.clusterer.judge(run.method.embed_all(images))
+    return bool((again.cpu().numpy() == clusters[sample]).mean() >= LEAST_ALIKE)

@@ -1,19 +1,60 @@
-"""`--grid KEY=A,B,C`, and the combinations of several."""
+"""`python -m studies sweep`: trains any config over a grid of settings and seeds."""
 
-import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
 
 import yaml
 
-from studies.sweep.trials import refuse_repeats, short_key
+from studies.formats import markdown_table
+from studies.sweep.outcomes import Outcome, Runs, shown
+from studies.sweep.plots import ranges_figure
+from studies.sweep.report import PROBES, Report
+from studies.sweep.study import Study, checked
+from studies.sweep.trials import Trial, refuse_repeats, short_key
 
 MOST_CELLS = 10_000
-Grid = Mapping[str, Sequence[str]]
+LABELLED = {"validation accuracy": "val_accuracy", "test accuracy": "accuracy"}
+NOTE = "A figure is the median over seeds, with its range. Choose by validation scores."
+Grid = dict[str, list[str]]  # each flag's values, as they were typed
+
+
+@dataclass(kw_only=True)
+class Sweep(Study):
+    name = "sweep"
+    grid: Sequence[str]  # each is KEY=A,B,C
+
+    def plan(self) -> list[Trial]:
+        grid = parse_grid(self.grid)
+        self.check_flags(varied=grid)
+        pairs = product(cells(grid), self.seeds)
+        return checked([Trial(self.out, seed, cell, self.flags) for cell, seed in pairs])
+
+    def report(self, runs: Runs) -> Report:
+        scores = LABELLED if runs.spread("accuracy") else {"silhouette": "silhouette"}
+        scores = scores | {title: probe for title, probe in PROBES.items() if runs.spread(probe)}
+        rows = [
+            {**cell[0].trial.settings}
+            | {title: shown(cell.spread(score)) for title, score in scores.items()}
+            | {"measure, clusters": cell.measures, **cell.costs, "method": cell.titles}
+            for cell in runs.cells()
+        ]
+        # The first setting runs along the axis, and each combination of the others is a line.
+        axis, places = next(iter(parse_grid(self.grid).items()), ("", [""]))
+        points = runs.finished.grouped(lambda run: _point(run, axis))
+        panels = {
+            title: {point: seeds.spread(score) for point, seeds in points.items()}
+            for title, score in scores.items()
+        }
+        figure = ranges_figure(panels, places, axis, "median and range over seeds")
+        notes = [NOTE, *self.flags_note]
+        return Report(["# Sweep", markdown_table(rows)], notes, {"sweep": figure})
 
 
 def parse_grid(axes: Sequence[str]) -> Grid:
+    """Parse the words of `--grid`, each of which is `KEY=A,B,C`."""
     parsed = [_parse_axis(axis) for axis in axes]
     refuse_repeats("--grid", (key for key, _ in parsed))
     if (count := math.prod(len(values) for _, values in parsed)) > MOST_CELLS:
@@ -22,11 +63,12 @@ def parse_grid(axes: Sequence[str]) -> Grid:
 
 
 def cells(grid: Grid) -> list[dict[str, str]]:
-    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
+    """List every combination of the grid's values."""
+    return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
 
 
 def _parse_axis(axis: str) -> tuple[str, list[str]]:
-    """Values stay as they were typed, for `train.py` to read. YAML only finds where each ends."""
+    """Split `KEY=A,B,C`. YAML only finds where each value ends, and `train.py` reads them."""
     key, _, values = axis.partition("=")
     listed = f"[{values}]"
     try:
@@ -36,10 +78,15 @@ def _parse_axis(axis: str) -> tuple[str, list[str]]:
     if not (re.fullmatch(r"[A-Za-z][\w.]*", key) and nodes and isinstance(nodes[0], yaml.Node)):
         raise ValueError(f"--grid takes KEY=A,B,C, such as model.momentum=0.9,0.99, not {axis}")
     texts = [
-        node.value
-        if isinstance(node, yaml.ScalarNode)
-        else listed[node.start_mark.index : node.end_mark.index]
+        node.value if node.id == "scalar" else listed[node.start_mark.index : node.end_mark.index]
         for node in nodes
     ]
     refuse_repeats(f"--grid {key}", texts)
     return short_key(key), texts
+
+
+def _point(run: Outcome, axis: str) -> tuple[str, str]:
+    """Return a run's line and place in the plot. Two measures or methods never share a line."""
+    others = (f"{key}={value}" for key, value in run.trial.settings.items() if key != axis)
+    measure = [] if run.score("accuracy") is None else [run.results["assignment"]]
+    return ", ".join([*others, run.title, *measure]), run.trial.settings.get(axis, "")

@@ -1,83 +1,128 @@
-"""Trains the runs that are missing, and reads what became of every one."""
+"""What became of each trial, and figures that sum up several seeds."""
 
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self, TypeVar
 
-from studies.sweep.data import identified
-from studies.sweep.execution import Execution
 from studies.sweep.trials import Trial
-from uvl.report.text import counted, readable
+from uvl.report.text import readable
 from uvl.training.runs import record as results
-from uvl.training.runs.folder import RunFolder
+from uvl.training.runs.titles import method_title
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass
 class Outcome:
+    """A trial with its results, or with the reason why it failed."""
+
     trial: Trial
     results: dict[str, Any] = field(default_factory=dict)  # empty unless it is finished
     failure: str = ""
+    columns: dict[str, Any] = field(default_factory=dict)  # what a study adds to its row in the CSV
+
+    @classmethod
+    def read(cls, trial: Trial, tried: bool = True) -> Self:
+        """Read a trial's folder. An unfinished trial has failed only if it was `tried`."""
+        if not trial.finished:
+            return cls(trial, failure=_last_error(trial) if tried else "")
+        try:
+            return cls(trial, results.read(trial.folder))
+        except (OSError, ValueError) as damage:
+            return cls(trial, failure=str(damage))
 
     @property
     def status(self) -> str:
         return "finished" if self.results else "failed" if self.failure else "missing"
 
+    @property
+    def title(self) -> str:
+        """The name of the method that ran, with whatever it adds to the published one."""
+        return method_title(self.results) if self.results else ""
+
     def score(self, name: str) -> float | None:
-        """A figure of `results.json`, its headline clusterer or a probe. None if there is none."""
+        """Return a figure of the run, its headline clusterer or a probe; None if there is none."""
         if not self.results:
             return None
         headline = self.results["evaluations"][self.results["clusterer"]]
-        return (self.results.get("supervised", {}) | headline | self.results).get(name)
+        probes = self.results.get("supervised", {})
+        return (self.columns | probes | headline | self.results).get(name)
 
 
-def check_out(out: Path) -> None:
-    if out.exists() and not out.is_dir():
-        raise NotADirectoryError(f"{out} is a file; give a folder as --out")
-    if RunFolder(out).config.exists() or RunFolder(out).results.exists():
-        raise FileExistsError(f"{out} is a run's folder; choose another --out")
+class Spread(NamedTuple):
+    """The median and the range of a figure over several seeds."""
+
+    median: float
+    low: float
+    high: float
+    seeds: int
 
 
-def complete(trials: Sequence[Trial], execution: Execution) -> list[Outcome]:
-    trials = identified(trials, execution.finished_only)
-    for trial in trials:
-        if trial.finished:
-            trial.record_fingerprint()
-    missing = [trial for trial in trials if not trial.finished]
-    print(f"{len(trials) - len(missing)} of {counted(len(trials), 'run')} finished", flush=True)
-    ended: list[Trial] = []
+class Runs(list[Outcome]):
+    """Outcomes that are summed up together, such as the seeds of one cell of a table."""
 
-    def announce(trial: Trial) -> None:
-        ended.append(trial)
-        failure = _outcome(trial, tried=True).failure
-        verdict = f"failed: {failure}" if failure else "finished"
-        print(f"[{len(ended)}/{len(missing)}] {trial.name} {verdict}", flush=True)
+    @property
+    def finished(self) -> "Runs":
+        return Runs(run for run in self if run.results)
 
-    if missing and not execution.finished_only:
-        print(f"Running the rest; their output goes to {missing[0].log.parent}", flush=True)
-        execution.run(missing, announce)
-    return [_outcome(trial, tried=not execution.finished_only) for trial in trials]
+    @property
+    def titles(self) -> str:
+        return "; ".join(self.finished.grouped(lambda run: run.title))
+
+    @property
+    def measures(self) -> str:
+        """Each measure and number of clusters that the headline accuracies have."""
+        groups = self.finished.grouped(lambda run: "{assignment}, {clusters}".format(**run.results))
+        return "; ".join(groups)
+
+    @property
+    def costs(self) -> dict[str, str]:
+        """A table's columns for the number of finished seeds, and for their median time."""
+        done, time = len(self.finished), self.spread("wall_seconds")
+        seeds = str(done) if done == len(self) else f"{done} of {len(self)}"
+        return {"seeds": seeds, "time": duration(time.median if time else None)}
+
+    def spread(self, score: str) -> Spread | None:
+        return spread(run.score(score) for run in self)
+
+    def grouped(self, key: Callable[[Outcome], Key]) -> dict[Key, "Runs"]:
+        groups: dict[Key, Runs] = {}
+        for run in self:
+            groups.setdefault(key(run), Runs()).append(run)
+        return groups
+
+    def cells(self) -> list["Runs"]:
+        """Group the runs that differ only in their seed."""
+        return list(self.grouped(lambda run: run.trial.cell).values())
 
 
-def raise_if_any_failed(outcomes: Sequence[Outcome]) -> None:
-    if failed := [each.trial for each in outcomes if each.failure]:
-        raise ChildProcessError(
-            f"{len(failed)} of {counted(len(outcomes), 'run')} failed; see {failed[0].log.parent}. "
-            "The same command tries them again."
-        )
+def spread(values: Iterable[float | None]) -> Spread | None:
+    """Return the median and the range of the values that are known, or None if none is."""
+    known = [value for value in values if value is not None]
+    return Spread(statistics.median(known), min(known), max(known), len(known)) if known else None
 
 
-def _outcome(trial: Trial, tried: bool) -> Outcome:
-    if not trial.finished:
-        return Outcome(trial, failure=_last_words(trial) if tried else "")
-    try:
-        return Outcome(trial, results.read(trial.folder))
-    except (OSError, ValueError) as damage:
-        return Outcome(trial, failure=str(damage))
+def shown(figure: Spread | None) -> str:
+    """Format a figure for a table, as in `0.2000 (0.1000-0.9000)`."""
+    if figure is None:
+        return ""
+    extent = f" ({figure.low:.4f}-{figure.high:.4f})" if figure.seeds > 1 else ""
+    return f"{figure.median:.4f}{extent}"
 
 
-def _last_words(trial: Trial) -> str:
-    """Our own error message from the latest try, or else the log's last line."""
+def duration(seconds: float | None) -> str:
+    """Format a time in the largest unit that it fills."""
+    if seconds is None:
+        return ""
+    for unit, length in ("days", 86_400), ("h", 3600), ("min", 60):
+        if seconds >= length:
+            return f"{round(seconds / length, 1):g} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _last_error(trial: Trial) -> str:
+    """Return our own error message from the latest try, or else the log's last line."""
     log = trial.log.read_text(errors="replace") if trial.log.exists() else ""
     lines = [line for line in log.rpartition("\n$ ")[2].splitlines()[1:] if line.strip()]
     errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]

@@ -1,31 +1,30 @@
-"""Medians with their ranges, as lines over a few named places."""
+"""Plots medians with their ranges, as lines over a few named places."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from studies.sweep.spread import Spread
+from studies.sweep.outcomes import Spread
 from uvl.report.text import readable
 
 MOST_IN_A_LEGEND = 20
-Lines = Mapping[str, Sequence[Spread | None]]  # by label; a figure for each place
+Points = dict[tuple[str, str], Spread | None]  # by the line's label and the place
 
 
-def ranges_figure(panels: Mapping[str, Lines], places: Sequence[str], x: str, y: str) -> Figure:
+def ranges_figure(panels: Mapping[str, Points], places: Sequence[str], x: str, y: str) -> Figure:
+    """Draw a panel for each title, with a line for each label."""
     figure, all_axes = side_by_side(list(panels))
-    for axes, lines in zip(all_axes, panels.values(), strict=True):
-        for label, figures in lines.items():
-            known = {place: each for place, each in enumerate(figures) if each}
-            draw_ranges(axes, list(known), list(known.values()), label=_plain(label), marker="o")
-        slanted: dict[str, Any] = (
-            {"rotation": 30, "ha": "right"} if sum(map(len, places)) > 40 else {}
-        )
-        axes.set_xticks(range(len(places)), map(_plain, places), **slanted)
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(places)) > 40 else {}
+    for axes, points in zip(all_axes, panels.values(), strict=True):
+        for label in dict.fromkeys(label for label, _ in points):
+            line = {n: point for n, at in enumerate(places) if (point := points.get((label, at)))}
+            draw_ranges(axes, line, label=_plain(label), marker="o")
+        axes.set_xticks(range(len(places)), map(_plain, places), **slant)
         axes.set(xlabel=_plain(x), ylabel=y, xlim=(-0.5, len(places) - 0.5))
-    add_legend(figure)
-    return figure
+    return add_legend(figure)
 
 
 def side_by_side(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
@@ -37,13 +36,14 @@ def side_by_side(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
     return figure, all_axes
 
 
-def draw_ranges(axes: Axes, x: Sequence[float], figures: Sequence[Spread], **style: Any) -> None:
-    below, above = [f.median - f.low for f in figures], [f.high - f.median for f in figures]
-    axes.errorbar(x, [f.median for f in figures], [below, above], **style)
+def draw_ranges(axes: Axes, line: Mapping[Any, Spread], **style: Any) -> None:
+    """Draw a median with its range at each x."""
+    median, low, high, _ = np.reshape(list(line.values()), (-1, 4)).T
+    axes.errorbar(list(line), median, [median - low, high - median], **style)
 
 
-def add_legend(figure: Figure) -> None:
-    """One for all panels, below them."""
+def add_legend(figure: Figure) -> Figure:
+    """Give the figure one legend for all its panels, below them."""
     entries = {
         label: handle
         for axes in figure.axes
@@ -51,9 +51,8 @@ def add_legend(figure: Figure) -> None:
     }
     if 0 < len(entries) <= MOST_IN_A_LEGEND:
         columns = max(1, int(8 * figure.get_figwidth()) // (6 + max(map(len, entries))))
-        figure.legend(
-            entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
-        )
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+    return figure
 
 
 def _plain(text: str) -> str:

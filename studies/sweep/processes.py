@@ -1,25 +1,43 @@
-"""Runs on this machine, each in a process of its own, so that a crash ends only that one."""
+"""Runs each trial in a process of its own, so that a crash ends only that one.
+
+submitit's local executor starts all its jobs at once, so it cannot share out a few devices.
+"""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Generator, Sequence
+from typing import NamedTuple
 
-from studies.sweep.slots import Slot
 from studies.sweep.trials import Trial
 from uvl.cli.process import LAUNCHER
 
 TRAIN = sys.executable, "-m", "uvl.cli.train"
 POLL_SECONDS = 0.05
+ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 
-OnEnd = Callable[[Trial], None]
+
+class Slot(NamedTuple):
+    """A place for one run at a time: a GPU, one thread of the CPU, or whatever `train.py` takes."""
+
+    flags: Sequence[str] = ()
+    one_thread: bool = False
 
 
-def run_here(trials: Sequence[Trial], slots: Sequence[Slot], on_end: OnEnd) -> None:
-    """A slot takes the next run as soon as it is free."""
+def slot_on(device: str) -> Slot:
+    if device == "cpu":
+        return Slot(("--trainer.accelerator=cpu", "--trainer.devices=1"), one_thread=True)
+    if gpu := re.fullmatch(r"cuda:([0-9]+)", device):
+        return Slot(("--trainer.accelerator=cuda", f"--trainer.devices=[{int(gpu[1])}]"))
+    raise ValueError(f"--devices takes cpu or cuda:N, such as cuda:0 cuda:1, not {device}")
+
+
+def run_here(trials: Sequence[Trial], slots: Sequence[Slot]) -> Generator[Trial, None, None]:
+    """Give each free slot the next trial, and yield each trial as it ends."""
     waiting, free = list(trials), list(slots)
     running: dict[subprocess.Popen[bytes], tuple[Trial, Slot]] = {}
     try:
@@ -28,11 +46,11 @@ def run_here(trials: Sequence[Trial], slots: Sequence[Slot], on_end: OnEnd) -> N
                 trial, slot = waiting.pop(0), free.pop(0)
                 running[start(trial, slot)] = trial, slot
             time.sleep(POLL_SECONDS)
-            for process in [each for each in running if each.poll() is not None]:
+            for process in [process for process in running if process.poll() is not None]:
                 trial, slot = running.pop(process)
                 log_if_killed(trial, process.returncode)
                 free.append(slot)
-                on_end(trial)
+                yield trial
     finally:
         for process in running:
             process.terminate()  # it saves a checkpoint first
@@ -41,12 +59,14 @@ def run_here(trials: Sequence[Trial], slots: Sequence[Slot], on_end: OnEnd) -> N
 
 
 def log_if_killed(trial: Trial, status: int) -> None:
-    if status < 0:  # it could not say so itself
+    """Note in a trial's log that a signal killed it, which it could not say itself."""
+    if status < 0:
         with trial.log.open("a") as log:
             print(f"\nerror: killed by signal {-status}", file=log)
 
 
-def start(trial: Trial, slot: Slot) -> "subprocess.Popen[bytes]":
+def start(trial: Trial, slot: Slot = Slot()) -> "subprocess.Popen[bytes]":
+    """Start or continue a trial, with its output in its log."""
     if trial.rescores and trial.folder.config.exists() and not trial.finished:
         folder = trial.folder.claim(continuing=True)  # scoring cannot be continued, only redone
         shutil.rmtree(folder.path)
@@ -56,8 +76,8 @@ def start(trial: Trial, slot: Slot) -> "subprocess.Popen[bytes]":
     trial.record_fingerprint()
     words = [*TRAIN, "--trainer.enable_progress_bar=false", *trial.arguments, *slot.flags]
     # With LAUNCHER, a run does not outlive a sweep that is killed.
-    environment = {**os.environ, **slot.environment, LAUNCHER: str(os.getpid())}
-    environment["PYTHONUNBUFFERED"] = "1"
+    environment = os.environ | {LAUNCHER: str(os.getpid()), "PYTHONUNBUFFERED": "1"}
+    environment |= ONE_THREAD if slot.one_thread else {}
     trial.log.parent.mkdir(parents=True, exist_ok=True)
     with trial.log.open("ab", buffering=0) as log:
         log.write(os.fsencode(f"$ {shlex.join(words)}\n"))

@@ -1,116 +1,136 @@
-"""`python -m studies sweep`: any config over a grid of settings and seeds."""
+"""The steps that the sweep, the tables and the study of viewpoints share: plan, train, report."""
 
-from collections.abc import Sequence
+import shlex
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any, ClassVar
 
-from matplotlib.figure import Figure
-
-from studies.sweep import markdown
 from studies.sweep.configs import departures, planned_config, saved_config
+from studies.sweep.data import fingerprinted
 from studies.sweep.execution import Execution
-from studies.sweep.files import PROBES, failures, write_study
-from studies.sweep.grid import Grid, cells
-from studies.sweep.outcomes import Outcome, check_out, complete, raise_if_any_failed
-from studies.sweep.plots import ranges_figure
-from studies.sweep.spread import measures, median_time, seeds_finished, shown, spread_of, titles
-from studies.sweep.trials import Trial
+from studies.sweep.outcomes import Outcome, Runs
+from studies.sweep.report import Report, write_report
+from studies.sweep.trials import Trial, refuse_repeats, short_key
+from uvl.report.text import counted
+from uvl.training.runs.folder import RunFolder
 
-LABELLED = {"validation accuracy": "val_accuracy", "test accuracy": "accuracy"}
-LABEL_FREE = {"silhouette": "silhouette"}
-
-
-def run(
-    out: Path, grid: Grid, seeds: Sequence[int], flags: Sequence[str], execution: Execution
-) -> None:
-    check_out(out)
-    trials = [Trial(out, seed, cell, flags) for cell in cells(grid) for seed in seeds]
-    check_plan(trials)
-    if execution.dry_run:
-        execution.print_plan(trials)
-        return
-    outcomes = complete(trials, execution)
-    labelled = any(outcome.score("accuracy") is not None for outcome in outcomes)
-    scores = LABELLED if labelled else LABEL_FREE
-    if any(outcome.score(PROBES["k-NN probe"]) is not None for outcome in outcomes):
-        scores = scores | PROBES
-    blocks = [
-        "# Sweep",
-        _table(grid, outcomes, scores),
-        markdown.bullets(_notes(flags)),
-        failures(outcomes),
-    ]
-    write_study("sweep", outcomes, blocks, {"sweep": _figure(grid, outcomes, scores)})
-    raise_if_any_failed(outcomes)
+SET_BY_THE_STUDY = {
+    "seed_everything": "give --seeds",
+    "run_dir": "each run gets a folder under --out",
+    "ckpt_path": "a broken run continues by itself",
+    "evaluate_only": "score a checkpoint with train.py",
+    "print_config": "--dry_run prints the plan",
+}
 
 
-def check_plan(trials: Sequence[Trial]) -> None:
-    _check_values(trials)
-    for trial in trials:
-        _refuse_other_run(trial)
+@dataclass(kw_only=True)
+class Study(ABC):
+    """A study that runs `train.py` many times. Its fields are its command's flags."""
+
+    name: ClassVar[str]  # of its files
+    out: Path
+    seeds: Sequence[int]
+    flags: Sequence[str]  # for `train.py`, in every run
+    execution: Execution
+
+    @abstractmethod
+    def plan(self) -> list[Trial]:
+        """Check the flags and list the trials, without writing anything."""
+
+    @abstractmethod
+    def report(self, runs: Runs) -> Report:
+        """Sum up the runs, which are in the order of the plan."""
+
+    def prepare(self, trials: Sequence[Trial]) -> None:  # noqa: B027
+        """Make or check the data, before the first run is trained."""
+
+    @classmethod
+    def run(cls, **chosen: Any) -> None:
+        """Train the runs that are missing and write the report. Raise at the end if any failed."""
+        execution = Execution(**{field.name: chosen.pop(field.name) for field in fields(Execution)})
+        study = cls(execution=execution, **chosen)
+        _check_out(study.out)
+        trials = study.plan()
+        if execution.dry_run:
+            return study.print_plan(trials)
+        if not execution.finished_only:
+            study.prepare(trials)
+        runs = complete(trials, execution)
+        report = study.report(runs)
+        write_report(study.out, study.name, report, runs)
+        runs += report.further_runs
+        if failed := sum(bool(run.failure) for run in runs):
+            raise ChildProcessError(
+                f"{failed} of {counted(len(runs), 'run')} failed; see {trials[0].log.parent}. "
+                "The same command tries them again."
+            )
+
+    def print_plan(self, trials: Sequence[Trial]) -> None:
+        begun = [trial for trial in trials if trial.has_trained]
+        fingerprinted(begun, self.execution.finished_only)  # it refuses other data
+        for trial in trials:
+            if trial.finished or self.execution.finished_only:
+                print(f"{'finished' if trial.finished else 'missing':<9}{trial.folder.path}")
+            else:
+                action = "resume" if trial.folder.checkpoint.exists() else "start"
+                print(f"{action:<9}python train.py {shlex.join(trial.arguments)}")
+
+    def check_flags(self, varied: Collection[str]) -> None:
+        """Refuse what would make two runs the same, or take a run out of the study's hands."""
+        refuse_repeats("--seeds", self.seeds)
+        if outside := [seed for seed in self.seeds if not 0 <= seed < 2**32]:
+            raise ValueError(f"--seeds must be from 0 to {2**32 - 1}, not {outside[0]}")
+        fixed = [short_key(word[2:].split("=")[0]) for word in self.flags if word.startswith("--")]
+        for key in *varied, *fixed:
+            if key in SET_BY_THE_STUDY:
+                raise ValueError(f"leave out {key}; {SET_BY_THE_STUDY[key]}")
+            if key in varied and key in fixed and key != "config":  # configs are layered
+                raise ValueError(f"the study varies {key}; leave out --{key}")
+
+    @property
+    def flags_note(self) -> list[str]:
+        return [f"Every run has {' '.join(self.flags)}"] if self.flags else []
 
 
-def _check_values(trials: Sequence[Trial]) -> None:
-    """Parsing is slow, so each value is tried in one cell."""
+def checked(trials: list[Trial]) -> list[Trial]:
+    """Return the trials, unless one has a bad value or its folder holds a run of other settings."""
     tried: set[str] = set()
     for trial in trials:
-        if not tried or not tried.issuperset(trial.cell):
+        if not tried or not tried.issuperset(trial.cell):  # parsing is slow, so try a value once
             planned_config(trial.cell)
             tried.update(trial.cell)
+    for trial in (trial for trial in trials if trial.finished):
+        if changed := departures(saved_config(trial.folder), planned_config(trial.cell)):
+            raise FileExistsError(
+                f"{trial.folder.path} was trained with another {', '.join(list(changed)[:3])}; "
+                "give the same flags as then, or another --out"
+            )
+    return trials
 
 
-def _refuse_other_run(trial: Trial) -> None:
-    """A finished run of other settings must not pass for this one."""
-    if not trial.finished:
-        return
-    if changed := departures(saved_config(trial.folder), planned_config(trial.cell)):
-        raise FileExistsError(
-            f"{trial.folder.path} was trained with another {', '.join(list(changed)[:3])}; "
-            "give the same flags as then, or another --out"
-        )
+def complete(trials: Sequence[Trial], execution: Execution) -> Runs:
+    """Train the trials that are not finished, and read what became of every one."""
+    trials = fingerprinted(trials, execution.finished_only)
+    for trial in trials:
+        if trial.finished:
+            trial.record_fingerprint()
+    missing = [trial for trial in trials if not trial.finished]
+    print(f"{len(trials) - len(missing)} of {counted(len(trials), 'run')} finished", flush=True)
+    if missing and not execution.finished_only:
+        print(f"Running the rest; their output goes to {missing[0].log.parent}", flush=True)
+        with closing(execution.run(missing)) as ended:
+            for number, trial in enumerate(ended, 1):
+                failure = Outcome.read(trial).failure
+                status = f"failed: {failure}" if failure else "finished"
+                print(f"[{number}/{len(missing)}] {trial.name} {status}", flush=True)
+    return Runs(Outcome.read(trial, tried=not execution.finished_only) for trial in trials)
 
 
-def _in_cell(outcomes: Sequence[Outcome], cell: dict[str, str]) -> list[Outcome]:
-    return [outcome for outcome in outcomes if outcome.trial.settings == cell]
-
-
-def _table(grid: Grid, outcomes: Sequence[Outcome], scores: dict[str, str]) -> str:
-    rows = []
-    for cell in cells(grid):
-        runs = _in_cell(outcomes, cell)
-        figures = (shown(spread_of(runs, score)) for score in scores.values())
-        facts = measures(runs), seeds_finished(runs), median_time(runs), titles(runs)
-        rows.append([*cell.values(), *figures, *facts])
-    return markdown.table([*grid, *scores, "measure, clusters", "seeds", "time", "method"], rows)
-
-
-def _notes(flags: Sequence[str]) -> list[str]:
-    medians = "A figure is the median over seeds, with its range. Choose by validation scores."
-    return [medians, f"Every run has {' '.join(flags)}"] if flags else [medians]
-
-
-def _figure(grid: Grid, outcomes: Sequence[Outcome], scores: dict[str, str]) -> Figure:
-    """The first setting runs along the axis, and each combination of the others is a line."""
-    first = dict(list(grid.items())[:1])
-    places, lines = cells(first), cells({key: grid[key] for key in grid if key not in first})
-    by_label: dict[str, list[list[Outcome]]] = {}
-    for line in lines:
-        for index, place in enumerate(places):
-            for run in _in_cell(outcomes, place | line):
-                if run.results:
-                    runs = by_label.setdefault(_label(line, run), [[] for _ in places])
-                    runs[index].append(run)
-    panels = {
-        title: {
-            label: [spread_of(runs, score) for runs in at_places]
-            for label, at_places in by_label.items()
-        }
-        for title, score in scores.items()
-    }
-    names = ["".join(place.values()) for place in places]
-    return ranges_figure(panels, names, "".join(first), "median and range over seeds")
-
-
-def _label(line: dict[str, str], run: Outcome) -> str:
-    """Runs of two measures, or with and without an added loss, never share a line."""
-    measure = [] if run.score("accuracy") is None else [run.results["assignment"]]
-    return ", ".join([*(f"{key}={value}" for key, value in line.items()), titles([run]), *measure])
+def _check_out(out: Path) -> None:
+    if out.exists() and not out.is_dir():
+        raise NotADirectoryError(f"{out} is a file; give a folder as --out")
+    if RunFolder(out).config.exists() or RunFolder(out).results.exists():
+        raise FileExistsError(f"{out} is a run's folder; choose another --out")

@@ -1,10 +1,10 @@
-"""One run that a study wants: its flags, and its place under `--out`."""
+"""A trial is one run that a study wants: its flags, and its place under `--out`."""
 
 import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,13 +12,6 @@ from uvl.training.runs.folder import RunFolder, replacing
 
 FORMAT_VERSION = 1  # of a trial's record
 LONGEST_NAME = 150
-SET_BY_THE_STUDY = {
-    "seed_everything": "give --seeds",
-    "run_dir": "each run gets a folder under --out",
-    "ckpt_path": "a broken run continues by itself",
-    "evaluate_only": "score a checkpoint with train.py",
-    "print_config": "--dry_run prints the plan",
-}
 
 
 @dataclass(frozen=True)
@@ -27,16 +20,17 @@ class Trial:
     seed: int
     settings: Mapping[str, str]  # what tells it from the study's other runs, as flags' values
     flags: Sequence[str] = ()  # the user's
-    presets: Sequence[str] = field(default=(), kw_only=True)  # the study's; `flags` win over them
-    label: str = field(default="", kw_only=True)
-    sets_flags: bool = field(default=True, kw_only=True)  # or else `settings` only name it
-    taken_from: Path | None = field(default=None, kw_only=True)  # a finished run, anywhere
-    rescores: Path | None = field(default=None, kw_only=True)  # a checkpoint, in place of training
-    data_fingerprint: str | None = field(default=None, kw_only=True)
+    _: KW_ONLY
+    presets: Sequence[str] = ()  # the study's; `flags` win over them
+    label: str = ""
+    sets_flags: bool = True  # or else `settings` only name it
+    taken_from: Path | None = None  # a finished run, anywhere
+    rescores: Path | None = None  # a checkpoint to score, in place of training
+    data_fingerprint: str | None = None
 
     @property
     def name(self) -> str:
-        """It stays the same when a grid grows, and differs whenever a value does."""
+        """Its folder's name, which stays the same when a grid grows and differs with any value."""
         parts = [self.label] if self.label else []
         parts += (f"{key}={value}" for key, value in sorted(self.settings.items()))
         name = quote(",".join([*parts, f"seed={self.seed}"]), "=,", errors="surrogateescape")
@@ -52,12 +46,18 @@ class Trial:
 
     @property
     def record(self) -> Path:
-        """Says which data the run was trained on."""
+        """The file that holds the fingerprint of the data that it was trained on."""
         return self.out / "fingerprints" / f"{self.name}.json"
 
     @property
     def finished(self) -> bool:
         return self.folder.results.exists()
+
+    @property
+    def has_trained(self) -> bool:
+        """Whether it has a result or a checkpoint. A run that the user names does not count."""
+        begun = self.folder.config.exists() and (self.finished or self.folder.checkpoint.exists())
+        return begun and not self.taken_from
 
     @property
     def cell(self) -> tuple[str, ...]:
@@ -66,7 +66,7 @@ class Trial:
 
     @property
     def arguments(self) -> list[str]:
-        """For `train.py`. The same ones start a run and continue it."""
+        """The arguments of `train.py`, which both start the run and continue it."""
         own = [f"--seed_everything={self.seed}", f"--run_dir={self.folder.path}"]
         if self.rescores:
             return [*self.cell, *own, f"--ckpt_path={self.rescores}", "--evaluate_only=true"]
@@ -94,21 +94,8 @@ def digest(text: str) -> str:
 
 
 def short_key(key: str) -> str:
+    """Spell a config's key as a flag does, without `init_args`."""
     return key.replace(".init_args", "")
-
-
-def check_choices(seeds: Sequence[int], varied: Iterable[str], flags: Sequence[str]) -> None:
-    """Refuse what would make two runs the same, or take a run out of the study's hands."""
-    refuse_repeats("--seeds", seeds)
-    if outside := [seed for seed in seeds if not 0 <= seed < 2**32]:
-        raise ValueError(f"--seeds must be from 0 to {2**32 - 1}, not {outside[0]}")
-    fixed = [short_key(word[2:].partition("=")[0]) for word in flags if word.startswith("--")]
-    varied = list(varied)
-    for key in (*varied, *fixed):
-        if key in SET_BY_THE_STUDY:
-            raise ValueError(f"leave out {key}; {SET_BY_THE_STUDY[key]}")
-        if key in varied and key in fixed and key != "config":  # configs lie over each other
-            raise ValueError(f"the study varies {key}; leave out --{key}")
 
 
 def refuse_repeats(flag: str, values: Iterable[object]) -> None:

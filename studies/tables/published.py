@@ -1,14 +1,17 @@
-"""What the study varies, and what it reports."""
+"""The study's settings and published figures. It is light enough to import for `--help`."""
 
 from typing import NamedTuple
 
 MINUTE, HOUR, DAY = 60, 3600, 86_400
 CLASSES, MOST_COMPONENTS = 10, 130
+CURVE = CLASSES, 30, MOST_COMPONENTS, 260, 520  # our numbers of clusters, to go beyond its own
 BATCH_SIZE = 100  # MoCo's
 DATASETS = {"mnist": "MNIST", "shapenet": "Chairs"}
 
 
 class Method(NamedTuple):
+    """A row of Table 1, with the measure by which the study scored it."""
+
     title: str
     assignment: str
     clusters: int  # the study gives none for the autoencoder and MoCo; its GMM's is taken

@@ -1,171 +1,166 @@
-"""Table 1: every method on both data sets."""
+"""Table 1: every method on both data sets, and its accuracy with other numbers of clusters."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import yaml
 from matplotlib.figure import Figure
 
-from studies.rows import Row, write_rows
-from studies.sweep import markdown
-from studies.sweep.execution import Execution
-from studies.sweep.outcomes import Outcome, complete
+from studies.formats import Row, markdown_table, write_rows
+from studies.sweep.outcomes import Outcome, Runs, Spread, duration, shown, spread
 from studies.sweep.plots import add_legend, draw_ranges, side_by_side
-from studies.sweep.spread import (
-    Spread,
-    duration,
-    median_time,
-    seeds_finished,
-    shown,
-    spread,
-    spread_of,
-    titles,
-)
-from studies.tables.choices import Choices, Entry
-from studies.tables.curve import rescoring, scores_by_count
-from studies.tables.filling import Filled, fill
-from studies.tables.page import as_published, publish
-from studies.tables.published import (
-    CLASSES,
-    DATASETS,
-    DAY,
-    HOUR,
-    METHODS,
-    MINUTE,
-    MOST_COMPONENTS,
-    TABLE_1,
-)
+from studies.sweep.report import Report
+from studies.sweep.study import complete
+from studies.sweep.trials import Trial, digest
+from studies.tables.published import CLASSES, DATASETS, METHODS, MOST_COMPONENTS, TABLE_1
+from studies.tables.table import Entry, Table
+from uvl.training.configs.files import read_config
 
 BOTH_MEASURES = ("matched", CLASSES), ("majority", MOST_COMPONENTS)
 COLOURS = {method: f"C{place}" for place, method in enumerate(METHODS)}
-TIME_TICKS = 10, MINUTE, 10 * MINUTE, HOUR, 10 * HOUR, 5 * DAY
+TIME_TICKS = 10, 60, 600, 3600, 36_000, 432_000  # from ten seconds to five days
+# The curve's clusterer for a method whose clusters are its own, and so come in one number.
+STAND_IN = {"class_path": "clustering.kmeans.KMeans", "init_args": {"normalise": True, "pca": 32}}
 NOTES = (
     "The study mixes measures, so its figure stands beside ours under its own. Its SCAE did not "
     "converge on chairs, its InfoGAN came pretrained, and its MoCo ran on an RTX 2080 Ti.",
     "A score that the runs lack, like the curve, comes from one seed's features clustered again.",
 )
+Panels = dict[str, list[Entry]]  # by the data set's title
 
 
-@dataclass
-class Line(Filled):
-    rescored: Outcome | None = None
+@dataclass(kw_only=True)
+class Table1(Table):
+    name = "table1"
+    datasets: Sequence[str]
+    methods: Sequence[str]
+    curve: Sequence[int]
 
-    def accuracy(self, assignment: str, clusters: int) -> Spread | None:
-        def among(runs: Sequence[Outcome]) -> Spread | None:
-            scores = (scores_by_count(run).get(clusters, {}) for run in runs)
-            return spread(each.get(f"{assignment}_accuracy") for each in scores)
+    def list_entries(self) -> list[Entry]:
+        if self.curve and min(self.curve) < 2:
+            raise ValueError(f"--curve takes 2 clusters or more, not {min(self.curve)}")
+        if set(self.methods) == {"graph"} and "shapenet" not in self.datasets:
+            raise ValueError("the neighbour graph is a row for chairs; add --datasets shapenet")
+        return [
+            Entry(method, dataset, accuracy)
+            for (method, dataset), (accuracy, _) in TABLE_1.items()
+            if method in self.methods and dataset in self.datasets
+        ]
 
-        return among(self.outcomes) or among([self.rescored] if self.rescored else [])
+    def print_plan(self, trials: Sequence[Trial]) -> None:
+        super().print_plan(trials)
+        if self.curve:
+            print(f"Then one run of each config is scored again, at {list(self.curve)} clusters.")
 
-    @property
-    def title(self) -> str:
-        return titles(self.outcomes) or METHODS[self.entry.method].title
+    def lay_out(self, runs: Runs) -> Report:
+        rescored = self._rescore() if self.curve else []
+        panels: Panels = {}
+        for entry in self.entries:
+            panels.setdefault(DATASETS[entry.dataset], []).append(entry)
+        blocks = ["# Table 1: every method"]
+        for title, entries in panels.items():
+            blocks += f"## {title}", markdown_table([_row(entry) for entry in entries])
+        figures = {"table1_time": _time_figure(panels)}
+        if points := [point for run in rescored for point in _curve_rows(run)]:
+            write_rows(self.out / "table1_clusters.csv", points)
+            figures["table1_clusters"] = _clusters_figure(panels)
+        return Report(blocks, NOTES, figures, rescored)
 
-    @property
-    def comparable(self) -> Spread | None:
-        """Under the measure that the study used for this method."""
-        method = METHODS[self.entry.method]
-        return self.accuracy(method.assignment, method.clusters)
+    def _rescore(self) -> Runs:
+        """Cluster the features of each entry's first finished run again, for the curve."""
+        # A graph has as many clusters as it has components.
+        ready = [entry for entry in self.entries if entry.runs.finished and entry.method != "graph"]
+        print("For the curve: ", end="")
+        execution = replace(self.execution, finished_only=False)  # this trains nothing
+        rescored = complete([self._rescoring(entry) for entry in ready], execution)
+        for entry, run in zip(ready, rescored, strict=True):
+            entry.curve = _scores_by_count(run)
+        return rescored
 
-
-def run(choices: Choices, execution: Execution) -> None:
-    entries = [
-        Entry(method, dataset, accuracy)
-        for (method, dataset), (accuracy, _) in TABLE_1.items()
-        if method in choices.methods and dataset in choices.datasets
-    ]
-    if not entries:
-        raise ValueError("the neighbour graph is a row for chairs alone; add --datasets shapenet")
-    lines = [Line(each.entry, each.outcomes) for each in fill(entries, choices, execution)]
-    counts = sorted(set(choices.curve))
-    if execution.dry_run:
-        if counts:
-            print(f"Then one run of each config is scored again, at {counts} clusters.")
-        return
-    rescorings = _rescore(lines, counts, choices, execution) if counts else []
-
-    by_dataset: dict[str, list[Line]] = {}
-    for line in lines:
-        by_dataset.setdefault(DATASETS[line.entry.dataset], []).append(line)
-    blocks = ["# Table 1: every method"]
-    for title, its_lines in by_dataset.items():
-        blocks += f"## {title}", _table(its_lines)
-    figures = {"table1_time": _time_figure(by_dataset)}
-    if points := [point for line in lines for point in _curve(line)]:
-        write_rows(choices.out / "table1_clusters.csv", points)
-        figures["table1_clusters"] = _clusters_figure(by_dataset)
-    publish("table1", lines, choices, blocks, NOTES, figures, rescorings)
-
-
-def _rescore(
-    lines: Sequence[Line], counts: Sequence[int], choices: Choices, execution: Execution
-) -> list[Outcome]:
-    # A graph has as many clusters as it has components.
-    ready = [line for line in lines if line.finished and line.entry.method != "graph"]
-    trials = [
-        rescoring(line.finished[0], counts, choices.root_flags(line.entry.dataset))
-        for line in ready
-    ]
-    print("For the curve: ", end="")
-    outcomes = complete(trials, replace(execution, finished_only=False))  # this trains nothing
-    for line, outcome in zip(ready, outcomes, strict=True):
-        line.rescored = outcome
-    return outcomes
+    def _rescoring(self, entry: Entry) -> Trial:
+        """Plan one more run, which embeds the images once and fits a clusterer for each count."""
+        run = entry.runs.finished[0]
+        folder, own = run.trial.folder, run.results["clusters"]
+        headline = yaml.safe_load(read_config(folder.config))["evaluation"]["headline"] or STAND_IN
+        counts = sorted(set(self.curve) - {own})
+        clusterers = json.dumps([_resized(headline, count, own) for count in counts])
+        presets = [f"--config={folder.config}", *self.presets(entry)]
+        presets += "--evaluation.others=[]", f"--evaluation.final_only={clusterers}"
+        # Another run in the same entry, or other counts, must not find this folder finished.
+        label = f"{run.trial.label},curve={digest(json.dumps(run.results) + clusterers)}"
+        seed, checkpoint = run.trial.seed, folder.checkpoint
+        return Trial(self.out, seed, {}, presets=presets, label=label, rescores=checkpoint)
 
 
-def _table(lines: Sequence[Line]) -> str:
-    header = ["method", "the study's measure", "the study", "ours"]
-    header += (f"{assignment}, {clusters}" for assignment, clusters in BOTH_MEASURES)
-    rows = []
-    for line in lines:
-        entry, method = line.entry, METHODS[line.entry.method]
-        accuracy, seconds = TABLE_1[entry.method, entry.dataset]
-        measure = f"{method.assignment}, {method.clusters}"
-        ours = line.comparable, *(line.accuracy(*each) for each in BOTH_MEASURES)
-        costs = duration(seconds), median_time(line.outcomes), seeds_finished(line.outcomes)
-        rows.append([line.title, measure, as_published(accuracy), *map(shown, ours), *costs])
-    return markdown.table([*header, "the study's time", "our time", "seeds"], rows)
+def _resized(clusterer: dict[str, Any], count: int, own: int) -> dict[str, Any]:
+    """Give a clusterer another count. Restarts cost time, and matter little with many clusters."""
+    changes = {"clusters": count} | ({"restarts": 1} if count > own else {})
+    return clusterer | {"init_args": clusterer["init_args"] | changes}
 
 
-def _curve(line: Line) -> list[Row]:
-    if not (run := line.rescored):
-        return []
-    about = {"method": line.entry.method, "dataset": run.score("dataset"), "seed": run.trial.seed}
+def _scores_by_count(run: Outcome) -> dict[int, dict[str, Any]]:
+    """Return a run's scores by number of clusters. Of two clusterers, the first listed wins."""
+    evaluations = reversed(run.results.get("evaluations", {}).items())
+    return dict(sorted({e["clusters"]: e | {"clusterer": name} for name, e in evaluations}.items()))
+
+
+def _accuracy(entry: Entry, assignment: str, clusters: int) -> Spread | None:
+    """Return an entry's accuracy under one measure, from its runs or else from its curve."""
+    key = f"{assignment}_accuracy"
+    own = spread(_scores_by_count(run).get(clusters, {}).get(key) for run in entry.runs)
+    return own or spread([entry.curve.get(clusters, {}).get(key)])
+
+
+def _row(entry: Entry) -> Row:
+    title, assignment, clusters = METHODS[entry.method]
+    return {
+        "method": entry.runs.titles or title,
+        "the study's measure": f"{assignment}, {clusters}",
+        "the study": entry.published,
+        "ours": shown(_accuracy(entry, assignment, clusters)),
+        **{f"{kind}, {n}": shown(_accuracy(entry, kind, n)) for kind, n in BOTH_MEASURES},
+        "the study's time": duration(TABLE_1[entry.method, entry.dataset][1]),
+        "our time": entry.runs.costs["time"],
+        "seeds": entry.runs.costs["seeds"],
+    }
+
+
+def _curve_rows(run: Outcome) -> list[Row]:
+    about = {key: run.score(key) for key in ("method", "dataset", "seed")}
     keys = "clusterer", "clusters", "majority_accuracy", "matched_accuracy"
-    return [about | {key: each[key] for key in keys} for each in scores_by_count(run).values()]
+    return [about | {key: scores[key] for key in keys} for scores in _scores_by_count(run).values()]
 
 
-def _time_figure(by_dataset: dict[str, list[Line]]) -> Figure:
-    figure, all_axes = side_by_side(list(by_dataset))
+def _time_figure(panels: Panels) -> Figure:
+    figure, all_axes = side_by_side(list(panels))
     figure.suptitle("Ours (filled) and the study's (hollow), on different hardware")
-    for axes, lines in zip(all_axes, by_dataset.values(), strict=True):
+    for axes, entries in zip(all_axes, panels.values(), strict=True):
         axes.set(xscale="log", xlabel="time", ylabel="test accuracy, by the study's measure")
         axes.minorticks_off()
-        for line in lines:
-            method, time = line.entry.method, spread_of(line.outcomes, "wall_seconds")
-            style: dict[str, Any] = {"color": COLOURS[method], "marker": "o", "ms": 9, "ls": ""}
-            if time and (ours := line.comparable):
-                draw_ranges(axes, [time.median], [ours], label=line.title, **style)
-            accuracy, seconds = TABLE_1[method, line.entry.dataset]
+        for entry in entries:
+            method, time = METHODS[entry.method], entry.runs.spread("wall_seconds")
+            style: dict[str, Any] = {"c": COLOURS[entry.method], "marker": "o", "ms": 9, "ls": ""}
+            if time and (ours := _accuracy(entry, method.assignment, method.clusters)):
+                draw_ranges(axes, {time.median: ours}, label=entry.runs.titles, **style)
+            accuracy, seconds = TABLE_1[entry.method, entry.dataset]
             if accuracy and seconds:
                 axes.plot(seconds, accuracy, markerfacecolor="none", **style)
         axes.set_xticks(TIME_TICKS, map(duration, TIME_TICKS))
-    add_legend(figure)
-    return figure
+    return add_legend(figure)
 
 
-def _clusters_figure(by_dataset: dict[str, list[Line]]) -> Figure:
-    figure, all_axes = side_by_side(list(by_dataset))
-    for axes, lines in zip(all_axes, by_dataset.values(), strict=True):
-        ticks = {MOST_COMPONENTS}
-        for line in lines:
-            if scores := scores_by_count(line.rescored) if line.rescored else {}:
-                method, ours = line.entry.method, [s["majority_accuracy"] for s in scores.values()]
-                axes.plot(list(scores), ours, "o-", c=COLOURS[method], label=line.title)
-                ticks |= set(scores)
+def _clusters_figure(panels: Panels) -> Figure:
+    figure, all_axes = side_by_side(list(panels))
+    for axes, entries in zip(all_axes, panels.values(), strict=True):
+        for entry in entries:
+            if ours := [scores["majority_accuracy"] for scores in entry.curve.values()]:
+                colour = COLOURS[entry.method]
+                axes.plot(list(entry.curve), ours, "o-", c=colour, label=entry.runs.titles)
         axes.axvline(MOST_COMPONENTS, color="grey", linestyle=":", label="where the study stops")
         axes.set(xscale="log", xlabel="clusters", ylabel="test accuracy, by majority")
-        axes.set_xticks(sorted(ticks), map(str, sorted(ticks)))
+        ticks = sorted({MOST_COMPONENTS, *(count for entry in entries for count in entry.curve)})
+        axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
-    add_legend(figure)
-    return figure
+    return add_legend(figure)

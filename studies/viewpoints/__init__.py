@@ -1,1 +1,1 @@
-"""How each method fares as the views of the same meshes grow fewer, or are new."""
+"""The study of how each method fares as the views of the same meshes grow fewer, or are new."""

@@ -1,4 +1,4 @@
-"""What the study of viewpoints varies. Light enough to import for `--help`."""
+"""What the study of viewpoints varies. It is light enough to import for `--help`."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ ROTATIONS = {
 
 
 class Entrant(NamedTuple):
+    """A method's config, and how to fit it to another data set."""
+
     config: str
     count_flag: str = "clusters"  # sets its number of clusters
     counts_epochs: bool = True  # the others do not train, or take a number of steps

@@ -1,4 +1,4 @@
-"""How far a run's estimated rotations lie from the renderer's.
+"""Measures how far a run's estimated rotations lie from the renderer's.
 
 A learned volume has axes of its own, and may be its mesh's mirror image, so each is aligned once.
 A mesh's symmetries come from its surface, and never from the estimates.
@@ -28,8 +28,8 @@ SIGNED_PERMUTATIONS = np.array(
 
 
 def symmetries(surfaces: list[Surface]) -> Floats:
-    """(S, 3, 3): the mirrorings and quarter turns about its principal axes that keep a mesh."""
-    corners = np.concatenate([each.attributes["positions"][each.faces] for each in surfaces])
+    """Return a mesh's symmetries, (S, 3, 3): mirrorings and quarter turns about principal axes."""
+    corners = np.concatenate([part.attributes["positions"][part.faces] for part in surfaces])
     mesh = Trimesh(corners.reshape(-1, 3), np.arange(3 * len(corners)).reshape(-1, 3))
     points = sample_surface(mesh, POINTS, seed=0)[0]
     points = points - points.mean(0)
@@ -42,7 +42,10 @@ def symmetries(surfaces: list[Surface]) -> Floats:
 
 
 def median_error(run: Path, data: DatasetFolder, of_meshes: list[Floats]) -> float:
-    """In degrees, over the test views. A view outside its mesh's main cluster counts as 180."""
+    """Return the median error of a run's rotations over the test views, in degrees.
+
+    `of_meshes` has each mesh's symmetries. A view outside its mesh's main cluster counts as 180.
+    """
     with (run / ROTATIONS).open(newline="", encoding="utf-8") as file:
         rows = [row for row in csv.DictReader(file) if row["split"] == "test"]
     clusters = np.array([int(row["cluster"]) for row in rows])
@@ -56,7 +59,7 @@ def median_error(run: Path, data: DatasetFolder, of_meshes: list[Floats]) -> flo
 
 
 def aligned_errors(found: Floats, true: Floats, moves: Floats) -> Floats:
-    """Of one shape's views, under the alignment of its axes that most of them agree on."""
+    """Return the errors of one shape's views, under the alignment that most of them agree on."""
     # What each view says the alignment is. A mirrored shape has its outline from the far side.
     says = np.stack([true.mT @ found, true.mT @ DEPTH_REVERSED @ found], 1)
     says = (moves[:, None, None] @ says).transpose(1, 0, 2, 3, 4).reshape(len(found), -1, 3, 3)
@@ -68,6 +71,6 @@ def aligned_errors(found: Floats, true: Floats, moves: Floats) -> Floats:
         return degrees, says[np.arange(len(says)), cosines.argmax(1)]
 
     tried = map(nearest, says[:CANDIDATES, :2].reshape(-1, 3, 3))
-    degrees, chosen = min(tried, key=lambda each: float(np.median(each[0])))
+    degrees, chosen = min(tried, key=lambda fit: float(np.median(fit[0])))
     left, _, right = np.linalg.svd(chosen[degrees <= 2.5 * np.median(degrees)].sum(0))
     return nearest(left @ right)[0]

@@ -12,12 +12,12 @@ from scipy.io import savemat
 from sklearn.metrics import pairwise
 
 from studies.cli import main
-from studies.sevens_nines import article, kernels, richardson
-from studies.sevens_nines.clusters import cluster
+from studies.formats import write_rows
+from studies.sevens_nines import article, kernels, methods
+from studies.sevens_nines.article import Settings
 from studies.sevens_nines.digits import Sample, load_pair
-from studies.sevens_nines.scoring import Result
-from studies.sevens_nines.settings import Settings
-from studies.sevens_nines.table import write_table
+from studies.sevens_nines.methods import Result, cluster
+from studies.sevens_nines.study import table_row
 from tests.helpers import REPOSITORY, contents_of, real_digits, rows_of
 
 PICTURES = "pca_scatter", "eigendigits", "centroids", "convergence", "ranking"
@@ -44,7 +44,7 @@ def pair(small_root):
 def test_the_whole_study(tmp_path, monkeypatch, capsys):
     digits = real_digits()
     monkeypatch.setattr("datamodules.mnist._embedded_digits", lambda: digits)  # read once
-    monkeypatch.setattr(article, "FOLDS", 2)  # for speed
+    monkeypatch.setattr(methods, "FOLDS", 2)  # for speed
     flags = "--data.embedded", "true", "--per_digit", 25, "--out", tmp_path
     (tmp_path / "ranking.png").write_text("left by a run that was stopped")
     study(*flags)
@@ -73,7 +73,7 @@ def test_another_pair_takes_the_first_images_and_none_of_the_articles_figures(sm
     threes = train.images[train.labels == 3][:26].reshape(26, -1)
     assert np.array_equal(pair.train.pixels[pair.train.signs == 1], threes)
     assert len(pair.test.signs) == np.isin(test.labels[:100], (8, 3)).sum()  # all that there are
-    write_table([Result("bagging", 0.5, 0.25)], pair, settings, tmp_path / "results.csv")
+    write_rows(tmp_path / "results.csv", [table_row(Result("bagging", 0.5, 0.25), pair, settings)])
     (row,) = rows_of(tmp_path / "results.csv")
     assert row["article_test_accuracy"] == row["article_cv_accuracy"] == ""
     assert (row["test_accuracy"], row["cv_accuracy"], row["digits"]) == ("0.5000", "0.2500", "8 3")
@@ -100,10 +100,10 @@ def test_the_kernels_are_scikit_learns(pair):
 def test_richardson_iteration_reaches_the_direct_solution(pair):
     kernel, signs = kernels.gaussian_kernel(pair), pair.train.signs
     matrix = kernel(1e6).train
-    course = richardson.follow(kernel, 1e6, pair)
+    course = kernels.richardson(kernel, 1e6, pair)
     assert course.step_size == pytest.approx(1 / np.linalg.eigvalsh(matrix)[-1], rel=1e-2)
     assert course.residuals[-1] < 1e-3 < course.residuals[0]
-    weights = [each for each, _ in islice(richardson.iterates(matrix, signs, 0.1), 2000)]
+    weights = [step for step, _ in islice(kernels.richardson_steps(matrix, signs, 0.1), 2000)]
     assert np.allclose(weights[0], 0.1 * signs)
     assert np.allclose(weights[-1], np.linalg.solve(matrix, signs))
 

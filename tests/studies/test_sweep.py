@@ -12,12 +12,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from studies.cli import main
-from studies.rows import write_rows
-from studies.sweep import markdown, processes
+from studies.formats import escaped, write_rows
+from studies.sweep import processes
 from studies.sweep.execution import Execution
 from studies.sweep.grid import cells, parse_grid
-from studies.sweep.outcomes import complete
-from studies.sweep.spread import shown, spread
+from studies.sweep.outcomes import shown, spread
+from studies.sweep.study import complete
 from studies.sweep.trials import Trial
 from tests.helpers import REPOSITORY, contents_of, results_of, rows_of, train
 
@@ -76,8 +76,8 @@ def test_a_sweep_goes_past_a_failure_and_repeats_nothing(small_root, tmp_path, m
     assert "999 clusters are more than" in rows[0]["failure"]
     folders = sorted((tmp_path / "runs").iterdir())
     records = [results_of(folder) for folder in folders]
-    assert [(each["clusters"], each["seed"]) for each in records] == [(4, 3), (4, 4)]
-    accuracies = [each["accuracy"] for each in records]
+    assert [(record["clusters"], record["seed"]) for record in records] == [(4, 3), (4, 4)]
+    accuracies = [record["accuracy"] for record in records]
     assert [float(row["accuracy"]) for row in rows[2:]] == accuracies
     *_, failed, finished = rows_in(tmp_path / "sweep.md")
     assert failed[:5] == ["999", "", "", "", "0 of 2"]
@@ -86,7 +86,7 @@ def test_a_sweep_goes_past_a_failure_and_repeats_nothing(small_root, tmp_path, m
 
     before = contents_of(tmp_path / "runs")
     assert "2 of 4 runs failed" in study(*words)
-    assert ["--evaluation.headline.clusters=999" in each for each in started[4:]] == [True, True]
+    assert ["--evaluation.headline.clusters=999" in run for run in started[4:]] == [True, True]
     assert "another model.deskew" in study(*words, "--model.deskew=false")
     assert contents_of(tmp_path / "runs") == before
 
@@ -94,16 +94,16 @@ def test_a_sweep_goes_past_a_failure_and_repeats_nothing(small_root, tmp_path, m
     content = events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
     chosen = HParamsPluginData.FromString(content).session_start_info.hparams
     assert chosen["evaluation.headline.clusters"].number_value == 4
-    assert [each.value for each in events.Scalars("accuracy")] == [pytest.approx(accuracies[1])]
+    assert [event.value for event in events.Scalars("accuracy")] == [pytest.approx(accuracies[1])]
 
 
 def test_no_line_of_the_plot_joins_two_measures(small_root, tmp_path, monkeypatch):
     train_in_this_process(monkeypatch)
     drawn = []
-    monkeypatch.setattr("studies.sweep.study.write_study", lambda *all: drawn.append(all[3]))
+    monkeypatch.setattr("studies.sweep.study.write_report", lambda *all: drawn.append(all[2]))
     words = ["sweep", "--out", tmp_path, "--config=kmeans_mnist", f"--data.root={small_root}"]
     study(*words, *FEW_IMAGES, "--seeds", 0, "--grid", "evaluation.assignment=matched,majority")
-    lines = drawn[0]["sweep"].axes[0].containers
+    lines = drawn[0].figures["sweep"].axes[0].containers
     assert {line.get_label(): list(line[0].get_xdata()) for line in lines} == {
         "K-means + deskewing, matched": [0],
         "K-means + deskewing, majority": [1],
@@ -149,7 +149,7 @@ def test_devices_work_at_once_and_a_crash_ends_one_run(tmp_path, monkeypatch):
     )
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
     trials = [Trial(tmp_path, seed, {}) for seed in range(4)]
-    failures = [each.failure for each in complete(trials, Execution(["cpu", "cuda:3"]))]
+    failures = [run.failure for run in complete(trials, Execution(["cpu", "cuda:3"]))]
     assert failures[:3] == [
         "2 1 --trainer.accelerator=cpu --trainer.devices=1",
         "2 7 --trainer.accelerator=cuda --trainer.devices=[3]",
@@ -205,7 +205,7 @@ def test_text_stays_text(tmp_path):
     assert rows_of(tmp_path / "a.csv") == [
         {"name": "./=1+1", "shift": "-0.5", "format_version": "1"}
     ]
-    assert markdown.escaped("a|b\n<i>[c]_ d_e") == r"a\|b\\n\<i>\[c\]\_ d_e"
+    assert escaped("a|b\n<i>[c]_ d_e") == r"a\|b\\n\<i>\[c\]\_ d_e"
 
 
 @pytest.mark.parametrize(

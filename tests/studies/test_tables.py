@@ -32,13 +32,14 @@ def test_table_1_takes_a_run_and_follows_it_past_130_clusters(small_root, tmp_pa
 
     words += "--out", second, "--runs", run, "--curve", 130, 200, "--finished_only"
     assert study(*words) is None
-    assert ["--evaluate_only=true" in each for each in started] == [False, True]
+    assert ["--evaluate_only=true" in run for run in started] == [False, True]
     assert contents_of(run) == finished
     curve = {row["clusters"]: row for row in rows_of(second / "table1_clusters.csv")}
     assert list(curve) == ["10", "130", "200"]
     assert float(curve["10"]["majority_accuracy"]) == accuracy
     matched = results_of(run)["evaluations"]["kmeans10"]["matched_accuracy"]
-    ours = [f"{each:.4f}" for each in (accuracy, matched, float(curve["130"]["majority_accuracy"]))]
+    at_130 = float(curve["130"]["majority_accuracy"])
+    ours = [f"{score:.4f}" for score in (accuracy, matched, at_130)]
     (row,) = row_of(second / "table1.md", "K-means + deskewing")
     assert row[1:7] == ["majority, 10", "0.752", *ours, "1 min"]
     assert row[-1] == "1 of 3"
@@ -89,7 +90,7 @@ def test_table_3_puts_a_run_in_its_cell(small_root, tmp_path, monkeypatch, capsy
 def test_table_2_gives_each_data_set_its_own_root(tmp_path, capsys):
     words = "table2", "--out", tmp_path, "--paper", "--data.root=digits", "--chairs=views"
     plan = planned(capsys, *words, "--seeds", 1)
-    assert [each[:4] for each in plan[2:4]] == [
+    assert [arguments[:4] for arguments in plan[2:4]] == [
         (f"--config=paper/scae_{name}", f"--data.root={root}", *capsules)
         for name, root, capsules in (
             ("mnist", "digits", ("--model.parts=60", "--model.objects=40")),
@@ -118,6 +119,6 @@ def test_a_mistaken_flag(words, cause, tmp_path):
 
 def test_table_2_can_vary_the_pure_scae(tmp_path, capsys):
     words = "table2", "--out", tmp_path, "--pure", "--seeds", 0
-    configs = [each[0] for each in planned(capsys, *words)]
+    configs = [arguments[0] for arguments in planned(capsys, *words)]
     assert configs == ["--config=scae_pure_mnist"] * 3 + ["--config=scae_pure_shapenet"] * 3
     assert "give one of them" in study(*words, "--paper")

@@ -1,7 +1,7 @@
 """Means and deviations over seeds, as Markdown and LaTeX."""
 
 from studies.sweep.outcomes import Outcome
-from studies.sweep.paper_table import write_paper_table
+from studies.sweep.report import write_paper_table
 from studies.sweep.trials import Trial
 from tests.studies.test_sweep import rows_in
 
@@ -17,7 +17,7 @@ def outcome(out, value, accuracy, assignment="matched"):
 
 def test_the_figures_and_the_users_text(tmp_path):
     odd = r"50%_\input{x}&$"
-    runs = [outcome(tmp_path, "a", each) for each in (0.90, 0.92, 0.97)]
+    runs = [outcome(tmp_path, "a", accuracy) for accuracy in (0.90, 0.92, 0.97)]
     runs += [outcome(tmp_path, "a", 0.99, "majority"), outcome(tmp_path, odd, 0.8)]
     assert write_paper_table(tmp_path, "sweep", [*runs, Outcome(runs[0].trial, failure="NaN")])
     first, second = (row[3:] for row in rows_in(tmp_path / "sweep_paper.md")[2:4])

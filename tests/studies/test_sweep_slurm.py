@@ -1,8 +1,12 @@
 """A job that SLURM warns lets its run save, and only then is queued again."""
 
 import signal
+from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
+from submitit.core.job_environment import SignalHandler
+from submitit.helpers import DelayedSubmission
 
 from studies.sweep import slurm
 from studies.sweep.trials import Trial
@@ -14,18 +18,26 @@ SAVE = "signal.signal(signal.SIGUSR2, lambda *_: time.sleep(0.1) or sys.exit('sa
 
 @pytest.fixture
 def last_words_at_requeue(tmp_path, monkeypatch):
-    """Runs a job whose run is the code given, with a stand-in for submitit's handler."""
+    """Run a job whose run is the given code, under submitit's own handler of SLURM's warning."""
     trial, heard = Trial(tmp_path, 0, {}), []
+    cluster = SimpleNamespace(
+        global_rank=0, _requeue=lambda _: heard.append(trial.log.read_text().splitlines()[-1])
+    )
+    paths = SimpleNamespace(submitted_pickle=tmp_path / "job.pkl")
+    job = DelayedSubmission(slurm.Job(), trial)
+    job.set_timeout(240, slurm.MOST_REQUEUES)
 
     def run(code):
         run_instead(monkeypatch, f"import os, signal, sys, time; {code}")
-        slurm.Job()(trial)
+        with suppress(SystemExit):
+            job.result()
+        if heard:
+            assert DelayedSubmission.load(paths.submitted_pickle).args == (trial,)
         return heard
 
     monkeypatch.setattr(slurm, "POLL_SECONDS", 0.01)
-    usual = signal.signal(
-        signal.SIGUSR2, lambda *_: heard.append(trial.log.read_text().splitlines()[-1])
-    )
+    handler = SignalHandler(cluster, paths, job).checkpoint_and_try_requeue
+    usual = signal.signal(signal.SIGUSR2, handler)
     yield run
     signal.signal(signal.SIGUSR2, usual)
 
