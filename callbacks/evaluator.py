@@ -14,8 +14,7 @@ from clustering.assignment import Assignment
 from clustering.clusterer import Clusterer
 from clustering.collapse import CollapseWarning, collapse_message
 from clustering.count import CountChoice, choose_count
-from clustering.probes import supervised_probes
-from clustering.protocol import Embedded, NamedClusters, Scored
+from clustering.protocol import Embedded, NamedClusters, Scored, supervised_probes
 from clustering.storage import with_count
 from datamodules.batches.sizes import images_at_once
 from datamodules.images import Split, Splits

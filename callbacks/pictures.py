@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from torch.utils.tensorboard import SummaryWriter
 
 from clustering.assignment import UNNAMED, contingency
-from clustering.neighbours.pixels import average_to
+from clustering.neighbours.descriptors import average_to
 
 from .evaluator import Evaluation, Evaluator
 

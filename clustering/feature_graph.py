@@ -11,9 +11,8 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from clustering.arrays import largest_first
-from clustering.neighbours.graph import NeighbourGraph
+from clustering.neighbours.graph import NeighbourGraph, slowest_modes
 from clustering.neighbours.search import Indices, Points, nearest_others
-from clustering.neighbours.spectrum import slowest_modes
 from clustering.space import Space, by_blocks, distinct_sample, unit
 
 SAMPLE, LINKS = 10_000, 30

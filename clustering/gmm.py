@@ -1,17 +1,22 @@
 """A mixture of Gaussians, fitted by `clustering.em`."""
 
 import math
+import warnings
 from typing import Literal
 
+import torch
+from sklearn.cluster import AgglomerativeClustering
 from torch import Tensor
 
 from clustering import em
 from clustering.clusterer import Clusterer
 from clustering.kmeans import KMeans
-from clustering.patches import grow_patches
+from clustering.neighbours.graph import NeighbourGraph
 
 LARGEST_COVARIANCES = 2**25  # numbers in all components together
 START_ITERATIONS = 15
+
+PATCH_LINKS, PATCH_SAMPLE = 5, 20_000
 
 
 class GMM(Clusterer):
@@ -81,3 +86,19 @@ class GMM(Clusterer):
     def _affinities(self, features: Tensor) -> Tensor:
         mixture = em.Mixture(*(self.fitted[name] for name in ("weights", "means", "covariances")))
         return em.log_joint_of(mixture)(features)
+
+
+def grow_patches(features: Tensor, clusters: int, seed: int) -> tuple[Tensor, Tensor]:
+    """Cluster a random sample along its neighbour graph; return the sample and its clusters.
+
+    K-means cuts straight across thin sheets that lie close together, such as the views of two
+    chairs, and EM seldom parts them again. Ward's merges between neighbours stay on one sheet.
+    """
+    order = torch.randperm(len(features), generator=torch.Generator().manual_seed(seed))
+    sample = features[order[: max(PATCH_SAMPLE, clusters)]]
+    points = sample.cpu().numpy()
+    graph = NeighbourGraph.among(points, PATCH_LINKS).matrix()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the number of connected components")  # as we hope
+        patches = AgglomerativeClustering(clusters, connectivity=graph).fit_predict(points)
+    return sample, torch.from_numpy(patches).to(features.device)

@@ -12,7 +12,7 @@ from lightning_modules.optimisation import Optimisation
 from lightning_modules.pretrained import Pretrained
 from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import paired_info_nce
-from lightning_modules.shared.precision import half_precision_if_fast
+from lightning_modules.shared.modes import half_precision_if_fast
 
 
 class Adapted(Pretrained):

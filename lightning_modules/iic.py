@@ -16,7 +16,7 @@ from lightning_modules.backbones import Backbone, backbone_name, backbone_width,
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared import checks
 from lightning_modules.shared.cluster_heads import ClusterHeads
-from lightning_modules.shared.precision import full_precision
+from lightning_modules.shared.modes import full_precision
 from lightning_modules.staged import Stage, StagedMethod
 
 TINY = 1e-8

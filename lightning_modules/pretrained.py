@@ -15,7 +15,7 @@ from lightning_modules.backbones.loaded import IMAGENET_MEAN, IMAGENET_STD, Load
 from lightning_modules.backbones.pretrained import library_of, load_network, trained_side
 from lightning_modules.method import Method
 from lightning_modules.shared import checks
-from lightning_modules.shared.precision import half_precision_if_fast
+from lightning_modules.shared.modes import half_precision_if_fast
 
 IMAGES_FOR_A_THREAD = 4  # their activations stay in a processor's cache
 

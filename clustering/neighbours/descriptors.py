@@ -1,5 +1,6 @@
-"""Images as points that lie close together when the images are alike. Nothing is trained."""
+"""Describes images by pixels, edges or textures, so that similar images lie close together."""
 
+import math
 from collections.abc import Iterable
 from itertools import chain
 from typing import Literal
@@ -10,15 +11,23 @@ from sklearn.decomposition import PCA
 from torch import Tensor
 from torch.nn import functional as F
 
-from clustering.neighbours.outlines import lie_at_any_angle, outlines, ring_spectra
-from clustering.neighbours.pixels import thumbnails
 from clustering.neighbours.search import Points
-from clustering.neighbours.textures import learn_patterns, small_grey, textures
 
 Comparison = Literal["pixels", "outlines", "textures"]
 
 PIXEL_COMPONENTS, OUTLINE_COMPONENTS, TEXTURE_COMPONENTS = 64, 192, 300
 AXES_SAMPLE = 10_000
+
+THUMBNAIL_VALUES = 1024
+
+OUTLINE_SIDE, RINGS, ANGLES, HARMONICS = 64, 16, 96, 16
+NOISE_FLOOR = 2  # times an image's median response, since most of its pixels lie on no edge
+PROBES, KNOWN, AS_FAMILIAR = 300, 10_000, 1.2
+
+TEXTURE_SIDE, PATCH, PATTERNS, REGIONS = 28, 5, 256, 4
+SAMPLE_IMAGES, SAMPLE_PATCHES, ROUNDS = 2000, 100_000, 10
+FLAT_VARIANCE, WHITENING_FLOOR = 1e-3, 0.05
+IMAGES_AT_ONCE = 4  # their responses then stay in the processor's cache
 
 
 def describe(batches: Iterable[Tensor], compare: Comparison = "pixels") -> Points:
@@ -59,3 +68,97 @@ def _half_whitened(rows: Points, axes: PCA) -> Points:
     """Or the coarse shape, which many objects share, would drown the details."""
     points = axes.transform(rows) / (axes.explained_variance_ + 1e-12) ** 0.25
     return F.normalize(torch.from_numpy(points)).numpy()
+
+
+def thumbnails(images: Tensor) -> Tensor:
+    """(B, C, H, W) -> rows of at most `THUMBNAIL_VALUES`, on the CPU."""
+    largest = math.isqrt(THUMBNAIL_VALUES // images.shape[1])
+    height, width = (min(side, largest) for side in images.shape[2:])
+    return average_to(images.float(), height, width).flatten(1).cpu()
+
+
+def average_to(images: Tensor, height: int, width: int) -> Tensor:
+    """Apple's MPS pools only to sizes that divide, so its images come back on the CPU."""
+    return F.adaptive_avg_pool2d(images.cpu() if images.is_mps else images, (height, width))
+
+
+def outlines(images: Tensor) -> Tensor:
+    """Measure the strength of edges: (B, C, H, W) -> (B, S, S), with S at most 32.
+
+    Light and smooth backgrounds hardly change an image's sharp edges.
+    """
+    side = min(OUTLINE_SIDE, *images.shape[2:])
+    grey = average_to(images.float().mean(1, keepdim=True), side, side)
+    response = _detail(_detail(grey)).abs()
+    floor = NOISE_FLOOR * response.flatten(1)[:, ::7].median(1).values.view(-1, 1, 1, 1)
+    return F.avg_pool2d((response - floor).clamp_min(0).sqrt(), 2)[:, 0]
+
+
+def ring_spectra(planes: Tensor) -> Tensor:
+    """Fourier magnitudes along circles about the centre; a turn or a mirror changes none."""
+    radii = torch.linspace(0.04, 0.95, RINGS, device=planes.device)[:, None]
+    angles = torch.arange(ANGLES, device=planes.device) * (2 * math.pi / ANGLES)
+    circles = torch.stack([radii * angles.cos(), radii * angles.sin()], dim=-1)
+    rings = F.grid_sample(planes[None], circles[None], align_corners=False)[0]
+    return torch.fft.rfft(rings)[..., :HARMONICS].abs() * radii.sqrt()  # longer rings weigh more
+
+
+def lie_at_any_angle(planes: Tensor) -> bool:
+    """Whether an image, turned by a quarter, still finds about as near a neighbour as before."""
+    count = min(PROBES, len(planes) // 2)
+    probes, known = planes[:count], F.normalize(planes[count:KNOWN].flatten(1))
+    upright, turned = (
+        torch.cdist(F.normalize(each.flatten(1)), known).amin(1).mean()
+        for each in (probes, probes.rot90(1, (1, 2)))
+    )
+    return bool(turned < AS_FAMILIAR * upright)
+
+
+def _detail(images: Tensor) -> Tensor:
+    """What a 3x3 binomial blur takes away."""
+    padded = F.pad(images, [1, 1, 1, 1], mode="replicate")
+    rows = padded[..., :-2] + 2 * padded[..., 1:-1] + padded[..., 2:]
+    return images - (rows[..., :-2, :] + 2 * rows[..., 1:-1, :] + rows[..., 2:, :]) / 16
+
+
+def small_grey(images: Tensor) -> Tensor:
+    """(B, C, H, W) -> (B, TEXTURE_SIDE, TEXTURE_SIDE)."""
+    return average_to(images.float().mean(1), TEXTURE_SIDE, TEXTURE_SIDE)
+
+
+def learn_patterns(planes: Tensor) -> Tensor:
+    """Filters for patches, (PATCH², PATTERNS). The same planes always give the same filters."""
+    patches = _patches(planes[:SAMPLE_IMAGES])
+    odds = (patches.std(1) > 0.5) + 1e-9  # flat patches would spend patterns on the background
+    generator = torch.Generator().manual_seed(0)
+    patches = patches[torch.multinomial(odds, SAMPLE_PATCHES, True, generator=generator)]
+    variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
+    whitening = axes * (variances + WHITENING_FLOOR).rsqrt() @ axes.T
+    patches = patches @ whitening
+    patterns = F.normalize(patches[:PATTERNS])
+    for _ in range(ROUNDS):
+        strength, nearest = (patches @ patterns.T).max(1)
+        patterns = F.normalize(patterns.index_add(0, nearest, patches * strength[:, None]))
+    return whitening @ patterns.T
+
+
+def textures(planes: Tensor, patterns: Tensor) -> Tensor:
+    """How much of each pattern each of 4x4 overlapping regions holds, as rows of unit length."""
+    stride = TEXTURE_SIDE // REGIONS - 1
+    window = TEXTURE_SIDE - (REGIONS - 1) * stride
+    # Filled in place: small results kept between the large responses would fragment the heap.
+    rows = planes.new_empty(len(planes), PATTERNS * REGIONS**2)
+    for chunk, out in zip(planes.split(IMAGES_AT_ONCE), rows.split(IMAGES_AT_ONCE), strict=True):
+        responses = _patches(chunk) @ patterns
+        responses.sub_(responses.abs().mean(1, keepdim=True)).relu_()
+        maps = responses.view(-1, TEXTURE_SIDE, TEXTURE_SIDE, PATTERNS).permute(0, 3, 1, 2)
+        out.copy_(F.avg_pool2d(maps, window, stride).flatten(1))
+    return F.normalize(rows.sqrt_())
+
+
+def _patches(planes: Tensor) -> Tensor:
+    """The patch about each pixel, less its brightness and contrast, (B * SIDE², PATCH²)."""
+    windows = F.pad(planes, [PATCH // 2] * 4).unfold(1, PATCH, 1).unfold(2, PATCH, 1)
+    rows = windows.reshape(-1, PATCH**2)
+    rows = rows - rows.mean(1, keepdim=True)
+    return rows * (rows.square().mean(1, keepdim=True) + FLAT_VARIANCE).rsqrt()

@@ -3,14 +3,17 @@
 The same points always give the same neighbours, and no global random state is read or moved.
 """
 
+import functools
 import math
+import os
+import sys
 import warnings
+from types import ModuleType
 
 import numpy as np
+import torch  # before faiss: in the other order, PyTorch itself crashes on macOS
 from numpy.typing import NDArray
 from tqdm import tqdm
-
-from clustering.neighbours.faiss_loading import load_faiss
 
 Points = NDArray[np.float32]
 Indices = NDArray[np.int64]
@@ -21,6 +24,10 @@ MOST_COMPARED = 32_000  # with each point, in cells of mean size; it keeps the t
 CELLS_PER_ROOT, POINTS_TO_PLACE_A_CELL, ROUNDS = 3, 24, 6
 VISITS_AT_ONCE, PAIRS_AT_ONCE = 2**22, 2**18
 PROGRESS_DELAY = 2  # seconds before a bar is shown
+
+# The OpenBLAS in faiss's wheels takes a processor newer than itself for one without AVX.
+BLAS_KERNELS = {"AVX2": "Haswell", "AVX512": "SkylakeX"}
+BLAS_SETTING = "OPENBLAS_CORETYPE"
 
 
 def nearest(points: Points, queries: Points, count: int) -> Indices:
@@ -127,3 +134,22 @@ def _places_of_each(values: Indices, count: int) -> list[Indices]:
     """Where each of 0 to `count` - 1 stands in `values`."""
     order = values.astype(np.min_scalar_type(count)).argsort(kind="stable")  # by radix, if small
     return np.split(order, np.bincount(values, minlength=count).cumsum()[:-1])
+
+
+@functools.cache
+def load_faiss() -> ModuleType:
+    """Import faiss. Its wheels bring their own OpenMP and BLAS, and both need care."""
+    on_macos = sys.platform == "darwin"
+    if on_macos:  # a second OpenMP aborts unless it is allowed, and crashes if it starts threads
+        os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "TRUE")
+    kernels = BLAS_KERNELS.get(torch.backends.cpu.get_cpu_capability())
+    ours = {BLAS_SETTING: kernels} if kernels and BLAS_SETTING not in os.environ else {}
+    os.environ.update(ours)
+    try:
+        import faiss
+    finally:
+        for name in ours:
+            del os.environ[name]
+    if on_macos:
+        faiss.omp_set_num_threads(1)
+    return faiss

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from lightning_modules.backbones.from_transformers import load_text_half
 from lightning_modules.backbones.integers import IntegerProducts, integers_are_fast
 from lightning_modules.backbones.pretrained import naming_faults
-from lightning_modules.shared.precision import half_precision_if_fast
+from lightning_modules.shared.modes import half_precision_if_fast
 
 TEXTS_AT_ONCE = 16
 

@@ -14,7 +14,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lightning_modules.scae.cells import cell_tables, pixels_to_cells
+from lightning_modules.scae.fused_likelihood import cell_tables, pixels_to_cells
 from lightning_modules.scae.scene import SMALLEST_WEIGHT, Scene, log_normaliser, safe_log
 
 PIXELS_AT_ONCE, WARPS = 64, 1  # one warp sums without shared memory; not timed on a GPU

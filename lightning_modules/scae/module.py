@@ -20,18 +20,22 @@ from lightning_modules.backbones import Backbone, backbone_name
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
 from lightning_modules.scae.layers import start_as_released
-from lightning_modules.scae.linear_encoder import LinearEncoder
-from lightning_modules.scae.object_capsules import Misses, ObjectDecoder, Objects
+from lightning_modules.scae.object_capsules import (
+    Misses,
+    ObjectDecoder,
+    Objects,
+    posterior_sparsity,
+    prior_sparsity,
+    squared_logits,
+)
+from lightning_modules.scae.object_encoders import LinearEncoder, SetTransformer
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
-from lightning_modules.scae.set_transformer import SetTransformer
 from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettings, PartSettings
-from lightning_modules.scae.sparsity import posterior_sparsity, prior_sparsity, squared_logits
 from lightning_modules.scae.stages import Side, Stages
 from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import dense_block, paired_info_nce
-from lightning_modules.shared.modes import evaluation_mode
-from lightning_modules.shared.precision import full_precision
+from lightning_modules.shared.modes import evaluation_mode, full_precision
 from lightning_modules.staged import Stage, StagedMethod
 
 SUMMARY_SIZE, PROJECTION_SIZE = 128, 32

@@ -16,6 +16,8 @@ from lightning_modules.scae.vote_kernel import fused_distances
 # The weight and the density of the component that takes the parts no object explains.
 DUMMY = 0.01
 
+TINY = 1e-8
+
 
 @dataclass
 class Objects:
@@ -138,3 +140,30 @@ def part_log_likelihood(
 ) -> tuple[Tensor, Tensor]:
     """`Misses.log_likelihood` of these votes for parts of this pose."""
     return Misses.of(votes, pose).log_likelihood(presence, normalise)
+
+
+def prior_sparsity(
+    presence: Tensor, classes: int, per_image: float | None = None
+) -> dict[str, Tensor]:
+    """`presence` is each object's prior presence, (B, K)."""
+    images, objects = presence.shape
+    return {
+        "prior_within": (presence.sum(1) - (per_image or objects / classes)).square().mean(),
+        "prior_between": (presence.sum(0) - images / classes).square().mean(),
+    }
+
+
+def posterior_sparsity(mass: Tensor) -> dict[str, Tensor]:
+    """`mass` is each object's mean responsibility for the parts, (B, K)."""
+    return {"posterior_within": _entropy(mass).mean(), "posterior_between": -_entropy(mass.sum(0))}
+
+
+def squared_logits(logits: Tensor) -> Tensor:
+    """(K, B, 1 + M). An object's M votes together count as much as its own presence."""
+    squares = logits.square()
+    return (squares[..., 0] + squares[..., 1:].mean(-1)).sum(0).mean()
+
+
+def _entropy(mass: Tensor) -> Tensor:
+    shares = mass / (mass.sum(-1, keepdim=True) + TINY)
+    return -(shares * torch.log(shares + TINY)).sum(-1)

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_modules.shared.precision import full_precision
+from lightning_modules.shared.modes import full_precision
 
 
 def paired_info_nce(features: Tensor, temperature: float) -> Tensor:

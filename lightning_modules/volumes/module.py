@@ -20,11 +20,10 @@ from datamodules.images import Batch
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared import checks
-from lightning_modules.shared.precision import full_precision
+from lightning_modules.shared.modes import full_precision
 from lightning_modules.volumes import matching, poses, projection, shapes
-from lightning_modules.volumes.matching import Outline
+from lightning_modules.volumes.matching import Outline, blurred, silhouettes_of
 from lightning_modules.volumes.schedule import Schedule
-from lightning_modules.volumes.silhouettes import blurred, silhouettes_of
 
 FRAME = 8 / 9  # of a volume's side, which leaves room around an object that fills the image
 TURNS = 360

@@ -9,8 +9,7 @@ from clustering.count import choose_count, silhouette
 from clustering.diffusion import Diffusion
 from clustering.feature_graph import FeatureGraph
 from clustering.kmeans import KMeans
-from clustering.neighbours.graph import NeighbourGraph
-from clustering.neighbours.spectrum import slowest_modes
+from clustering.neighbours.graph import NeighbourGraph, slowest_modes
 from clustering.protocol import NamedClusters
 from clustering.space import unit
 from clustering.storage import load_clusters, save_clusters

@@ -13,8 +13,7 @@ from clustering.assignment import UNNAMED, contingency, majority, matched
 from clustering.gmm import GMM
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
-from clustering.probes import supervised_probes
-from clustering.protocol import Embedded, NamedClusters
+from clustering.protocol import Embedded, NamedClusters, supervised_probes
 from clustering.scores import label_free_scores, labelled_scores
 from clustering.storage import load_clusters, save_clusters
 from datamodules.images import ImageDataModule, Split

@@ -12,9 +12,8 @@ from torch.nn import functional as F
 from datamodules.batches.serving import served_pairs
 from lightning_modules import byol, dec, iic, scan
 from lightning_modules.backbones import build_backbone, build_feature_maps
-from lightning_modules.optimisation import Optimisation, one_cycle
+from lightning_modules.optimisation import LARS, Optimisation, one_cycle
 from lightning_modules.shared.cluster_heads import ClusterHeads
-from lightning_modules.shared.lars import LARS
 from lightning_modules.simclr import SimCLR
 from tests.helpers import Digits, digit_batch, fit
 

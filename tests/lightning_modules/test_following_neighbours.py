@@ -8,9 +8,8 @@ from clustering.assignment import contingency
 from clustering.gmm import GMM
 from clustering.graph import GraphComponents
 from clustering.kmeans import KMeans
-from clustering.neighbours.outlines import lie_at_any_angle, outlines, ring_spectra
-from clustering.neighbours.pairing import Neighbours
-from clustering.neighbours.walks import form_manifolds, link_similar, walk
+from clustering.neighbours.descriptors import lie_at_any_angle, outlines, ring_spectra
+from clustering.neighbours.pairing import Neighbours, form_manifolds, link_similar, walk
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import ImageDataModule, Split
 from lightning_modules.moco import MoCo

@@ -14,7 +14,7 @@ from lightning_modules.adapted import Adapted
 from lightning_modules.backbones.integers import IntegerProducts
 from lightning_modules.both_networks import BothNetworks
 from lightning_modules.pretrained import Pretrained
-from lightning_modules.shared.precision import has_bfloat16_units
+from lightning_modules.shared.modes import has_bfloat16_units
 from tests.folders import photograph, scene, write_tiny_siglip
 from tests.helpers import clusters_of, results_of, train
 

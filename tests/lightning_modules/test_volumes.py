@@ -12,9 +12,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import uvl
 from lightning_modules.volumes import Volumes, matching, poses, projection, shapes
-from lightning_modules.volumes.matching import Outline
+from lightning_modules.volumes.matching import Outline, silhouettes_of
 from lightning_modules.volumes.schedule import Schedule
-from lightning_modules.volumes.silhouettes import silhouettes_of
 from render.dataset import load_meshes, render_dataset
 from render.folder import DatasetFolder
 from render.settings import Settings

@@ -102,7 +102,7 @@ def test_the_pretence_refuses_what_mps_does(broken):
 @pytest.mark.usefixtures("small_backbones")
 @pytest.mark.parametrize("config", WHOLE_CONFIGS, ids=lambda path: str(path.relative_to(CONFIGS)))
 def test_a_config_runs(config, tmp_path, monkeypatch):
-    monkeypatch.setattr("clustering.neighbours.textures.SAMPLE_PATCHES", 1000)
+    monkeypatch.setattr("clustering.neighbours.descriptors.SAMPLE_PATCHES", 1000)
     with pretend_mps() as operators:
         train("--config", shrunk(config, tmp_path), *TWO_STEPS, "--run_dir", tmp_path / "run")
     assert results_of(tmp_path / "run")["hardware"]["accelerator"] == "mps"

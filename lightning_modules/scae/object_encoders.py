@@ -1,10 +1,13 @@
-"""The object encoder: a set transformer (Lee et al. 2019) from M parts to K codes (eq. 9)."""
+"""The two object encoders, which turn M parts into the codes of K objects (eq. 9)."""
 
 import torch
 from torch import Tensor, nn
 
 from lightning_modules.scae.layers import Codes, mlp
 from lightning_modules.scae.settings import ObjectSettings
+
+# Added to each input's variance, so that a part that never moves is not magnified into noise.
+LEAST_VARIANCE = 1e-3
 
 
 class SelfAttentionBlock(nn.Module):
@@ -72,3 +75,19 @@ class SetTransformer(nn.Module):
         mask = (presence - 1) * 1e32 if self.hard_mask else presence.clamp_min(1e-16).log()
         # Measured from the most present part, so that half precision keeps one logit finite.
         return (mask - mask.amax(-1, keepdim=True)).unsqueeze(1)
+
+
+class LinearEncoder(nn.Module):
+    def __init__(self, inputs: int, parts: int, objects: int, settings: ObjectSettings) -> None:
+        super().__init__()
+        self.objects, outputs = objects, settings.code_size
+        self.layers = nn.Sequential(
+            nn.Flatten(),
+            nn.BatchNorm1d(parts * inputs, LEAST_VARIANCE, affine=False),
+            nn.Linear(parts * inputs, outputs, bias=False),
+            nn.BatchNorm1d(outputs, affine=False),
+        )
+
+    def forward(self, parts: Tensor, presence: Tensor) -> Codes:
+        """One code for all objects. `parts`, (B, M, inputs), hold `presence` already."""
+        return Codes(self.layers(parts).unsqueeze(1).expand(-1, self.objects, -1))
