@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clustering.arrays import Array, as_tensor, check_features, like, on_cuda_or_host
+from clustering.ranges import AtLeastOne, AtLeastTwo, check_ranges
 
 ROWS_AT_ONCE, AFFINITIES_AT_ONCE = 8192, 2**21
 ORDER = "cluster_order"
@@ -35,7 +36,12 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     n_features_in_: int
     labels_: Any  # the cluster of each image that it was fitted on; it is not stored
 
-    def __init__(self, clusters: int = 10, normalise: bool = False, pca: int | None = None) -> None:
+    def __init__(
+        self,
+        clusters: AtLeastTwo[int] = 10,
+        normalise: bool = False,
+        pca: AtLeastOne[int | None] = None,
+    ) -> None:
         """
         Args:
             clusters: The number of clusters.
@@ -67,10 +73,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     def check(self, images: int, width: int) -> None:
         """Refuse, before any work, bad settings and features of a size that `fit` cannot take."""
-        if self.clusters < 2:
-            raise ValueError(f"clusters must be at least 2, not {self.clusters}")
-        if self.pca is not None:
-            self._require_positive("pca")
+        check_ranges(self, "")
         if self.clusters > images:
             raise ValueError(
                 f"{self.clusters} clusters are more than the {images} images to fit them on; "
@@ -163,11 +166,6 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     @abstractmethod
     def _affinities(self, features: Tensor) -> Tensor: ...
-
-    def _require_positive(self, *settings: str) -> None:
-        for name in settings:
-            if (value := getattr(self, name)) < 1:
-                raise ValueError(f"{name} must be at least 1, not {value}")
 
     def _scale(self, features: Tensor) -> Tensor:
         features = on_cuda_or_host(features).float()

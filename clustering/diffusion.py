@@ -13,6 +13,7 @@ from torch import Tensor
 from clustering.clusterer import Clusterer
 from clustering.feature_graph import DAMPING, LINKS, SAMPLE, FeatureGraph
 from clustering.neighbours.search import Indices, Points, nearest
+from clustering.ranges import AtLeastOne
 from clustering.space import Space, distinct_sample
 
 FEWEST_SAMPLED, USUAL_PER_CLUSTER, FEWEST_PER_CLUSTER = 3000, 300, 30
@@ -28,7 +29,7 @@ class Diffusion(Clusterer):
         clusters: int = 10,
         normalise: bool = False,
         pca: int | None = None,
-        links: int = LINKS,
+        links: AtLeastOne[int] = LINKS,
     ) -> None:
         """It clusters a sample of some thousands, and any other image joins its nearest ones.
 
@@ -41,10 +42,6 @@ class Diffusion(Clusterer):
         """
         super().__init__(clusters, normalise, pca)
         self.links = links
-
-    def check(self, images: int, width: int) -> None:
-        super().check(images, width)
-        self._require_positive("links")
 
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
         rows = features.cpu().numpy()

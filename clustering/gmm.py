@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch
 from sklearn.cluster import AgglomerativeClustering
@@ -12,6 +12,7 @@ from clustering import em
 from clustering.clusterer import Clusterer
 from clustering.kmeans import KMeans
 from clustering.neighbours.graph import NeighbourGraph
+from clustering.ranges import AtLeastOne, Range
 
 LARGEST_COVARIANCES = 2**25  # numbers in all components together
 START_ITERATIONS = 15
@@ -28,10 +29,10 @@ class GMM(Clusterer):
         normalise: bool = False,
         pca: int | None = None,
         covariance: Literal["full", "diagonal"] = "full",
-        regularisation: float = 1e-3,
-        iterations: int = 50,
+        regularisation: Annotated[float, Range("be at least 1e-9", 1e-9)] = 1e-3,
+        iterations: AtLeastOne[int] = 50,
         tolerance: float = 1e-3,
-        restarts: int = 1,
+        restarts: AtLeastOne[int] = 1,
         start: Literal["kmeans", "patches"] = "kmeans",
     ) -> None:
         """
@@ -52,9 +53,6 @@ class GMM(Clusterer):
 
     def check(self, images: int, width: int) -> None:
         super().check(images, width)
-        self._require_positive("restarts", "iterations")
-        if not 1e-9 <= self.regularisation < math.inf:
-            raise ValueError(f"regularisation must be at least 1e-9, not {self.regularisation}")
         most = math.isqrt(LARGEST_COVARIANCES // self.clusters)
         if self.covariance == "full" and min(width, self.pca or width) > most:
             raise ValueError(

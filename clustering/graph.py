@@ -8,6 +8,7 @@ from clustering.arrays import largest_first
 from clustering.clusterer import Clusterer
 from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.search import Indices
+from clustering.ranges import AtLeastOne
 
 FAR = 1e30  # the distance to a cluster that has no image
 DISTANCES_AT_ONCE = 2**22
@@ -17,7 +18,11 @@ class GraphComponents(Clusterer):
     kind = "graph"
 
     def __init__(
-        self, clusters: int = 10, normalise: bool = False, pca: int | None = None, links: int = 12
+        self,
+        clusters: int = 10,
+        normalise: bool = False,
+        pca: int | None = None,
+        links: AtLeastOne[int] = 12,
     ) -> None:
         """The largest components are the clusters, and any other image joins the nearest.
 
@@ -30,10 +35,6 @@ class GraphComponents(Clusterer):
         """
         super().__init__(clusters, normalise, pca)
         self.links = links
-
-    def check(self, images: int, width: int) -> None:
-        super().check(images, width)
-        self._require_positive("links")
 
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
         graph = NeighbourGraph.among(features.cpu().numpy(), self.links)

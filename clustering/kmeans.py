@@ -9,6 +9,7 @@ from torch import Tensor
 
 from clustering.clusterer import Clusterer
 from clustering.neighbours.search import Points
+from clustering.ranges import AtLeastOne
 
 LARGE_ROWS, LARGE_PAIRS = 100_000, 10_000_000  # a large fit has more images, and images x clusters
 SAMPLE_ROWS, SAMPLE_ROWS_PER_CLUSTER, RESTARTED_CLUSTERS, PASSES = 20_000, 20, 1000, 5
@@ -22,8 +23,8 @@ class KMeans(Clusterer):
         clusters: int = 10,
         normalise: bool = False,
         pca: int | None = None,
-        restarts: int = 10,
-        iterations: int = 300,
+        restarts: AtLeastOne[int] = 10,
+        iterations: AtLeastOne[int] = 300,
     ) -> None:
         """
         Args:
@@ -35,10 +36,6 @@ class KMeans(Clusterer):
         """
         super().__init__(clusters, normalise, pca)
         self.restarts, self.iterations = restarts, iterations
-
-    def check(self, images: int, width: int) -> None:
-        super().check(images, width)
-        self._require_positive("restarts", "iterations")
 
     def _confidence(self, affinities: Tensor) -> Tensor:
         """1 at a centre, and 0 halfway between the two nearest."""

@@ -6,11 +6,11 @@ import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
+from clustering.ranges import Positive
 from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.pretrained import Pretrained
-from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import paired_info_nce
 from lightning_modules.shared.modes import half_precision_if_fast
 
@@ -22,8 +22,8 @@ class Adapted(Pretrained):
         self,
         image_shape: Sequence[int],
         backbone: str = "facebook/dinov2-small",
-        blocks: int = 3,
-        temperature: float = 0.3,
+        blocks: Positive[int] = 3,
+        temperature: Positive[float] = 0.3,
         views: Augmentation = Augmentation(),
         optimisation: Optimisation = Optimisation(learning_rate=1e-4),
         revision: str | None = None,
@@ -38,7 +38,6 @@ class Adapted(Pretrained):
             revision: A commit, branch or tag of its repository on Hugging Face.
         """
         super().__init__(image_shape, backbone, True, half_precision=True, revision=revision)
-        checks.positive(blocks=blocks, temperature=temperature)
         stacks = [each for each in self.network.modules() if isinstance(each, nn.ModuleList)]
         if not stacks:
             raise ValueError(f"model.backbone {backbone} has no stack of blocks; give a ViT")

@@ -10,12 +10,12 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from clustering.ranges import Positive
 from datamodules.images import Batch
 from datamodules.preparation.deskew import deskewed
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone, small_generator
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 
 
 class Autoencoder(Method):
@@ -25,9 +25,9 @@ class Autoencoder(Method):
         self,
         image_shape: Sequence[int],
         architecture: Literal["dense", "convolutional", "pooled"] = "convolutional",
-        hidden: tuple[int, ...] = (128,),
-        channels: tuple[int, ...] = (16, 32, 64),
-        bottleneck: int = 16,
+        hidden: Positive[tuple[int, ...]] = (128,),
+        channels: Positive[tuple[int, ...]] = (16, 32, 64),
+        bottleneck: Positive[int] = 16,
         deskew: bool = False,
         optimisation: Optimisation = Optimisation(),
         backbone: Backbone | None = None,
@@ -46,7 +46,6 @@ class Autoencoder(Method):
                 torchvision name, `timm/NAME`, a name of weights, or a module.
         """
         super().__init__()
-        checks.positive(hidden=hidden, channels=channels, bottleneck=bottleneck)
         self.architecture, self.deskew, self.optimisation = architecture, deskew, optimisation
         self.backbone = None if backbone is None else backbone_name(backbone)
         if backbone is not None and architecture != "convolutional":

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
+from clustering.ranges import Positive
 from datamodules.preparation import Content
 from lightning_modules.neighbour_contrast import NeighbourContrast
 from lightning_modules.pretrained import Pretrained
-from lightning_modules.shared import checks
 
 
 class BothNetworks(NeighbourContrast):
@@ -23,7 +23,7 @@ class BothNetworks(NeighbourContrast):
         content: Content = "drawings",
         pretrained: str = "facebook/dinov2-small",
         pretrained_side: int | Literal["trained"] = 168,
-        pretrained_weight: float = 3.0,
+        pretrained_weight: Positive[float] = 3.0,
         revision: str | None = None,
         **kwargs: Any,
     ) -> None:
@@ -38,7 +38,6 @@ class BothNetworks(NeighbourContrast):
             revision: A commit, branch or tag of its repository on Hugging Face.
         """
         super().__init__(image_shape, content, **kwargs)
-        checks.positive(pretrained_weight=pretrained_weight)
         self.weight = pretrained_weight
         self.frozen = Pretrained(
             image_shape,

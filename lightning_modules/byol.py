@@ -9,12 +9,12 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from clustering.ranges import Positive, Share
 from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import projection_head
 
 
@@ -25,11 +25,11 @@ class BYOL(Method):
         self,
         image_shape: Sequence[int],
         backbone: Backbone = "pooled_cnn",
-        channels: tuple[int, ...] = (24, 48, 64, 96),
-        features: int = 128,
-        hidden: int = 4096,
-        projection: int = 256,
-        momentum: float = 0.996,
+        channels: Positive[tuple[int, ...]] = (24, 48, 64, 96),
+        features: Positive[int] = 128,
+        hidden: Positive[int] = 4096,
+        projection: Positive[int] = 256,
+        momentum: Share = 0.996,
         augmentation: Augmentation = Augmentation(),
         second_augmentation: Augmentation | None = None,
         optimisation: Optimisation = Optimisation(),
@@ -48,8 +48,6 @@ class BYOL(Method):
             second_augmentation: For the second of each pair, if it differs from the first's.
         """
         super().__init__()
-        checks.positive(channels=channels, features=features, hidden=hidden, projection=projection)
-        checks.fraction(momentum=momentum)
         self.backbone, self.momentum = backbone_name(backbone), momentum
         self.augmentation, self.optimisation = augmentation, optimisation
         self.second_augmentation = second_augmentation

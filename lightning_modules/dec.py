@@ -15,9 +15,9 @@ from torch.nn import functional as F
 
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
+from clustering.ranges import AtLeastTwo, Positive, Share
 from datamodules.images import Batch
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.staged import Stage, StagedMethod
 
 RESTARTS = 20
@@ -32,14 +32,14 @@ class DEC(StagedMethod):
     def __init__(
         self,
         image_shape: Sequence[int],
-        clusters: int = 10,
-        hidden: tuple[int, ...] = (500, 500, 2000),
-        bottleneck: int = 10,
-        corruption: float = 0.2,
-        fine_tuning_corruption: float = 0.0,
-        layerwise_share: float = 0.5,
-        clustering_share: float = 0.25,
-        update_interval: int = 160,
+        clusters: AtLeastTwo[int] = 10,
+        hidden: Positive[tuple[int, ...]] = (500, 500, 2000),
+        bottleneck: Positive[int] = 10,
+        corruption: Share = 0.2,
+        fine_tuning_corruption: Share = 0.0,
+        layerwise_share: Share = 0.5,
+        clustering_share: Positive[float] = 0.25,
+        update_interval: Positive[int] = 160,
         optimisation: Optimisation = Optimisation(),
         clustering_optimisation: Optimisation = Optimisation("sgd", 0.01, "constant"),
     ) -> None:
@@ -59,16 +59,10 @@ class DEC(StagedMethod):
             optimisation: For each stage of the pretraining.
             clustering_optimisation: For the last stage.
         """
-        checks.positive(hidden=hidden, bottleneck=bottleneck, update_interval=update_interval)
-        checks.positive(clustering_share=clustering_share)
-        checks.fraction(corruption=corruption, fine_tuning_corruption=fine_tuning_corruption)
-        checks.fraction(layerwise_share=layerwise_share)
         if layerwise_share + clustering_share >= 1:
             raise ValueError(
                 "model.layerwise_share and model.clustering_share must add up to less than 1"
             )
-        if clusters < 2:
-            raise ValueError(f"model.clusters must be at least 2, not {clusters}")
         widths = list(itertools.pairwise([math.prod(image_shape), *hidden, bottleneck]))
         starts = (layerwise_share * depth / len(widths) for depth in range(len(widths)))
         super().__init__([

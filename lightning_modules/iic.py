@@ -10,11 +10,11 @@ from torch import Tensor
 
 from clustering.linear_head import LinearHead
 from clustering.neighbours.pairing import Neighbours
+from clustering.ranges import AtLeastTwo, BelowOne, Positive
 from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, backbone_width, build_backbone
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.cluster_heads import ClusterHeads
 from lightning_modules.shared.modes import full_precision
 from lightning_modules.staged import Stage, StagedMethod
@@ -26,14 +26,14 @@ class IIC(StagedMethod):
     def __init__(
         self,
         image_shape: Sequence[int],
-        clusters: int = 10,
+        clusters: AtLeastTwo[int] = 10,
         overclusters: int | None = 50,
-        overclustering_share: float = 0.0,
-        heads: int = 5,
-        overclustering_heads: int = 5,
+        overclustering_share: BelowOne = 0.0,
+        heads: Positive[int] = 5,
+        overclustering_heads: Positive[int] = 5,
         backbone: Backbone = "pooled_cnn",
-        channels: tuple[int, ...] = (24, 48, 64, 96),
-        features: int = 128,
+        channels: Positive[tuple[int, ...]] = (24, 48, 64, 96),
+        features: Positive[int] = 128,
         augmentation: Augmentation = Augmentation(),
         second_augmentation: Augmentation | None = None,
         optimisation: Optimisation = Optimisation(),
@@ -54,15 +54,10 @@ class IIC(StagedMethod):
             second_augmentation: For the second of each pair, if it differs from the first's.
             neighbours: Take the second of each pair from a similar image, which the paper does not.
         """
-        checks.fraction(overclustering_share=overclustering_share)
-        if overclustering_share == 1:
-            raise ValueError("model.overclustering_share must be less than 1")
         alone = overclustering_share if overclusters else 0
         super().__init__(
             [Stage("overclustering", 0, optimisation), Stage("both", alone, optimisation)]
         )
-        checks.positive(heads=heads, overclustering_heads=overclustering_heads)
-        checks.positive(channels=channels, features=features)
         if overclusters is not None and overclusters <= clusters:
             raise ValueError(
                 f"model.overclusters must be above model.clusters, {clusters}, or null"

@@ -11,6 +11,7 @@ from pytorch_lightning import Callback, LightningModule
 from torch import Tensor
 
 from clustering.clusterer import Clusterer
+from clustering.ranges import check_ranges
 from datamodules.arguments import RemembersArguments
 from datamodules.augmentation import Augmentation
 from datamodules.batches.serving import Serving
@@ -42,6 +43,7 @@ class Method(RemembersArguments, LightningModule):
 
     def __init__(self) -> None:
         super().__init__()
+        check_ranges(self, "model.", self.init_arguments)
         self.loss_log = LossLog()
 
     @property

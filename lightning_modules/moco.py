@@ -11,12 +11,12 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim import Optimizer
 
 from clustering.neighbours.pairing import Neighbours
+from clustering.ranges import NotNegative, Positive, Share
 from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import dense_block
 from lightning_modules.shared.modes import evaluation_mode
 
@@ -29,13 +29,13 @@ class MoCo(Method):
         self,
         image_shape: Sequence[int],
         backbone: Backbone = "small_cnn",
-        channels: tuple[int, ...] = (16, 32, 64),
-        features: int = 128,
-        projection: int | None = 32,
-        momentum: float = 0.99,
-        queue_length: int = 1024,
+        channels: Positive[tuple[int, ...]] = (16, 32, 64),
+        features: Positive[int] = 128,
+        projection: Positive[int | None] = 32,
+        momentum: Share = 0.99,
+        queue_length: NotNegative[int] = 1024,
         batch_negatives: bool = True,
-        temperature: float = 0.5,
+        temperature: Positive[float] = 0.5,
         views: Augmentation = Augmentation(rotation=20, shift_pixels=4),
         neighbours: Neighbours = Neighbours(),
         optimisation: Optimisation = Optimisation(),
@@ -54,10 +54,6 @@ class MoCo(Method):
             temperature: InfoNCE's temperature.
         """
         super().__init__()
-        checks.positive(channels=channels, features=features, temperature=temperature)
-        checks.positive(projection=features if projection is None else projection)
-        checks.fraction(momentum=momentum)
-        checks.not_negative(queue_length=queue_length)
         if not queue_length and not batch_negatives:
             raise ValueError("model.queue_length 0 leaves no negatives; set model.batch_negatives")
         self.backbone = backbone_name(backbone)

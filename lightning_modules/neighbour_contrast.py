@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.neighbours.pairing import Neighbours
+from clustering.ranges import Positive
 from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from datamodules.preparation import Content
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import dense_block, paired_info_nce
 
 
@@ -30,10 +30,10 @@ class NeighbourContrast(Method):
         self,
         image_shape: Sequence[int],
         content: Content = "drawings",
-        channels: tuple[int, ...] = (24, 48, 64, 96),
-        hidden: int = 128,
-        features: int = 32,
-        temperature: float = 1.0,
+        channels: Positive[tuple[int, ...]] = (24, 48, 64, 96),
+        hidden: Positive[int] = 128,
+        features: Positive[int] = 32,
+        temperature: Positive[float] = 1.0,
         views: Augmentation = Augmentation(),
         photograph_views: Augmentation | None = None,
         neighbours: Neighbours = Neighbours(),
@@ -53,9 +53,6 @@ class NeighbourContrast(Method):
             backbone: One of ours, of torchvision or of timm; a name of weights; or a module.
         """
         super().__init__()
-        checks.positive(
-            channels=channels, hidden=hidden, features=features, temperature=temperature
-        )
         self.content = content if photograph_views else None
         self.views = photograph_views if photograph_views and content == "photographs" else views
         self.temperature, self.optimisation = temperature, optimisation

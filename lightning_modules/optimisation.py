@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LambdaLR
 from torch.optim.optimizer import ParamsT
 
-from lightning_modules.shared import checks
+from clustering.ranges import BelowOne, NotNegative, Positive, check_ranges
 
 WARM_UP_SHARE = 0.15
 PLATEAU_RISE, PLATEAU_FALL = 0.005, 0.12  # shares of the run
@@ -41,20 +41,16 @@ class Optimisation:
     """
 
     algorithm: Literal["adamw", "adam", "sgd", "rmsprop", "lars"] = "adamw"
-    learning_rate: float = 1e-3
+    learning_rate: Positive[float] = 1e-3
     schedule: Literal["one_cycle", "plateau", "constant"] = "one_cycle"
-    momentum: float = 0.9
-    weight_decay: float = 0.0
-    epsilon: float = 1e-8
-    second_beta: float = 0.999
-    warm_up: float = WARM_UP_SHARE
+    momentum: BelowOne = 0.9
+    weight_decay: NotNegative[float] = 0.0
+    epsilon: Positive[float] = 1e-8
+    second_beta: BelowOne = 0.999
+    warm_up: BelowOne = WARM_UP_SHARE
 
     def __post_init__(self) -> None:
-        checks.positive("optimisation", learning_rate=self.learning_rate, epsilon=self.epsilon)
-        checks.not_negative("optimisation", weight_decay=self.weight_decay)
-        for name in "momentum", "second_beta", "warm_up":
-            if not 0 <= (value := getattr(self, name)) < 1:
-                raise ValueError(f"model.optimisation.{name} must lie in [0, 1), not {value}")
+        check_ranges(self, "model.optimisation.")
 
     def configure(
         self,

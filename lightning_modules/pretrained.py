@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from clustering.ranges import Positive
 from lightning_modules.backbones import Backbone, backbone_name
 from lightning_modules.backbones.foreign import adapt
 from lightning_modules.backbones.loaded import IMAGENET_MEAN, IMAGENET_STD, Loaded, class_features
 from lightning_modules.backbones.pretrained import library_of, load_network, trained_side
 from lightning_modules.method import Method
-from lightning_modules.shared import checks
 from lightning_modules.shared.modes import half_precision_if_fast
 
 IMAGES_FOR_A_THREAD = 4  # their activations stay in a processor's cache
@@ -30,7 +30,7 @@ class Pretrained(Method):
         backbone: Backbone = "facebook/dinov2-small",
         patches: bool = False,
         half_precision: bool = False,
-        side: int | Literal["trained"] | None = "trained",
+        side: Positive[int | Literal["trained"] | None] = "trained",
         revision: str | None = None,
         integers: bool = False,
         normalise: bool = False,
@@ -52,8 +52,6 @@ class Pretrained(Method):
             normalise: Scale the features to the length 1.
         """
         super().__init__()
-        if isinstance(side, int):
-            checks.positive(side=side)
         if isinstance(backbone, nn.Module):
             loaded = Loaded(backbone, "maps", mean=[0.0], std=[1.0])
         else:

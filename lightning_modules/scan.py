@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.linear_head import LinearHead
-from clustering.neighbours.pairing import MOST_LINKS, Neighbours
+from clustering.neighbours.pairing import Links, Neighbours
+from clustering.ranges import AtLeastTwo, NotNegative, Positive, Share
 from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, backbone_width, build_backbone
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.cluster_heads import ClusterHeads
 from lightning_modules.shared.contrast import paired_info_nce, projection_head
 from lightning_modules.staged import Stage, StagedMethod
@@ -30,18 +30,18 @@ class SCAN(StagedMethod):
     def __init__(
         self,
         image_shape: Sequence[int],
-        clusters: int = 10,
-        heads: int = 1,
+        clusters: AtLeastTwo[int] = 10,
+        heads: Positive[int] = 1,
         backbone: Backbone = "pooled_cnn",
-        channels: tuple[int, ...] = (24, 48, 64, 96),
-        features: int = 128,
-        projection: int = 128,
-        temperature: float = 0.1,
-        nearest_neighbours: int = 20,
-        entropy_weight: float = 5.0,
-        confidence_threshold: float = 0.99,
-        pretext_share: float = 0.625,
-        self_labelling_share: float = 0.25,
+        channels: Positive[tuple[int, ...]] = (24, 48, 64, 96),
+        features: Positive[int] = 128,
+        projection: Positive[int] = 128,
+        temperature: Positive[float] = 0.1,
+        nearest_neighbours: Links[int] = 20,
+        entropy_weight: NotNegative[float] = 5.0,
+        confidence_threshold: Share = 0.99,
+        pretext_share: NotNegative[float] = 0.625,
+        self_labelling_share: Share = 0.25,
         augmentation: Augmentation = Augmentation(),
         strong_augmentation: Augmentation | None = None,
         optimisation: Optimisation = Optimisation(),
@@ -71,18 +71,10 @@ class SCAN(StagedMethod):
             optimisation: For SimCLR.
             clustering_optimisation: For each of the two later steps.
         """
-        checks.positive(heads=heads, channels=channels, features=features, projection=projection)
-        checks.positive(temperature=temperature)
-        checks.not_negative(entropy_weight=entropy_weight, pretext_share=pretext_share)
-        checks.fraction(
-            confidence_threshold=confidence_threshold, self_labelling_share=self_labelling_share
-        )
         if pretext_share + self_labelling_share >= 1:
             raise ValueError(
                 "model.pretext_share and model.self_labelling_share must add up to less than 1"
             )
-        if not 1 <= nearest_neighbours <= MOST_LINKS:
-            raise ValueError(f"model.nearest_neighbours must lie between 1 and {MOST_LINKS}")
         super().__init__([
             Stage("pretext", 0, optimisation),
             Stage("clustering", pretext_share, clustering_optimisation),

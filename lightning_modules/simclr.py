@@ -6,12 +6,12 @@ import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 
+from clustering.ranges import Positive
 from datamodules.augmentation import Augmentation, augment, examples
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import paired_info_nce, projection_head
 
 
@@ -22,10 +22,10 @@ class SimCLR(Method):
         self,
         image_shape: Sequence[int],
         backbone: Backbone = "pooled_cnn",
-        channels: tuple[int, ...] = (24, 48, 64, 96),
-        features: int = 128,
-        projection: int = 128,
-        temperature: float = 0.5,
+        channels: Positive[tuple[int, ...]] = (24, 48, 64, 96),
+        features: Positive[int] = 128,
+        projection: Positive[int] = 128,
+        temperature: Positive[float] = 0.5,
         augmentation: Augmentation = Augmentation(),
         optimisation: Optimisation = Optimisation(),
     ) -> None:
@@ -40,9 +40,6 @@ class SimCLR(Method):
             temperature: The temperature of the NT-Xent loss (eq. 1).
         """
         super().__init__()
-        checks.positive(
-            channels=channels, features=features, projection=projection, temperature=temperature
-        )
         self.backbone, self.temperature = backbone_name(backbone), temperature
         self.augmentation, self.optimisation = augmentation, optimisation
         self.encoder = build_backbone(backbone, image_shape, features, channels)

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from clustering.linear_head import LinearHead
 from clustering.neighbours.pairing import Neighbours
+from clustering.ranges import Positive, Share
 from datamodules.images import Batch
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.cluster_heads import HeadsOnFeatures
 
 SHARES_MEMORY = 0.9
@@ -25,9 +25,9 @@ class TEMI(HeadsOnFeatures):
         clusters: int = 10,
         heads: int = 16,
         nearest_neighbours: int = 25,
-        beta: float = 0.6,
-        temperature: float = 0.1,
-        momentum: float = 0.95,
+        beta: Positive[float] = 0.6,
+        temperature: Positive[float] = 0.1,
+        momentum: Share = 0.95,
         optimisation: Optimisation = Optimisation("adamw", 1e-3, "constant", weight_decay=1e-4),
     ) -> None:
         """TEMI with linear heads. Its clusters are those of the best head's teacher.
@@ -41,8 +41,6 @@ class TEMI(HeadsOnFeatures):
             temperature: Of every softmax.
             momentum: The share of its weights that a teacher keeps in a step.
         """
-        checks.positive(temperature=temperature, beta=beta)
-        checks.fraction(momentum=momentum)
         super().__init__(image_shape, clusters, heads, optimisation)
         self.beta, self.temperature, self.momentum = beta, temperature, momentum
         self.neighbours = Neighbours(nearest=nearest_neighbours, after_share=0)

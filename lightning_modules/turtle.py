@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from clustering.ranges import NotNegative, Positive
 from datamodules.images import Batch
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.cluster_heads import HeadsOnFeatures
 
 BETAS, TINY = (0.9, 0.999), 1e-8
@@ -20,9 +20,9 @@ class TURTLE(HeadsOnFeatures):
         image_shape: Sequence[int],
         clusters: int = 10,
         heads: int = 10,
-        inner_steps: int = 10,
-        inner_rate: float = 1e-2,
-        entropy_weight: float = 10.0,
+        inner_steps: Positive[int] = 10,
+        inner_rate: Positive[float] = 1e-2,
+        entropy_weight: NotNegative[float] = 10.0,
         optimisation: Optimisation = Optimisation("adam", 1e-2, "constant"),
     ) -> None:
         """TURTLE in one feature space. Each head is a labelling, with a classifier of its own.
@@ -35,8 +35,6 @@ class TURTLE(HeadsOnFeatures):
             inner_rate: Their learning rate.
             entropy_weight: The weight of the term that keeps the clusters of equal size.
         """
-        checks.positive(inner_steps=inner_steps, inner_rate=inner_rate)
-        checks.not_negative(entropy_weight=entropy_weight)
         super().__init__(image_shape, clusters, heads, optimisation)
         self.inner_steps, self.inner_rate = inner_steps, inner_rate
         self.entropy_weight = entropy_weight

@@ -6,9 +6,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from clustering.ranges import NotNegative
 from lightning_modules.method import Method
 from lightning_modules.pretrained import Pretrained
-from lightning_modules.shared import checks
 
 
 class TwoPretrained(Method):
@@ -20,7 +20,7 @@ class TwoPretrained(Method):
         backbone: str = "google/siglip2-base-patch16-224",
         second: str = "facebook/dinov2-small",
         second_side: int | Literal["trained"] = 168,
-        second_weight: float = 0.5,
+        second_weight: NotNegative[float] = 0.5,
         integers: bool = True,
         revision: str | None = None,
         second_revision: str | None = None,
@@ -38,7 +38,6 @@ class TwoPretrained(Method):
             second_revision: One of the second's.
         """
         super().__init__()
-        checks.not_negative(second_weight=second_weight)
         shared: dict[str, Any] = {"patches": True, "normalise": True}
         shared |= {"integers": integers, "half_precision": integers}
         self.first = Pretrained(image_shape, backbone, revision=revision, **shared)

@@ -8,6 +8,7 @@ steps lead from any view of an object to any other, and hardly ever to another o
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import torch
@@ -17,8 +18,10 @@ from torch.nn import functional as F
 from clustering.neighbours.descriptors import Comparison, describe
 from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.search import nearest
+from clustering.ranges import NotNegative, Share, T, between, check_ranges
 
-LARGEST_POOL, LONGEST_WALK, MOST_LINKS = 16_384, 1_000_000, 256
+Links = Annotated[T, between(1, 256)]
+
 ROWS_AT_ONCE = 512
 MANIFOLD_SAMPLE = 60_000  # dense enough to tell, in 250 MB
 
@@ -44,29 +47,19 @@ class Neighbours:
         after_share: The share of the run that is trained before `nearest` are found.
     """
 
-    pool: int | None = None
-    after_epochs: int = 1
-    walk: int | None = None
-    links: int = 12
+    pool: Annotated[int | None, between(2, 16_384)] = None
+    after_epochs: NotNegative[int] = 1
+    walk: Annotated[int | None, between(1, 1_000_000)] = None
+    links: Links[int] = 12
     shared: int = 0
     compare: Comparison = "pixels"
-    nearest: int | None = None
-    after_share: float = 0.5
+    nearest: Links[int | None] = None
+    after_share: Share = 0.5
 
     def __post_init__(self) -> None:
-        if self.after_epochs < 0:
-            raise ValueError(
-                f"model.neighbours.after_epochs must be 0 or more, not {self.after_epochs}"
-            )
+        check_ranges(self, "model.neighbours.")
         if self.nearest and (self.pool or self.walk):
             raise ValueError("model.neighbours.nearest needs pool and walk to be null")
-        limits = [("pool", 2, LARGEST_POOL), ("walk", 1, LONGEST_WALK), ("links", 1, MOST_LINKS),
-                  ("nearest", 1, MOST_LINKS), ("after_share", 0, 1)]  # fmt: skip
-        for name, low, high in limits:
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                raise ValueError(
-                    f"model.neighbours.{name} must lie between {low} and {high}, not {value}"
-                )
         if not 0 <= self.shared < self.links:
             raise ValueError(f"model.neighbours.shared must lie between 0 and {self.links - 1}")
 

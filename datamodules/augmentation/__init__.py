@@ -2,19 +2,17 @@
 
 import math
 from dataclasses import dataclass
+from typing import Annotated
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from clustering.ranges import AtLeastTwo, NotNegative, Positive, Share, between, check_ranges
+from clustering.ranges import Range as Range
 from datamodules.augmentation import crops, photometric
 from datamodules.augmentation.photometric import for_share
 from datamodules.augmentation.rand_augment import rand_augment
-
-SHARES = (
-    *("clutter", "clutter_on_ink", "stroke_share", "grey"),
-    *("colour_jitter", "blur", "solarise", "cutout"),
-)
 
 
 @dataclass(frozen=True)
@@ -58,58 +56,42 @@ class Augmentation:
         cutout: Largest side of a square that is blanked, as a share of the image's.
     """
 
-    rotation: float = 0.0
+    rotation: NotNegative[float] = 0.0
     log_scale_x: tuple[float, float] = (0.0, 0.0)
     log_scale_y: tuple[float, float] = (0.0, 0.0)
-    shear: float = 0.0
-    shift: float = 0.0
-    elastic: float = 0.0
-    elastic_grid: int = 4
-    clutter: float = 0.0
+    shear: NotNegative[float] = 0.0
+    shift: NotNegative[float] = 0.0
+    elastic: NotNegative[float] = 0.0
+    elastic_grid: AtLeastTwo[int] = 4
+    clutter: Share = 0.0
     stroke_threshold: tuple[float, float] | None = None
-    shift_pixels: int = 0
-    clutter_on_ink: float = 0.0
-    stroke_share: float = 1.0
+    shift_pixels: NotNegative[int] = 0
+    clutter_on_ink: Share = 0.0
+    stroke_share: Share = 1.0
     mirror: bool = False
     reflect_edges: bool = False
-    lighting: float = 0.0
-    tint: float = 0.0
-    grey: float = 0.0
+    lighting: NotNegative[float] = 0.0
+    tint: NotNegative[float] = 0.0
+    grey: Share = 0.0
     luma: bool = False
-    crop_area: tuple[float, float] | None = None
-    crop_aspect: tuple[float, float] = (3 / 4, 4 / 3)
-    colour_jitter: float = 0.0
-    brightness: float = 0.4
-    contrast: float = 0.4
-    saturation: float = 0.4
-    hue: float = 0.1
-    blur: float = 0.0
-    blur_sigma: tuple[float, float] = (0.1, 2.0)
-    solarise: float = 0.0
-    rand_augment: int = 0
-    cutout: float = 0.0
+    crop_area: Annotated[Positive[tuple[float, float] | None], between(0, 1)] = None
+    crop_aspect: Positive[tuple[float, float]] = (3 / 4, 4 / 3)
+    colour_jitter: Share = 0.0
+    brightness: NotNegative[float] = 0.4
+    contrast: NotNegative[float] = 0.4
+    saturation: NotNegative[float] = 0.4
+    hue: Annotated[float, between(0, 0.5)] = 0.1
+    blur: Share = 0.0
+    blur_sigma: Positive[tuple[float, float]] = (0.1, 2.0)
+    solarise: Share = 0.0
+    rand_augment: NotNegative[int] = 0
+    cutout: Share = 0.0
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if fault := _fault(name, value):
-                shown = list(value) if isinstance(value, tuple) else value
-                raise ValueError(f"the augmentation's {name} must be {fault}, not {shown}")
-
-
-def _fault(name: str, value: object) -> str | None:
-    if isinstance(value, tuple):
-        if not -math.inf < value[0] <= value[1] < math.inf:
-            return "[low, high]"
-        if name.startswith(("crop", "blur")) and value[0] <= 0:
-            return "above 0"
-        return "1 or less" if name == "crop_area" and value[1] > 1 else None
-    if not isinstance(value, int | float):
-        return None
-    least = 2 if name == "elastic_grid" else 0
-    most = 1 if name in SHARES else 0.5 if name == "hue" else math.inf
-    if not least <= value < math.inf:
-        return f"{least} or more"
-    return f"{most} or less" if value > most else None
+        check_ranges(self, "the augmentation's ")
+        for name, ends in vars(self).items():
+            if isinstance(ends, tuple) and not -math.inf < ends[0] <= ends[1] < math.inf:
+                raise ValueError(f"the augmentation's {name} must be [low, high], not {list(ends)}")
 
 
 def augment(images: Tensor, settings: Augmentation) -> Tensor:

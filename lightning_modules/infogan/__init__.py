@@ -1,7 +1,7 @@
 """InfoGAN (Chen et al. 2016): a GAN whose codes can be read back from its images."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,13 @@ from clustering.assignment import contingency
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
 from clustering.neighbours.pairing import Neighbours
+from clustering.ranges import AtLeastTwo, NotNegative, Positive, check_ranges
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, small_generator
 from lightning_modules.infogan.critic import CODE_FEATURES, Critic, Verdict
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import (
     dense_block,
     paired_info_nce,
@@ -47,32 +47,32 @@ class InformationWeights:
         code_agreement: With `view_agreement`, the mutual information of their codes.
     """
 
-    categorical: float = 1.0
-    continuous: float = 1.0
-    feature_agreement: float = 1.0
-    code_agreement: float = 1.0
+    categorical: NotNegative[float] = 1.0
+    continuous: NotNegative[float] = 1.0
+    feature_agreement: NotNegative[float] = 1.0
+    code_agreement: NotNegative[float] = 1.0
 
     def __post_init__(self) -> None:
-        checks.not_negative("weights", **asdict(self))
+        check_ranges(self, "model.weights.")
 
 
 class InfoGAN(Method):
     def __init__(
         self,
         image_shape: Sequence[int],
-        categories: int = 10,
-        continuous: int = 2,
-        noise: int = 62,
-        channels: tuple[int, ...] = (64, 128),
-        hidden: int = 1024,
+        categories: AtLeastTwo[int] = 10,
+        continuous: NotNegative[int] = 2,
+        noise: Positive[int] = 62,
+        channels: Positive[tuple[int, ...]] = (64, 128),
+        hidden: Positive[int] = 1024,
         weights: InformationWeights = InformationWeights(),
-        generator_learning_rate: float = 1e-3,
+        generator_learning_rate: Positive[float] = 1e-3,
         optimisation: Optimisation = Optimisation("adam", 2e-4, "constant", momentum=0.5),
         view_agreement: bool = False,
         views: Augmentation = Augmentation(),
         neighbours: Neighbours = Neighbours(),
-        kmeans_epoch: int | None = None,
-        level_layers: int = 0,
+        kmeans_epoch: NotNegative[int | None] = None,
+        level_layers: NotNegative[int] = 0,
         as_released: bool = False,
         backbone: Backbone | None = None,
     ) -> None:
@@ -96,12 +96,6 @@ class InfoGAN(Method):
                 `timm/NAME`, a name of weights, or a module.
         """
         super().__init__()
-        checks.positive(noise=noise, channels=channels, hidden=hidden)
-        checks.positive(generator_learning_rate=generator_learning_rate)
-        checks.not_negative(continuous=continuous, kmeans_epoch=kmeans_epoch or 0)
-        checks.not_negative(level_layers=level_layers)
-        if categories < 2:
-            raise ValueError(f"model.categories must be at least 2, not {categories}")
         self.categories, self.continuous, self.noise = categories, continuous, noise
         self.weights, self.optimisation, self.kmeans_epoch = weights, optimisation, kmeans_epoch
         self.generator_learning_rate = generator_learning_rate

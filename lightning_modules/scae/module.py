@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.neighbours.pairing import Neighbours
+from clustering.ranges import NotNegative, Positive
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from datamodules.preparation.deskew import deskewed, size_normalised
@@ -33,7 +34,6 @@ from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
 from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettings, PartSettings
 from lightning_modules.scae.stages import Side, Stages
-from lightning_modules.shared import checks
 from lightning_modules.shared.contrast import dense_block, paired_info_nce
 from lightning_modules.shared.modes import evaluation_mode, full_precision
 from lightning_modules.staged import Stage, StagedMethod
@@ -49,11 +49,11 @@ class SCAE(StagedMethod):
     def __init__(
         self,
         image_shape: Sequence[int],
-        parts: int = 40,
-        objects: int = 32,
-        classes: int = 10,
+        parts: Positive[int] = 40,
+        objects: Positive[int] = 32,
+        classes: Positive[int] = 10,
         canvas: int | None = None,
-        presence_noise: float = 2.0,
+        presence_noise: NotNegative[float] = 2.0,
         part_capsules: PartSettings = PartSettings(),
         object_capsules: ObjectSettings = ObjectSettings(),
         weights: LossWeights = LossWeights(),
@@ -61,14 +61,14 @@ class SCAE(StagedMethod):
         view_agreement: bool = False,
         agreement: Agreement = Agreement(),
         neighbours: Neighbours = Neighbours(),
-        likelihood_images: int | None = None,
+        likelihood_images: Positive[int | None] = None,
         fused: bool = True,
         optimisation: Optimisation = Optimisation(),
         triton: bool = True,
         backbone: Backbone | None = None,
         initialisation: Literal["pytorch", "authors"] = "pytorch",
         stages: Stages = Stages(),
-        object_sets: int = 1,
+        object_sets: Positive[int] = 1,
         deskew: bool = False,
         normalise_size: bool = False,
     ) -> None:
@@ -95,10 +95,6 @@ class SCAE(StagedMethod):
             normalise_size: Then scale each such shape to the size of an MNIST digit.
         """
         super().__init__(stages.in_order(optimisation))
-        checks.positive(parts=parts, objects=objects, classes=classes, object_sets=object_sets)
-        checks.not_negative(presence_noise=presence_noise)
-        if likelihood_images is not None:
-            checks.positive(likelihood_images=likelihood_images)
         channels, height, width = image_shape
         if canvas is not None and canvas < max(height, width):
             raise ValueError(f"model.canvas is {canvas}, too small for {height}x{width} images")

@@ -1,9 +1,9 @@
 """SCAE's groups of settings. Every default is the published model's."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Literal
 
-from lightning_modules.shared import checks
+from clustering.ranges import NotNegative, Positive, check_ranges
 
 
 @dataclass(frozen=True)
@@ -25,22 +25,20 @@ class PartSettings:
             end, and beyond 79 the fused likelihood cannot take them.
     """
 
-    channels: tuple[int, ...] = (128, 128, 128, 128)
-    strides: tuple[int, ...] = (2, 2, 1, 1)
-    padding: int = 0
+    channels: Positive[tuple[int, ...]] = (128, 128, 128, 128)
+    strides: Positive[tuple[int, ...]] = (2, 2, 1, 1)
+    padding: NotNegative[int] = 0
     batch_norm: bool = False
-    features: int = 16
-    pose_gain: float = 1.0
-    template_size: int = 11
-    sigma: float = 1.0
+    features: Positive[int] = 16
+    pose_gain: Positive[float] = 1.0
+    template_size: Positive[int] = 11
+    sigma: Positive[float] = 1.0
     predict_templates: bool = False
     alpha_masks: bool = False
-    mask_limit: float | None = None
+    mask_limit: NotNegative[float | None] = None
 
     def __post_init__(self) -> None:
-        names = "channels", "strides", "features", "pose_gain", "template_size", "sigma"
-        checks.positive("part_capsules", **{name: getattr(self, name) for name in names})
-        checks.not_negative("part_capsules", padding=self.padding, mask_limit=self.mask_limit or 0)
+        check_ranges(self, "model.part_capsules.")
         if len(self.channels) != len(self.strides):
             raise ValueError("model.part_capsules needs as many strides as channels")
 
@@ -70,28 +68,24 @@ class ObjectSettings:
             or queries, and always has batch norm.
     """
 
-    width: int = 16
-    blocks: int = 3
-    code_size: int = 256
-    hidden: int = 128
-    features: int = 32
+    width: Positive[int] = 16
+    blocks: NotNegative[int] = 3
+    code_size: Positive[int] = 256
+    hidden: Positive[int] = 128
+    features: Positive[int] = 32
     hard_mask: bool = True
     sees_templates: bool = True
     part_embeddings: bool = False
-    query_scale: float = 1.0
+    query_scale: Positive[float] = 1.0
     batch_norm: bool = False
     normalise_votes: bool = False
-    smallest_scale: float = 0.01
+    smallest_scale: Positive[float] = 0.01
     rigid_start: bool = False
-    per_image: float | None = None
+    per_image: Positive[float | None] = None
     encoder: Literal["set_transformer", "linear"] = "set_transformer"
 
     def __post_init__(self) -> None:
-        names = "width", "code_size", "hidden", "features", "query_scale", "smallest_scale"
-        checks.positive("object_capsules", **{name: getattr(self, name) for name in names})
-        checks.not_negative("object_capsules", blocks=self.blocks)
-        if self.per_image is not None:
-            checks.positive("object_capsules", per_image=self.per_image)
+        check_ranges(self, "model.object_capsules.")
         for name in "width", "blocks", "hard_mask", "part_embeddings", "query_scale", "batch_norm":
             if self.encoder == "linear" and getattr(self, name) != getattr(ObjectSettings, name):
                 raise ValueError(
@@ -116,17 +110,17 @@ class LossWeights:
             sure of an image can still give it up to one that explains it better.
     """
 
-    image_likelihood: float = 1.0
-    part_likelihood: float = 1.0
-    deformation: float = 10.0
-    prior_within: float = 2.0
-    prior_between: float = 0.35
-    posterior_within: float = 0.7
-    posterior_between: float = 0.2
-    presence_logits: float = 0.0
+    image_likelihood: NotNegative[float] = 1.0
+    part_likelihood: NotNegative[float] = 1.0
+    deformation: NotNegative[float] = 10.0
+    prior_within: NotNegative[float] = 2.0
+    prior_between: NotNegative[float] = 0.35
+    posterior_within: NotNegative[float] = 0.7
+    posterior_between: NotNegative[float] = 0.2
+    presence_logits: NotNegative[float] = 0.0
 
     def __post_init__(self) -> None:
-        checks.not_negative("weights", **asdict(self))
+        check_ranges(self, "model.weights.")
 
 
 @dataclass(frozen=True)
@@ -140,10 +134,10 @@ class Agreement:
         parts_temperature: Its temperature.
     """
 
-    objects_weight: float = 2000.0
-    objects_temperature: float = 1.0
-    parts_weight: float = 1000.0
-    parts_temperature: float = 0.5
+    objects_weight: Positive[float] = 2000.0
+    objects_temperature: Positive[float] = 1.0
+    parts_weight: Positive[float] = 1000.0
+    parts_temperature: Positive[float] = 0.5
 
     def __post_init__(self) -> None:
-        checks.positive("agreement", **asdict(self))
+        check_ranges(self, "model.agreement.")

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from clustering.ranges import NotNegative, Positive, Share, check_ranges
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.staged import Stage
 
 Side = Literal["part encoder", "templates", "objects"]
@@ -26,19 +26,16 @@ class Stages:
         own_schedules: Run the learning-rate schedule through in each stage, and not once in all.
     """
 
-    parts: float = 0.0
-    objects: float = 0.0
-    parts_noise: float | None = None
-    parts_rate: float = 1.0
-    templates_rate: float = 1.0
-    joint_rate: float = 1.0
+    parts: Share = 0.0
+    objects: Share = 0.0
+    parts_noise: NotNegative[float | None] = None
+    parts_rate: Positive[float] = 1.0
+    templates_rate: Positive[float] = 1.0
+    joint_rate: Positive[float] = 1.0
     own_schedules: bool = False
 
     def __post_init__(self) -> None:
-        checks.fraction("stages", parts=self.parts, objects=self.objects)
-        checks.not_negative("stages", parts_noise=self.parts_noise or 0)
-        rates = "parts_rate", "templates_rate", "joint_rate"
-        checks.positive("stages", **{name: getattr(self, name) for name in rates})
+        check_ranges(self, "model.stages.")
         if self.parts + self.objects > 1:
             raise ValueError("model.stages.parts and model.stages.objects add up to more than 1")
 

@@ -8,10 +8,10 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
 from clustering.linear_head import LinearHead
+from clustering.ranges import AtLeastTwo, Positive
 from lightning_modules.backbones import build_backbone
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 
 LOSS_MEMORY = 0.98
 
@@ -23,8 +23,6 @@ class ClusterHeads(nn.Module):
 
     def __init__(self, features: int, clusters: int, heads: int) -> None:
         super().__init__()
-        if clusters < 2:
-            raise ValueError(f"model.clusters must be at least 2, not {clusters}")
         self.shape = heads, clusters
         self.linear = nn.Linear(features, heads * clusters)
         self.register_buffer("recent_losses", torch.zeros(heads))
@@ -51,10 +49,13 @@ class HeadsOnFeatures(Method):
     same_each_epoch = True
 
     def __init__(
-        self, image_shape: Sequence[int], clusters: int, heads: int, optimisation: Optimisation
+        self,
+        image_shape: Sequence[int],
+        clusters: AtLeastTwo[int],
+        heads: Positive[int],
+        optimisation: Optimisation,
     ) -> None:
         super().__init__()
-        checks.positive(heads=heads)
         self.optimisation, width = optimisation, math.prod(image_shape)
         self.encoder = build_backbone("identity", image_shape, width, ())
         self.heads = ClusterHeads(width, clusters, heads)

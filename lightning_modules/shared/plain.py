@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 from enum import Enum
 from inspect import Parameter
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
 from torch import nn
@@ -49,9 +49,15 @@ def plain_arguments(instance: RemembersArguments, but: str = "") -> dict[str, An
     return stored
 
 
+def kinds_in(hint: Any) -> list[Any]:
+    """List the types that a hint allows or contains, without their parameters or their range."""
+    hint = hint.__origin__ if get_origin(hint) is Annotated else hint
+    return [get_origin(kind) or kind for kind in (hint, *get_args(hint))]
+
+
 def _stored(value: Any, hint: Any) -> Any:
     """The parser makes an object of an import path or of a mapping only if a type asks for it."""
-    kinds = [get_origin(each) or each for each in (hint, *get_args(hint))]
+    kinds = kinds_in(hint)
     if (type in kinds or Callable in kinds) and (path := _import_path(value)):
         return path
     if is_dataclass(value) and hint in (Any, Parameter.empty):

@@ -8,14 +8,14 @@ from dataclasses import is_dataclass
 from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, get_args, get_origin
+from typing import IO, Any
 
 import torch
 import yaml
 from lightning_fabric.utilities.cloud_io import get_filesystem
 
 from datamodules.arguments import RemembersArguments, parameter_of
-from lightning_modules.shared.plain import marked, plain_arguments
+from lightning_modules.shared.plain import kinds_in, marked, plain_arguments
 
 KEY = "method_arguments"
 
@@ -95,7 +95,7 @@ def _of_run_folder(path: object) -> dict[str, Any] | None:
 
 
 def _revived(value: Any, hint: Any) -> Any:
-    kinds = [get_origin(each) or each for each in (hint, *get_args(hint))]
+    kinds = kinds_in(hint)
     group = next((each for each in kinds if isinstance(each, type) and is_dataclass(each)), None)
     if group and isinstance(value, Mapping):
         hints = {name: each.type for name, each in group.__dataclass_fields__.items()}

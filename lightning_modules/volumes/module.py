@@ -7,7 +7,7 @@ sort particles. docs/volumes.md describes it.
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import torch
 from numpy.typing import NDArray
@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.linear_head import LinearHead
+from clustering.ranges import AtLeastTwo, NotNegative, Positive, between
 from datamodules.images import Batch
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared import checks
 from lightning_modules.shared.modes import full_precision
 from lightning_modules.volumes import matching, poses, projection, shapes
 from lightning_modules.volumes.matching import Outline, blurred, silhouettes_of
@@ -40,11 +40,11 @@ class Volumes(Method):
     def __init__(
         self,
         image_shape: Sequence[int],
-        clusters: int = 10,
-        spare: int = 6,
-        side: int = 36,
+        clusters: AtLeastTwo[int] = 10,
+        spare: NotNegative[int] = 6,
+        side: Annotated[int, between(9, 128)] = 36,
         schedule: Schedule = Schedule(),
-        final_directions: int = 1500,
+        final_directions: Positive[int] = 1500,
         fused: bool = True,
         optimisation: Optimisation = Optimisation(
             "adam", 0.3, "plateau", momentum=0.7, epsilon=1e-10, second_beta=0.95
@@ -63,12 +63,6 @@ class Volumes(Method):
             fused: On a CPU, render and search through Numba kernels.
         """
         super().__init__()
-        checks.positive(final_directions=final_directions)
-        checks.not_negative(spare=spare)
-        if clusters < 2:
-            raise ValueError(f"model.clusters must be at least 2, not {clusters}")
-        if not 9 <= side <= 128:
-            raise ValueError(f"model.side must lie between 9 and 128, not {side}")
         self.clusters, self.spare, self.side, self.schedule = clusters, spare, side, schedule
         self.final_directions, self.fused, self.optimisation = final_directions, fused, optimisation
         count, ball = clusters + spare, projection.squared_radii(side, torch.ones(1))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lightning_modules.shared import checks
+from clustering.ranges import Positive, Share, check_ranges
 
 LEVELS = 30  # of annealing; within one, a CUDA graph serves every step
 FIRST_RESTART, CAMERA_FROM = 0.15, 0.3  # a blob says nothing yet of a volume's worth, or the camera
@@ -31,19 +31,15 @@ class Schedule:
         pruning: Between these two times the spare volumes are dropped.
     """
 
-    temperature: tuple[float, float] = (0.25, 0.1)
-    blur: tuple[float, float] = (1.2, 0.5)
-    directions: tuple[int, int] = (100, 400)
-    balancing: float = 0.5
-    restart_interval: int | None = 10
+    temperature: Positive[tuple[float, float]] = (0.25, 0.1)
+    blur: Positive[tuple[float, float]] = (1.2, 0.5)
+    directions: Positive[tuple[int, int]] = (100, 400)
+    balancing: Share = 0.5
+    restart_interval: Positive[int | None] = 10
     pruning: tuple[float, float] = (0.6, 0.8)
 
     def __post_init__(self) -> None:
-        names = "temperature", "blur", "directions"
-        checks.positive("schedule", **{name: getattr(self, name) for name in names})
-        checks.fraction("schedule", balancing=self.balancing)
-        if self.restart_interval is not None:
-            checks.positive("schedule", restart_interval=self.restart_interval)
+        check_ranges(self, "model.schedule.")
         if not 0 <= self.pruning[0] < self.pruning[1] <= 1:
             raise ValueError("model.schedule.pruning must be two rising times between 0 and 1")
 

@@ -127,8 +127,16 @@ def test_all_of_them_take_any_image(shape):
 
 
 @pytest.mark.parametrize(
-    "setting", [{"crop_area": (0, 1)}, {"crop_area": (8, 100)}, {"hue": 0.6}, {"blur": 2}], ids=str
+    ("setting", "rule"),
+    [
+        ({"crop_area": (0, 1)}, "be above 0"),
+        ({"crop_area": (8, 100)}, "lie between 0 and 1"),
+        ({"hue": 0.6}, "lie between 0 and 0.5"),
+        ({"blur": 2}, "lie between 0 and 1"),
+        ({"blur_sigma": (2, 1)}, r"be \[low, high]"),
+    ],
+    ids=str,
 )
-def test_a_setting_that_cannot_work_is_named(setting):
-    with pytest.raises(ValueError, match=f"augmentation's {next(iter(setting))} must be"):
+def test_a_setting_that_cannot_work_is_named(setting, rule):
+    with pytest.raises(ValueError, match=f"augmentation's {next(iter(setting))} must {rule}"):
         Augmentation(**setting)

@@ -6,7 +6,7 @@ import types
 from argparse import ArgumentError
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from jsonargparse import Namespace
 
@@ -64,6 +64,8 @@ def bad_value(key: str, hint: Any, value: Any, error: Exception) -> SettingError
 
 def _in_words(kind: Any) -> str:
     origin, arguments = get_origin(kind) or kind, get_args(kind)
+    if origin is Annotated:
+        return _in_words(arguments[0])
     if origin is Literal:
         return f"one of {', '.join(map(str, arguments))}" if arguments[1:] else str(arguments[0])
     if origin in (list, tuple, Sequence, Iterable):
@@ -71,7 +73,7 @@ def _in_words(kind: Any) -> str:
         each = f" (each {_in_words(arguments[0])})" if arguments else ""
         return f"a list{length}{each}"
     if origin in (Union, types.UnionType):
-        return " or ".join(map(_in_words, arguments))
+        return " or ".join(_in_words(one) for one in arguments if one is not types.NoneType)
     if hasattr(origin, "__dataclass_fields__"):
         return TYPE_NAMES[dict]
     return TYPE_NAMES.get(origin) or f"a {getattr(origin, '__name__', origin)}"
