@@ -1,1 +1,1 @@
-"""Meshes to views to a data set on disk. It knows nothing of training."""
+"""Renders views of meshes into a data set on disk. It knows nothing of training."""

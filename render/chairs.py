@@ -104,7 +104,7 @@ def _tulip() -> list[Triangles]:
     foot = creation.revolve(outline, sections=20)
     shell = creation.revolve([(0.25, 0.45), (0.3, 0.62), (0.32, 0.82)], np.pi, sections=10)
     upright = transformations.rotation_matrix(-np.pi / 2, [1, 0, 0])
-    body = (each.apply_transform(upright) for each in (foot, shell))
+    body = (part.apply_transform(upright) for part in (foot, shell))
     return [_paint(CREAM, *body), _paint(BLUE, _disc(0.22, 0.45, 0.49))]
 
 
@@ -126,13 +126,13 @@ def _legs(spread: float, height: float, radius: float) -> list[Trimesh]:
 
 
 def _arc(radius: float, height: float, first: float, last: float, points: int) -> list[Point]:
-    """On a level circle, by degrees from the chair's back."""
+    """Return points on a level circle, from `first` to `last` degrees from the chair's back."""
     angles = np.radians(np.linspace(first, last, points))
     return [(radius * np.sin(angle), height, -radius * np.cos(angle)) for angle in angles]
 
 
 def _board(extents: Point, centre: Point, lean: float = 0) -> Trimesh:
-    """`lean` tips its top backwards, in degrees."""
+    """Make a box whose top leans backwards by `lean` degrees."""
     placement = transformations.rotation_matrix(-np.radians(lean), [1, 0, 0])
     return creation.box(extents, placement).apply_translation(centre)
 
@@ -147,4 +147,4 @@ def _disc(radius: float, bottom: float, top: float) -> Trimesh:
 
 
 def _paint(colour: Point, *shapes: Trimesh) -> Triangles:
-    return Triangles(np.concatenate([each.triangles for each in shapes]), Material((*colour, 1.0)))
+    return Triangles(np.concatenate([part.triangles for part in shapes]), Material((*colour, 1.0)))

@@ -1,34 +1,26 @@
-"""The rendering command."""
+"""`python -m render`: the command that renders a data set."""
 
 import argparse
 import shlex
-import sys
-import warnings
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import fields, replace
-from pathlib import Path
-from typing import NoReturn, get_args
+from typing import get_args
 
+from render.command import Parser, expanded_path, plain_messages
 from render.folder import DatasetFolder
 from render.settings import Rotation, Settings
 
 AXES = "x", "y", "z", "-x", "-y", "-z"
-GO_ON = "Run the same command again to continue."
+DIED = "a rendering process died, perhaps for lack of memory. The same command does what is left."
 
 
 def main(arguments: list[str] | None = None) -> None:
     flags = _parser().parse_args(arguments)
-    try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_, **__: print(f"warning: {text}", file=sys.stderr)
+    with plain_messages():
+        try:
             _render(flags)
-    except (OSError, ValueError) as mistake:
-        sys.exit(f"error: {mistake}")
-    except BrokenProcessPool:
-        sys.exit(f"error: a rendering process died, perhaps for lack of memory. {GO_ON}")
-    except KeyboardInterrupt:
-        print(f"Stopped. {GO_ON}", file=sys.stderr)
-        sys.exit(130)
+        except BrokenProcessPool as error:
+            raise ChildProcessError(DIED) from error
 
 
 def _render(flags: argparse.Namespace) -> None:
@@ -37,7 +29,7 @@ def _render(flags: argparse.Namespace) -> None:
     settings = Settings(**{field.name: getattr(flags, field.name) for field in fields(Settings)})
     if flags.workers is not None and flags.workers < 1:
         raise ValueError(f"--workers must be at least 1, not {flags.workers}")
-    ids = [each for word in flags.ids for each in word.split(",") if each]
+    ids = [name for word in flags.ids for name in word.split(",") if name]
     meshes = load_meshes(flags.meshes, ids, flags.count, settings.seed)
     settings = replace(settings, up=flags.up or meshes.up)
     print(f"{len(meshes.named)} meshes from {meshes.origin}: {', '.join(meshes.named)}", flush=True)
@@ -50,34 +42,19 @@ def _render(flags: argparse.Namespace) -> None:
     )
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        hint = "; write a negative axis as --up=-z" if "--up: expected" in message else ""
-        self.exit(2, f"error: {message}{hint}\n")
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
-
-
 def _axis(text: str) -> str:
     return text.lower().removeprefix("+")
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="python -m render",
-        description="Render grey views of rotating meshes, as a data set for train.py.",
-        allow_abbrev=False,
-    )
+    summary = "Render grey views of rotating meshes, as a data set for train.py."
+    parser = Parser(prog="python -m render", description=summary)
     add = parser.add_argument
-    add("--out", type=_path, required=True, help="a new folder, or an unfinished one to continue")
-    add("--meshes", type=_path, help="ShapeNetCore, ModelNet or other meshes, as a folder or a "
-        "zip (default: ten built-in chairs)")  # fmt: skip
+    add("--out", type=expanded_path, required=True, help="a new folder, or an unfinished one")
+    add("--meshes", type=expanded_path, help="a folder or a zip (default: ten built-in chairs)")
     which = parser.add_mutually_exclusive_group().add_argument
     which("--ids", nargs="+", default=[], help="the meshes to take, by ShapeNet id or by name")
-    which("--count", type=int, help="meshes to draw by the seed (default: 10 of ShapeNet or "
-          "ModelNet, or all)")  # fmt: skip
+    which("--count", type=int, help="meshes to draw (default: 10 of ShapeNet or ModelNet, or all)")
     add("--up", type=_axis, choices=AXES, help="the upright axis (default: y, and z for ModelNet)")
     add("--views", type=int, help="views of each mesh, a seventh for test (default: %(default)s)")
     add("--size", type=int, help="a view's side in pixels (default: %(default)s)")

@@ -16,7 +16,8 @@ class Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"error: {message}; see {self.prog} --help\n")
+        remedy = "write a negative axis as --up=-z" if "--up: expected" in message else ""
+        self.exit(2, f"error: {message}; {remedy or f'see {self.prog} --help'}\n")
 
 
 def expanded_path(text: str) -> Path:

@@ -1,4 +1,4 @@
-"""From meshes to a finished data set."""
+"""Loads meshes, and renders them into a finished data set."""
 
 import os
 from collections import deque
@@ -16,7 +16,7 @@ from render.chairs import built_in_chairs
 from render.folder import FORMAT, FORMAT_VERSION, DatasetFolder
 from render.reading import read_mesh
 from render.settings import SPLITS, Settings
-from render.sources import choose, find_meshes
+from render.sources import MODELNET, SHAPENET_LAYOUTS, choose, find_meshes
 from render.surfaces import fingerprint, prepare
 from render.triangles import PLAIN, Triangles
 from render.workers import list_jobs, open_studio, render_job, start_workers
@@ -28,27 +28,35 @@ JOBS_AHEAD = 8  # for each worker; meshes differ tenfold in cost
 
 @dataclass(frozen=True)
 class Meshes:
+    """The meshes of a data set, and the collection or folder that they come from."""
+
     origin: str
     named: dict[str, list[Triangles]]  # in the order of their labels
-    shapenet: bool = False
-    up: str = Settings.up  # their upright axis, as far as their origin tells
+
+    @property
+    def shapenet(self) -> bool:
+        return self.origin in SHAPENET_LAYOUTS
+
+    @property
+    def up(self) -> str:
+        """Their upright axis, as far as their origin tells."""
+        return "z" if self.origin == MODELNET else "y"
 
 
 def load_meshes(
     path: Path | None = None, ids: Sequence[str] = (), count: int | None = None, seed: int = 0
 ) -> Meshes:
-    """With no `path`, the built-in chairs."""
+    """Load the meshes in a folder or a zip, or with no `path` the built-in chairs."""
     if path is None:
         return Meshes(BUILT_IN, choose(built_in_chairs(), BUILT_IN, ids, count, seed))
-    with find_meshes(path, ids, count, seed) as found:
-        named = {name: read_mesh(name, file) for name, file in found.meshes.items()}
-        return Meshes(found.origin, named, found.shapenet, found.up)
+    with find_meshes(path, ids, count, seed) as (origin, files):
+        return Meshes(origin, {name: read_mesh(name, file) for name, file in files.items()})
 
 
 def render_dataset(
     meshes: Meshes, out: Path, settings: Settings = Settings(), workers: int | None = None
 ) -> bool:
-    """Render what `out` still lacks. False if it lacked nothing."""
+    """Render what `out` still lacks. Return False if it lacked nothing."""
     manifest = _manifest(meshes, settings)
     writer = Writer(DatasetFolder(out), manifest)
     if writer.is_finished():
@@ -75,7 +83,7 @@ def render_dataset(
                 pool.submit(render_job, job, surfaces[job.label], settings) for job in left.values()
             )
             results = _in_order(futures, ahead=JOBS_AHEAD * workers)
-            total, to_do = (sum(job.count for job in each) for each in (jobs, left.values()))
+            total, to_do = sum(manifest["images"].values()), sum(job.count for job in left.values())
             with tqdm(total=total, initial=total - to_do, unit=" views", smoothing=0.02) as bar:
                 for (number, job), arrays in zip(left.items(), results, strict=True):
                     rows = places[job.split][job.label, job.first : job.first + job.count]
@@ -87,7 +95,7 @@ def render_dataset(
 
 
 def _in_order(futures: Iterator[Future[Any]], ahead: int) -> Iterator[Any]:
-    """Only so many jobs are begun, or their views would pile up before a slow disk."""
+    """Yield results in order. Only `ahead` jobs are begun, or a slow disk would fill the memory."""
     begun = deque(islice(futures, ahead))
     while begun:
         begun.extend(islice(futures, 1))

@@ -11,6 +11,8 @@ FORMAT_VERSION = 1
 
 
 class DatasetFolder:
+    """The paths of a data set's files."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.manifest = path / "manifest.json"

@@ -1,4 +1,4 @@
-"""pyrender on EGL, with a renderer cut down to what grey, matt views need.
+"""Opens pyrender on EGL, with a renderer cut down to what grey, matt views need.
 
 On a CPU, pyrender's multisampling and its physically based shader take most of a view's time.
 This overrides private methods, so `setup.cfg` pins pyrender's version.
@@ -28,7 +28,7 @@ plugins.FormatHandler(
 
 
 def open_renderer(side: int) -> pyrender.OffscreenRenderer:
-    """With the FLAT flag it draws by `shaders/`, and gives one RGBA array, bottom row first."""
+    """Open a renderer. With the FLAT flag it uses `shaders/`, and gives RGBA, bottom row first."""
     offscreen = pyrender.OffscreenRenderer(side, side)
     offscreen._renderer = _Renderer(side, side)
     offscreen._renderer._program_cache = ShaderProgramCache(str(Path(__file__).parent / "shaders"))

@@ -2,8 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,13 @@ import trimesh
 from trimesh.visual.color import to_float, to_rgba
 from trimesh.visual.material import PBRMaterial
 
-from render.assets import (
-    LARGEST_FILE,
-    Assets,
-    Unsupported,
-    read_text,
-    texture_pixels,
-)
-from render.draco import read_draco
-from render.gltf import load_gltf
-from render.off import read_off
-from render.ply import read_ply
+from render.formats.assets import LARGEST_FILE, Assets, Unsupported, read_text, texture_pixels
+from render.formats.gltf import load_gltf
+from render.formats.ply import read_ply
+from render.formats.polygons import read_draco, read_off, stl_colours
+from render.formats.wavefront import plain_obj
 from render.sources import MeshFile
-from render.stl import stl_colours
-from render.triangles import PLAIN, Material, Triangles
-from render.wavefront import plain_obj
+from render.triangles import PLAIN, Material, Triangles, area_normals
 
 
 class TextureWarning(UserWarning):
@@ -33,7 +24,7 @@ class TextureWarning(UserWarning):
 
 
 def read_mesh(name: str, file: MeshFile) -> list[Triangles]:
-    """One item for each material."""
+    """Return a mesh's triangles, with an item for each material. Refuse one that shows nothing."""
     label = f"the mesh {name} ({file.path.name})"
     if file.path.stat().st_size > LARGEST_FILE:
         raise ValueError(f"{label} is larger than {LARGEST_FILE >> 20} MiB; simplify it")
@@ -46,7 +37,7 @@ def read_mesh(name: str, file: MeshFile) -> list[Triangles]:
         raise ValueError(f"{label} cannot be read ({error}); export it again") from error
     if not all(np.isfinite(piece.corners).all() for piece in pieces):
         raise ValueError(f"{label} has a vertex that is not a number; export it again")
-    if not any(piece.area_normals.any() for piece in pieces):
+    if not any(area_normals(piece.corners).any() for piece in pieces):
         raise ValueError(f"{label} has no faces; remove it, or export it again")
     if not any(piece.material.colour[3] for piece in pieces):
         raise ValueError(f"{label} is wholly transparent; check `d` in its materials")
@@ -56,31 +47,32 @@ def read_mesh(name: str, file: MeshFile) -> list[Triangles]:
     return pieces
 
 
-def _read(assets: Assets) -> list[Triangles]:
+def _read(assets: Assets) -> Iterable[Triangles]:
     path = assets.mesh.path
     match path.suffix.lower():
         case ".obj":
             text, assets.libraries = plain_obj(read_text(path))
-            return _by_trimesh(text.encode(), "obj", assets)
-        case ".glb" | ".gltf":
-            return list(_pieces(load_gltf(path.read_bytes(), assets)))
+            file = io.BytesIO(text.encode())
+            return _pieces(trimesh.load_scene(file, "obj", assets, process=False))
         case ".ply":
-            return list(read_ply(path.read_bytes(), assets))
+            return read_ply(path.read_bytes(), assets)
         case ".off":
             return [read_off(read_text(path))]
         case ".drc":
             return [read_draco(path.read_bytes())]
         case ".stl":
-            pieces = _by_trimesh(content := path.read_bytes(), "stl", assets)
-            if (colours := stl_colours(content)) is None:
-                return pieces
-            return [replace(piece, material=Material(), colours=colours) for piece in pieces]
-        case other:
-            return _by_trimesh(path.read_bytes(), other[1:], assets)
+            return _read_stl(path.read_bytes())
+        case _:
+            return _pieces(load_gltf(path.read_bytes(), assets))
 
 
-def _by_trimesh(content: bytes, kind: str, assets: Assets) -> list[Triangles]:
-    return list(_pieces(trimesh.load_scene(io.BytesIO(content), kind, assets, process=False)))
+def _read_stl(content: bytes) -> Iterable[Triangles]:
+    scene = trimesh.load_scene(io.BytesIO(content), "stl", process=False)
+    for mesh in scene.geometry.values():  # a binary file has one, with each face's spare bytes
+        packed = mesh.face_attributes.get("stl")
+        if packed is not None and (colours := stl_colours(content, packed)) is not None:
+            return [Triangles(mesh.triangles, Material(), colours=colours)]
+    return _pieces(scene)
 
 
 def _pieces(scene: trimesh.Scene) -> Iterator[Triangles]:
@@ -93,15 +85,13 @@ def _pieces(scene: trimesh.Scene) -> Iterator[Triangles]:
         corners = trimesh.transform_points(mesh.vertices, placement)[mesh.faces]
         if visual.kind == "vertex":
             yield Triangles(corners, Material(), colours=visual.vertex_colors[mesh.faces] / 255)
-        elif visual.kind == "face":
-            colours = np.repeat(visual.face_colors[:, None], 3, axis=1) / 255
-            yield Triangles(corners, Material(), colours=colours)
         elif visual.kind == "texture":
             mapped = visual.uv is not None and len(visual.uv) == len(mesh.vertices)
             material = _material(visual.material, mapped)
             uv = None if material.texture is None else visual.uv[mesh.faces][..., :2]
             tints = visual.vertex_attributes.get("color")  # glTF has them beside a material
-            if material.texture is None and (own := _obj_colours(mesh)) is not None:
+            own = mesh.vertex_attributes.get("color")  # and an OBJ has them here
+            if material.texture is None and own is not None and (own != 1).any():
                 tints = own
                 material = material if "kd" in visual.material.kwargs else Material()
             tints = None if tints is None else to_rgba(to_float(tints))[mesh.faces] / 255
@@ -110,14 +100,8 @@ def _pieces(scene: trimesh.Scene) -> Iterator[Triangles]:
             yield Triangles(corners, PLAIN)
 
 
-def _obj_colours(mesh: trimesh.Trimesh) -> np.ndarray | None:
-    """Those of an OBJ's vertices, where it has a material or texture coordinates too."""
-    colours = mesh.vertex_attributes.get("color")
-    return colours if colours is not None and (colours != 1).any() else None
-
-
 def _material(source: Any, mapped: bool) -> Material:
-    """Without coordinates to map it by, a texture is dropped."""
+    """Convert trimesh's material. A texture is dropped if no coordinates map it."""
     if isinstance(source, PBRMaterial):
         factor = source.baseColorFactor
         colour = np.ones(4) if factor is None else factor / 255

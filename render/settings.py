@@ -1,4 +1,4 @@
-"""What decides a data set's bytes, beside its meshes."""
+"""The settings that, with the meshes, decide every byte of a rendered data set."""
 
 import math
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ LIMITS = {
 
 @dataclass(frozen=True)
 class Settings:
-    """The command's flags of the same names; `python -m render --help` describes them."""
+    """The renderer's settings. `python -m render --help` describes the flags of these names."""
 
     views: int = 7000
     size: int = 128
@@ -40,6 +40,6 @@ class Settings:
                 raise ValueError(f"--{name} must lie between {low} and {high:,}, not {value}")
 
     def views_in(self, split: str) -> int:
-        """Of each mesh. A seventh is for the test, as in the study."""
+        """Count each mesh's views in a split. The test has a seventh, as in the study."""
         test = math.ceil(self.views / 7)
         return test if split == "test" else self.views - test

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
@@ -31,7 +31,7 @@ SHAPENET_LAYOUTS = {
 }
 MODELNET, MODELNET_CHAIRS = "ModelNet", "chair"
 MODELNET_LAYOUT = re.compile(r"(?:^|/)(?:([^/]+)/)?(train|test)/[^/]+\.off$", re.IGNORECASE)
-SHAPENET_COUNT, MOST_MESHES = 10, 1000
+USUAL_COUNT, MOST_MESHES = 10, 1000
 MOST_NAMED = 10  # files in a warning
 LARGEST_UNPACKED = 8 * 2**30
 T = TypeVar("T")
@@ -43,34 +43,25 @@ class LeftOutWarning(UserWarning):
 
 @dataclass(frozen=True)
 class MeshFile:
+    """A mesh's file, and where its materials and textures may be."""
+
     path: Path
     folder: Path  # a material or texture that is not where the mesh says is looked for in here
     root: Path = Path()  # nothing outside it is read
 
 
-@dataclass(frozen=True)
-class Found:
-    origin: str
-    meshes: dict[str, MeshFile]
-
-    @property
-    def shapenet(self) -> bool:
-        return self.origin in SHAPENET_LAYOUTS
-
-    @property
-    def up(self) -> str:
-        return "z" if self.origin == MODELNET else "y"
+Files = dict[str, MeshFile]  # by the meshes' names
 
 
 @contextmanager
-def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) -> Iterator[Found]:
-    """The files last as long as the context, since those of a zip are unpacked for it."""
+def find_meshes(
+    path: Path, ids: Sequence[str], count: int | None, seed: int
+) -> Iterator[tuple[str, Files]]:
+    """Give the meshes' origin and the chosen files. A zip's files last as long as the context."""
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist; give a folder or a zip as --meshes")
     path = path.resolve()
-    path = next(
-        p for p in (path / CHAIRS_SYNSET, path / f"{CHAIRS_SYNSET}.zip", path) if p.exists()
-    )
+    path = next(filter(Path.exists, (path / CHAIRS_SYNSET, path / f"{CHAIRS_SYNSET}.zip", path)))
     if path.is_dir():
         names = [
             Path(folder, file).relative_to(path.parent).as_posix()
@@ -78,7 +69,7 @@ def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) ->
             for file in files
         ]
         origin, meshes = _recognise(names, path)
-        yield Found(origin, _under(path.parent, path, choose(meshes, origin, ids, count, seed)))
+        yield origin, _under(path.parent, path, choose(meshes, origin, ids, count, seed))
         return
     if path.suffix.lower() in FORMATS:
         raise ValueError(f"{path} is a single mesh; give a folder of two or more as --meshes")
@@ -87,25 +78,25 @@ def find_meshes(path: Path, ids: Sequence[str], count: int | None, seed: int) ->
             with zipfile.ZipFile(path) as archive:
                 origin, meshes = _recognise(archive.namelist(), path)
                 meshes = choose(meshes, origin, ids, count, seed)
-                _unpack(archive, _prefixes_needed(origin, meshes), unpacked)
+                _unpack(archive, origin, meshes, unpacked)
         except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:
             raise ValueError(f"{path} cannot be read as a zip ({error}); fetch it again") from error
-        yield Found(origin, _under(Path(unpacked), Path(unpacked), meshes))
+        yield origin, _under(Path(unpacked), Path(unpacked), meshes)
 
 
 def choose(
     meshes: dict[str, T], origin: str, ids: Sequence[str], count: int | None, seed: int
 ) -> dict[str, T]:
-    """The meshes named, or else `count` drawn by the seed: ten of a collection's, or all."""
-    if unknown := [each for each in ids if each not in meshes]:
+    """Choose the meshes in `ids`, or draw `count`: by default ten of a collection, or else all."""
+    if unknown := [name for name in ids if name not in meshes]:
         raise ValueError(f"{origin} has no mesh {unknown[0]}; it has, say, {min(meshes)}")
     if len(set(ids)) < len(ids):
         raise ValueError(f"--ids lists {max(ids, key=ids.count)} twice")
     names = list(ids) or sorted(meshes)
     if count is None and origin == MODELNET and not ids:
-        count = min(SHAPENET_COUNT, len(names))
+        count = min(USUAL_COUNT, len(names))
     if count is None:
-        count = SHAPENET_COUNT if origin in SHAPENET_LAYOUTS and not ids else len(names)
+        count = USUAL_COUNT if origin in SHAPENET_LAYOUTS and not ids else len(names)
     if count > len(names):
         raise ValueError(f"{origin} has only {len(names)} of {count} meshes; lower --count")
     if count < 2:
@@ -116,8 +107,8 @@ def choose(
     return {names[place]: meshes[names[place]] for place in drawn}
 
 
-def _recognise(names: list[str], source: Path) -> tuple[str, dict[str, MeshFile]]:
-    """Where the meshes come from, and each one's file by its name."""
+def _recognise(names: list[str], source: Path) -> tuple[str, Files]:
+    """Recognise the collection that the files belong to, if any, and name each mesh."""
     names = [name for name in names if not re.search(r"/\.|^\._|(^|/)__MACOSX/", name)]
     unread = sorted(name for name in names if name.lower().endswith(UNREAD_FORMATS))
     names = [name for name in names if name.lower().endswith(FORMATS)]
@@ -129,7 +120,7 @@ def _recognise(names: list[str], source: Path) -> tuple[str, dict[str, MeshFile]
     origin, meshes = _shapenet(names) or _modelnet(names) or ("", {})
     reason = f"outside the layout of {origin}"
     if not origin:
-        meshes = _plain_meshes([PurePosixPath(name) for name in names])
+        meshes = _plain_meshes([Path(name) for name in names])
         reason = "another file has the same mesh's name"
     taken = {mesh.path for mesh in meshes.values()}
     _warn_left_out(sorted(name for name in names if Path(name) not in taken), reason)
@@ -140,7 +131,7 @@ def _recognise(names: list[str], source: Path) -> tuple[str, dict[str, MeshFile]
     return origin or source.name + "/" * (source.name == MODELNET), meshes
 
 
-def _shapenet(names: list[str]) -> tuple[str, dict[str, MeshFile]] | None:
+def _shapenet(names: list[str]) -> tuple[str, Files] | None:
     for version, layout in SHAPENET_LAYOUTS.items():
         if matches := [match for name in names if (match := layout.search(name))]:
             files = {m[1]: MeshFile(Path(m.string), Path(m.string[: m.end(1)])) for m in matches}
@@ -148,8 +139,8 @@ def _shapenet(names: list[str]) -> tuple[str, dict[str, MeshFile]] | None:
     return None
 
 
-def _modelnet(names: list[str]) -> tuple[str, dict[str, MeshFile]] | None:
-    """Its two splits are pooled: a class here is one mesh, and the test is of other views."""
+def _modelnet(names: list[str]) -> tuple[str, Files] | None:
+    """Recognise ModelNet. Its splits are pooled, since we test on new views of the same meshes."""
     matches = [match for name in names if (match := MODELNET_LAYOUT.search(name))]
     if not any(m[1] for m in matches) and len({m[2] for m in matches}) < 2:
         return None  # at most a plain folder called `train`
@@ -160,11 +151,11 @@ def _modelnet(names: list[str]) -> tuple[str, dict[str, MeshFile]] | None:
     return MODELNET, files
 
 
-def _plain_meshes(paths: list[PurePosixPath]) -> dict[str, MeshFile]:
-    """Each file in the meshes' common folder is a mesh, and so is each folder in it."""
+def _plain_meshes(paths: list[Path]) -> Files:
+    """Take each file in the meshes' common folder for a mesh, and each folder in it too."""
     common = Path(os.path.commonpath([path.parent for path in paths]))
     candidates = defaultdict(list)
-    for path in map(Path, paths):
+    for path in paths:
         top, *below = path.relative_to(common).parts
         mesh = MeshFile(path, common / top if below else common)
         candidates[top if below else path.stem].append(mesh)
@@ -190,20 +181,16 @@ def _warn_of_folder(error: OSError) -> None:
     _warn_left_out([error.filename], f"not readable ({error.strerror})")
 
 
-def _prefixes_needed(origin: str, meshes: dict[str, MeshFile]) -> tuple[str, ...]:
-    if origin == MODELNET:
-        return tuple(mesh.path.as_posix() for mesh in meshes.values())
-    if origin in SHAPENET_LAYOUTS:
-        return tuple(f"{mesh.folder.as_posix()}/" for mesh in meshes.values())
-    return ("",)  # other meshes may share a folder of textures
-
-
-def _unpack(archive: zipfile.ZipFile, prefixes: tuple[str, ...], into: str) -> None:
-    members = [each for each in archive.infolist() if each.filename.startswith(prefixes)]
-    if sum(each.file_size for each in members) > LARGEST_UNPACKED:
+def _unpack(archive: zipfile.ZipFile, origin: str, meshes: Files, into: str) -> None:
+    """Unpack a collection's chosen meshes, or else all, since others may share their textures."""
+    members = archive.infolist()
+    if origin in (MODELNET, *SHAPENET_LAYOUTS):
+        own = tuple(str(m.path) if origin == MODELNET else f"{m.folder}/" for m in meshes.values())
+        members = [member for member in members if member.filename.startswith(own)]
+    if sum(member.file_size for member in members) > LARGEST_UNPACKED:
         raise ValueError(f"the meshes in {archive.filename} exceed {LARGEST_UNPACKED >> 30} GiB")
     archive.extractall(into, members)
 
 
-def _under(base: Path, root: Path, meshes: dict[str, MeshFile]) -> dict[str, MeshFile]:
+def _under(base: Path, root: Path, meshes: Files) -> Files:
     return {name: MeshFile(base / m.path, base / m.folder, root) for name, m in meshes.items()}

@@ -1,7 +1,6 @@
-"""The camera and the lights. Many views of a mesh are drawn in one frame, as instances."""
+"""Draws views of a mesh through OpenGL. Many are drawn in one frame, as instances."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,38 +8,15 @@ from numpy.typing import NDArray
 
 from render.surfaces import Surface
 from render.triangles import Floats
+from render.views import DISTANCE, FIELD_OF_VIEW, Light
 
 GL_PACKAGES = "libegl1 libegl-mesa0 libgl1-mesa-dri libgl1 libglu1-mesa"
-DISTANCE = 3.0  # from the camera to the centre of the mesh, whose radius is 1
-FIELD_OF_VIEW = 2 * math.asin(1.02 / DISTANCE)  # the unit ball, and a margin
 SAMPLES = 2  # along each side of a pixel, to smooth the edges
 FRAME_SIDE, MOST_COLUMNS = 1024, 8
 
 
-@dataclass(frozen=True)
-class Light:
-    """Even at its brightest, it leaves a white mesh darker than the white ground."""
-
-    direction: tuple[float, ...] = (-0.4, 0.6, 0.7)  # towards the lamp, in the camera's coordinates
-    strength: float = 0.55
-    ambient: float = 0.15
-
-    @classmethod
-    def draw(cls, random: np.random.Generator) -> "Light":
-        """From anywhere on the camera's side."""
-        x, y, z = random.normal(size=3)
-        return cls((x, y, abs(z)), random.uniform(0.25, 0.65), random.uniform(0.05, 0.25))
-
-
-def draw_places(shift: float, distance: float, count: int, random: np.random.Generator) -> Floats:
-    """Where each mesh's centre lies, (count, 3). The frame may then cut off a part of it."""
-    away = DISTANCE * random.uniform(0, distance, (count, 1))
-    frame = 2 * math.tan(FIELD_OF_VIEW / 2) * (DISTANCE + away)
-    return np.hstack([frame * random.uniform(-shift, shift, (count, 2)), -away])
-
-
 class Studio:
-    """Holds a GL context, so a process has one."""
+    """Draws square grey views of one size. It holds a GL context, so a process has only one."""
 
     def __init__(self, size: int) -> None:
         self.size, self.columns = size, min(MOST_COLUMNS, math.ceil(FRAME_SIDE / SAMPLES / size))
@@ -62,7 +38,7 @@ class Studio:
         lights: list[Light],
         places: Floats | float = 0.0,
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Grey views on white, and how much of each pixel the mesh covers, both in [0, 1]."""
+        """Return grey views on white, and the share of each pixel that the mesh covers."""
         materials = [self._material(surface) for surface in surfaces]
         views, step = self._instances(rotations, lights, places), self.columns**2
         frames = [
@@ -73,7 +49,7 @@ class Studio:
         return grey, coverage
 
     def _instances(self, rotations: Floats, lights: list[Light], places: Floats | float) -> Floats:
-        """The matrices that `shaders/flat.vert` reads."""
+        """Pack each view into the matrix that `shaders/flat.vert` reads."""
         views = np.empty((len(rotations), 4, 4))
         row, column = np.divmod(np.arange(len(views)) % self.columns**2, self.columns)
         views[:, :3, :2], views[:, :3, 2] = rotations[:, :, :2], places
@@ -86,11 +62,11 @@ class Studio:
         return views
 
     def _frame(self, surfaces: list[Surface], materials: list[Any], views: Floats) -> np.ndarray:
-        """Grey and coverage, each summed over a pixel's samples: (2, views, size, size)."""
+        """Draw one frame. Return grey and coverage, (2, views, size, size), summed over samples."""
         pyrender, size, columns = self.pyrender, self.size, self.columns
         primitives = [
-            pyrender.Primitive(indices=each.faces, material=paint, poses=views, **each.attributes)
-            for each, paint in zip(surfaces, materials, strict=True)
+            pyrender.Primitive(indices=part.faces, material=paint, poses=views, **part.attributes)
+            for part, paint in zip(surfaces, materials, strict=True)
         ]
         scene = pyrender.Scene(bg_color=[1.0, 1.0, 1.0, 0.0])  # whole numbers would mean 0 to 255
         scene.add(pyrender.Mesh(primitives))

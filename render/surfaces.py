@@ -14,9 +14,8 @@ from scipy import sparse
 from trimesh.geometry import align_vectors
 from trimesh.grouping import unique_rows
 
-from render.triangles import Floats, Material, Triangles, area_normals
+from render.triangles import Floats, Indices, Material, Triangles, area_normals
 
-Indices = NDArray[np.int64]
 CREASE_DEGREES = 35
 SAME_PLACE_DIGITS = 5
 CORNERS_AT_ONCE = 4096
@@ -24,7 +23,7 @@ CORNERS_AT_ONCE = 4096
 
 @dataclass(frozen=True)
 class Surface:
-    """The triangles of one material."""
+    """The triangles of one material, with shared vertices, as pyrender takes them."""
 
     faces: Indices  # (F, 3)
     attributes: dict[str, NDArray[np.float32]]  # for each vertex, by pyrender's names
@@ -32,6 +31,7 @@ class Surface:
 
 
 def prepare(pieces: list[Triangles], up: str) -> list[Surface]:
+    """Turn a mesh's triangles into surfaces, with its axis `up` along +y."""
     corners = _upright_in_unit_ball(np.concatenate([piece.corners for piece in pieces]), up)
     points = unique_rows(corners.reshape(-1, 3), SAME_PLACE_DIGITS)[1].reshape(-1, 3)
     sizes = [len(piece.corners) for piece in pieces]
@@ -49,16 +49,16 @@ def prepare(pieces: list[Triangles], up: str) -> list[Surface]:
                 attributes[name] = values[faces[own, None] - (stop - size), windings[own]]
         if own.any():
             surfaces.append(_sharing_vertices(attributes, piece.material))
-    return sorted(surfaces, key=lambda each: each.material.transparent)  # these are drawn last
+    return sorted(surfaces, key=lambda surface: surface.material.transparent)  # glass goes last
 
 
 def fingerprint(pieces: list[Triangles]) -> str:
-    """Changes with a mesh's shape, colours and textures."""
+    """Hash a mesh's shape, colours and textures."""
     digest = hashlib.sha256()
     for piece in pieces:
         material = piece.material
-        for each in piece.corners, piece.uv, piece.colours, material.colour, material.texture:
-            digest.update(b"" if each is None else np.asarray(each, np.float32).tobytes())
+        for part in piece.corners, piece.uv, piece.colours, material.colour, material.texture:
+            digest.update(b"" if part is None else np.asarray(part, np.float32).tobytes())
     return digest.hexdigest()
 
 
@@ -72,7 +72,7 @@ def _upright_in_unit_ball(corners: Floats, up: str) -> Floats:
 def _visible_sides(
     points: Indices, corners: Floats, see_through: NDArray[np.bool_]
 ) -> tuple[Indices, Indices]:
-    """Each side to draw, once: its face, and the order of that face's corners."""
+    """List each side to draw, once, as its face and the order of that face's corners."""
     solid = np.flatnonzero(area_normals(corners).any(1))
     hidden = _on_closed_shells(points[solid], corners[solid], see_through[solid])
     faces = np.concatenate([solid, solid[~hidden]])
@@ -86,7 +86,7 @@ def _visible_sides(
 def _on_closed_shells(
     points: Indices, corners: Floats, see_through: NDArray[np.bool_]
 ) -> NDArray[np.bool_]:
-    """Faces of an opaque, watertight shell that is wound outwards, whose backs never show."""
+    """Mark the faces whose backs never show: those of opaque, closed shells wound outwards."""
     starts, ends, count = points.ravel(), np.roll(points, -1, axis=1).ravel(), points.max() + 1
     edges = sparse.csr_array((np.ones(len(starts)), (starts, ends)), shape=(count, count))
     shells, shell_of_point = sparse.csgraph.connected_components(edges, directed=False)
@@ -97,7 +97,7 @@ def _on_closed_shells(
 
 
 def _smooth_normals(points: Indices, corners: Floats) -> Floats:
-    """At each corner, the mean normal of the faces that meet there without a crease."""
+    """Give each corner the mean normal of the faces that meet there without a crease."""
     weighted = area_normals(corners)
     unit = weighted / np.linalg.norm(weighted, axis=1, keepdims=True)
     point, face = points.ravel(), np.arange(points.size) // 3
@@ -113,7 +113,7 @@ def _smooth_normals(points: Indices, corners: Floats) -> Floats:
 
 
 def _sharing_vertices(attributes: dict[str, Floats], material: Material) -> Surface:
-    flat = {name: each.reshape(-1, each.shape[2]) for name, each in attributes.items()}
+    flat = {name: values.reshape(-1, values.shape[2]) for name, values in attributes.items()}
     first, faces = unique_rows(np.hstack(list(flat.values())), SAME_PLACE_DIGITS, keep_order=True)
-    shared = {name: each[first].astype(np.float32) for name, each in flat.items()}
+    shared = {name: values[first].astype(np.float32) for name, values in flat.items()}
     return Surface(faces.reshape(-1, 3), shared, material)

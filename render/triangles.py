@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -24,16 +25,14 @@ PLAIN = Material((0.35, 0.35, 0.35, 1.0))
 
 @dataclass(frozen=True)
 class Triangles:
+    """The faces of a mesh that share one material."""
+
     corners: Floats  # (F, 3, 3)
     material: Material
     uv: Floats | None = None  # (F, 3, 2)
     colours: Floats | None = None  # (F, 3, 4)
 
-    @property
-    def area_normals(self) -> Floats:
-        return area_normals(self.corners)
-
 
 def area_normals(corners: Floats) -> Floats:
-    """Each face's normal, twice as long as the face is large."""
+    """Return each face's normal, whose length is twice the face's area."""
     return np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])

@@ -1,4 +1,4 @@
-"""The processes that draw. A job's pixels depend on the job alone, whichever process takes it."""
+"""The processes that render. A job's pixels are the same whichever process takes it."""
 
 import functools
 import multiprocessing
@@ -11,11 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from render.effects import develop
-from render.rotations import draw_rotations
 from render.settings import SPLITS, Settings
-from render.studio import Light, Studio, draw_places
+from render.studio import Studio
 from render.surfaces import Surface
+from render.views import Light, add_effects, draw_places, draw_rotations
 
 JOB_PIXELS = 2**21
 
@@ -24,7 +23,7 @@ _studio = functools.cache(Studio)
 
 @dataclass(frozen=True)
 class Job:
-    """Some views of one mesh."""
+    """A batch of consecutive views of one mesh, in one split."""
 
     label: int
     split: str
@@ -43,16 +42,17 @@ def list_jobs(meshes: int, settings: Settings) -> list[Job]:
 
 
 def start_workers(count: int) -> ProcessPoolExecutor:
-    """Spawned, since a GL context does not survive a fork."""
+    """Start a pool of processes. They are spawned, since a GL context does not survive a fork."""
     return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), _become_worker)
 
 
 def open_studio(settings: Settings) -> None:
-    """Fails where there is no GL."""
+    """Open this process's studio, which fails where there is no GL."""
     _studio(settings.size)
 
 
 def render_job(job: Job, surfaces: list[Surface], settings: Settings) -> dict[str, np.ndarray]:
+    """Render a job's views, and return their images, labels and rotations."""
     key = [settings.seed, job.label, SPLITS.index(job.split), job.first]
     # Streams of their own, so that an option changes no other draw.
     for_rotations, for_lights, for_effects, for_places = np.random.default_rng(key).spawn(4)
@@ -60,7 +60,7 @@ def render_job(job: Job, surfaces: list[Surface], settings: Settings) -> dict[st
     lights = [Light.draw(for_lights) if settings.random_light else Light() for _ in rotations]
     places = draw_places(settings.shift, settings.distance, job.count, for_places)
     grey, coverage = _studio(settings.size).shoot(surfaces, rotations, lights, places)
-    images = develop(grey, coverage, settings, for_effects)
+    images = add_effects(grey, coverage, settings, for_effects)
     return {"images": images, "labels": np.full(job.count, job.label), "rotations": rotations}
 
 

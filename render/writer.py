@@ -16,15 +16,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, ImageDraw
 
 from render.folder import DatasetFolder, read_manifest
 from render.settings import SPLITS, Settings
-from render.sheet import draw_sheet
 
 SPARE_BYTES = 16 * 2**20
+SHEET_COLUMNS, MOST_SHEET_ROWS = 12, 50
+CELL, CAPTION = 128, 18  # pixels of the contact sheet
 
 
 class Writer:
+    """Writes the data set that a manifest describes, or what its folder still lacks."""
+
     def __init__(self, folder: DatasetFolder, manifest: dict[str, Any]) -> None:
         self.folder, self.manifest = folder, manifest
         self.progress = folder.path / "progress.part"
@@ -36,7 +40,7 @@ class Writer:
         }
 
     def is_finished(self) -> bool:
-        """Refuses a folder that holds anything but this data set, and a disk that is too small."""
+        """Tell whether the data set is whole. Refuse a folder with anything else, or no room."""
         out = self.folder.path
         if out.exists() and not out.is_dir():
             raise NotADirectoryError(f"{out} is a file; give a folder as --out")
@@ -56,7 +60,7 @@ class Writer:
 
     @contextmanager
     def writing(self, jobs: int) -> Iterator[bytes]:
-        """Gives a byte for each job, set if it is done. Leaving without an error finishes."""
+        """Lock the folder, and give a byte for each job, set if it is done. At the end, finish."""
         self.folder.path.mkdir(parents=True, exist_ok=True)
         lock = os.open(self.folder.path, os.O_RDONLY)
         try:
@@ -89,18 +93,16 @@ class Writer:
         staged = self.folder.path / ".unfinished.json"
         staged.write_text(json.dumps(self.manifest, indent=2) + "\n")
         staged.replace(self.folder.plan)
-        for split in SPLITS:
-            for kind, row in self.rows.items():
-                shape = self.manifest["images"][split], *row.shape
-                np.lib.format.open_memmap(self._part(split, kind), "w+", row.base, shape)
+        for split, (kind, row) in product(SPLITS, self.rows.items()):
+            shape = self.manifest["images"][split], *row.shape
+            np.lib.format.open_memmap(self._part(split, kind), "w+", row.base, shape)
         self.progress.touch()
 
     def _finish(self) -> None:
-        for split in SPLITS:
-            for kind in self.rows:
-                if self._part(split, kind).exists():
-                    self._part(split, kind).replace(self.folder.array(split, kind))
-        draw_sheet(self.folder, [mesh["name"] for mesh in self.manifest["meshes"]])
+        for split, kind in product(SPLITS, self.rows):
+            if self._part(split, kind).exists():
+                self._part(split, kind).replace(self.folder.array(split, kind))
+        _draw_sheet(self.folder, [mesh["name"] for mesh in self.manifest["meshes"]])
         self.progress.unlink()
         self.folder.plan.replace(self.folder.manifest)
 
@@ -126,9 +128,24 @@ class Writer:
         out = self.folder.path.absolute()
         total = sum(self.manifest["images"].values()) * sum(r.itemsize for r in self.rows.values())
         needed = total + SPARE_BYTES - sum(512 * file.stat().st_blocks for file in out.glob("*"))
-        free = shutil.disk_usage(next(each for each in (out, *out.parents) if each.exists())).free
+        free = shutil.disk_usage(next(path for path in (out, *out.parents) if path.exists())).free
         if needed > free:
             raise OSError(
                 f"{self.folder.path} needs {math.ceil(needed / 1e6):,} MB and its disk has "
                 f"{free // 10**6:,} MB free; make room, or lower --views or --size"
             )
+
+
+def _draw_sheet(folder: DatasetFolder, names: list[str]) -> None:
+    """Draw the contact sheet: a row of training views for each mesh, under its label and name."""
+    images, labels = folder.map("train", "images"), folder.map("train", "labels")
+    shown = names[:MOST_SHEET_ROWS]
+    sheet = Image.new("L", (SHEET_COLUMNS * (CELL + 1), len(shown) * (CELL + CAPTION)), 225)
+    for label, name in enumerate(shown):
+        top = label * (CELL + CAPTION)
+        caption = f"{label}  {name}".encode(errors="replace").decode()
+        ImageDraw.Draw(sheet).text((4, top + 2), caption, fill=0, font_size=13)
+        for column, place in enumerate(np.flatnonzero(labels == label)[:SHEET_COLUMNS]):
+            view = Image.fromarray(images[place]).resize((CELL, CELL), Image.Resampling.BOX)
+            sheet.paste(view, (column * (CELL + 1), top + CAPTION))
+    sheet.save(folder.sheet)

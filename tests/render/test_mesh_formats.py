@@ -13,8 +13,9 @@ from PIL import Image
 
 from render.reading import TextureWarning, read_mesh
 from render.sources import MeshFile
-from render.studio import Light, Studio
+from render.studio import Studio
 from render.surfaces import prepare
+from render.views import Light
 from tests.meshes import SQUARE, write
 
 pytestmark = pytest.mark.filterwarnings("error::render.reading.TextureWarning")
@@ -61,7 +62,7 @@ def write_ply(path, encoding, vertex, face, textures=()):
     header = ["ply", f"format {encoding} 1.0", *(f"comment TextureFile {t}" for t in textures)]
     codes, order, body = {"uchar": "B", "int": "i", "float": "f"}, "<>"["big" in encoding], b""
     for name, (properties, rows) in {"vertex": vertex, "face": face}.items():
-        header += f"element {name} {len(rows)}", *(f"property {each}" for each in properties)
+        header += f"element {name} {len(rows)}", *(f"property {text}" for text in properties)
         for row in rows:
             layout = ""
             for *kinds, _ in map(str.split, properties):
@@ -95,7 +96,7 @@ def test_a_ply_keeps_its_colours(encoding, tmp_path):
         return write_ply(tmp_path / "a.ply", encoding, vertex, faces)
 
     floats, diffuse = (
-        [each.replace("uchar ", to) for each in RGB] for to in ("float ", "uchar diffuse_")
+        [name.replace("uchar ", to) for name in RGB] for to in ("float ", "uchar diffuse_")
     )
     assert colours_of(ply([*RGB, "float s", "float t"], [255, 0, 0, 0.5, 0.5])) == [RED]
     assert colours_of(ply([*RGB, "uchar alpha"], [255, 0, 0, 0])) == [RED]
@@ -128,12 +129,13 @@ def test_an_off_keeps_its_colours(header, vertex, faces, expected, tmp_path):
         read(write(tmp_path / "a.off", text.replace("4 2 0", "4 3 0")))
 
 
-@pytest.mark.parametrize("colour", ["1 0 0", "255 0 0"])
+@pytest.mark.parametrize("colour", ["0.2 0 0", "51 0 0"])
 @pytest.mark.parametrize("face", ["f 1 2 3", "f 1/1 2/1 3/1", "usemtl a\nf 1 2 3"])
 def test_an_obj_keeps_its_vertex_colours(colour, face, tmp_path):
     write(tmp_path / "a.mtl", "newmtl a\nKd 1 1 1")
     points = "".join(f"v {x} {y} {z} {colour}\n" for x, y, z in POINTS)
-    assert colours_of(write(tmp_path / "a.obj", f"mtllib a.mtl\n{points}vt 0 0\n{face}")) == [RED]
+    mesh = write(tmp_path / "a.obj", f"mtllib a.mtl\n{points}vt 0 0\n{face}")
+    assert colours_of(mesh) == [[0.2, 0, 0, 1]]
 
 
 @pytest.mark.parametrize(
@@ -265,8 +267,8 @@ def test_a_gltf_has_the_shape_that_a_viewer_shows(form, tmp_path):
     Image.new("L", (2, 2)).save(tmp_path / "my board.png")
     squares = []
     pieces = read(write_gltf(tmp_path, change=lambda tree: squares.extend(form(tree))))
-    expected = [each[FACES] for each in squares]
-    np.testing.assert_allclose([each.corners for each in pieces], expected, atol=1e-5)
+    expected = [square[FACES] for square in squares]
+    np.testing.assert_allclose([piece.corners for piece in pieces], expected, atol=1e-5)
 
 
 def test_a_gltf_names_what_it_lacks(textured, tmp_path):

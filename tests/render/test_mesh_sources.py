@@ -81,7 +81,7 @@ def test_any_folder_of_meshes_or_of_their_folders(tmp_path, pack):
     write(folder / "c/scene.gltf", "")
     with pytest.warns(LeftOutWarning) as caught:
         meshes = load_meshes(pack(folder))
-    assert [str(each.message).split(":")[0] for each in caught] == [
+    assert [str(warning.message).split(":")[0] for warning in caught] == [
         "left out my meshes/g.FBX",
         "left out my meshes/a.stl, my meshes/c/scene.gltf",
     ]

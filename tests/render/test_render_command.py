@@ -17,9 +17,10 @@ from render.cli import main
 from render.dataset import Meshes, load_meshes, render_dataset
 from render.folder import DatasetFolder
 from render.settings import Settings
-from render.studio import Light, Studio
+from render.studio import Studio
 from render.surfaces import prepare
 from render.triangles import Material
+from render.views import Light
 from tests.helpers import REPOSITORY
 from tests.meshes import TINY, shapenet_id, write, write_boxes, write_shapenet_model
 

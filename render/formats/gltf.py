@@ -1,18 +1,18 @@
 """Loads glTF, text or binary, with the parts of the format that trimesh passes over in silence."""
 
-import base64
 import io
 import json
 import struct
+from base64 import b64decode, b64encode
 from urllib.parse import unquote
 
 import numpy as np
 import trimesh
 from trimesh.exchange.gltf.extensions import register_handler
 
-from render.assets import Assets, Unsupported
-from render.draco import draco_decoder
-from render.gltf_geometry import Geometry, Json, as_floats, deformed
+from render.formats.assets import Assets, Unsupported
+from render.formats.gltf_geometry import Geometry, Json, as_floats, deformed
+from render.formats.polygons import draco_decoder
 
 DRACO = "KHR_draco_mesh_compression"
 PLAIN_PRIMITIVE = "UVL_plain_primitive"  # an extension of our own, for trimesh to call us by
@@ -22,19 +22,19 @@ CHUNK_HEADER_BYTES = 8
 
 
 def load_gltf(content: bytes, assets: Assets) -> trimesh.Scene:
+    """Rewrite the file into the plain glTF that trimesh reads rightly, and let trimesh load it."""
     tree, binary = _unpack(content)
     for extension in tree.get("extensionsRequired", []):
         if "meshopt" in extension:
             raise Unsupported(f"needs {extension}, which is not read; export it without")
-    buffers = [_content(each, binary, assets) for each in tree.get("buffers", [])]
+    buffers = [_content(buffer, binary, assets) for buffer in tree.get("buffers", [])]
     Geometry(tree, buffers).make_plain()
-    primitives = [each for mesh in tree.get("meshes", []) for each in mesh["primitives"]]
-    compressed = any(DRACO in each.get("extensions", {}) for each in primitives)
+    primitives = [primitive for mesh in tree.get("meshes", []) for primitive in mesh["primitives"]]
+    compressed = any(DRACO in primitive.get("extensions", {}) for primitive in primitives)
     if compressed and DRACO in tree.get("extensionsRequired", [DRACO]):
         draco_decoder()
 
-    for buffer, data in zip(tree.get("buffers", []), buffers, strict=True):
-        buffer["uri"] = f"data:;base64,{base64.b64encode(data).decode()}"
+    tree["buffers"] = [{"uri": f"data:;base64,{b64encode(data).decode()}"} for data in buffers]
     for image in tree.get("images", []):
         if not image.get("uri", "data:").startswith("data:"):
             image["uri"] = unquote(image["uri"])
@@ -65,7 +65,7 @@ def _content(buffer: Json, binary: bytes, assets: Assets) -> bytes:
     if "uri" not in buffer:
         return binary
     if buffer["uri"].startswith("data:"):
-        return base64.b64decode(buffer["uri"].partition(",")[2])
+        return b64decode(buffer["uri"].partition(",")[2])
     return assets.buffer(unquote(buffer["uri"]))
 
 
@@ -83,10 +83,9 @@ def _note_lost_texture(material: Json, tree: Json, assets: Assets) -> None:
 
 
 def _mark(primitive: Json, tree: Json) -> None:
-    """Tells `_make_plain` what it cannot see from the primitive."""
-    texture = {}
-    if "material" in primitive:
-        texture = _base_texture(tree["materials"][primitive["material"]])
+    """Note in a primitive what `_make_plain` needs to know of the rest of the tree."""
+    material = tree["materials"][primitive["material"]] if "material" in primitive else {}
+    texture = _base_texture(material)
     transform = texture.get("extensions", {}).get("KHR_texture_transform", {})
     groups = primitive["attributes"], *primitive.get("targets", [])
     places = [place for group in groups for place in group.values()]
@@ -99,7 +98,7 @@ def _mark(primitive: Json, tree: Json) -> None:
 
 @register_handler(PLAIN_PRIMITIVE, scope="primitive_preprocess")
 def _make_plain(context: Json) -> None:
-    """Triangles with float coordinates, and the base texture's own in `TEXCOORD_0`."""
+    """Turn a primitive into triangles of floats, with its base texture mapped by `TEXCOORD_0`."""
     marks, primitive, accessors = context["data"], context["primitive"], context["accessors"]
     attributes = primitive["attributes"]
 
@@ -114,9 +113,8 @@ def _make_plain(context: Json) -> None:
     attributes["POSITION"] = added(np.full_like(points, np.nan))  # trimesh would hide an error here
     accessors[-1] = deformed(points, primitive, floats)
     if marks["uv"] in attributes:
-        attributes["TEXCOORD_0"] = added(
-            _transformed(floats(attributes[marks["uv"]]), marks["transform"])
-        )
+        uv = _transformed(floats(attributes[marks["uv"]]), marks["transform"])
+        attributes["TEXCOORD_0"] = added(uv)
     if primitive.get("mode") == FAN:
         listed = "indices" in primitive
         ring = accessors[primitive["indices"]].ravel() if listed else np.arange(len(points))
@@ -127,5 +125,5 @@ def _make_plain(context: Json) -> None:
 def _transformed(uv: np.ndarray, transform: Json) -> np.ndarray:
     if not transform:
         return uv
-    cos, sin = (each(transform.get("rotation", 0)) for each in (np.cos, np.sin))
+    cos, sin = np.cos(transform.get("rotation", 0)), np.sin(transform.get("rotation", 0))
     return (uv * transform.get("scale", 1)) @ [[cos, -sin], [sin, cos]] + transform.get("offset", 0)

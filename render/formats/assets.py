@@ -1,4 +1,4 @@
-"""The files that a mesh names: its material libraries, textures and buffers."""
+"""Finds and reads the files that a mesh names: its material libraries, textures and buffers."""
 
 import io
 import os
@@ -11,8 +11,8 @@ import trimesh
 from numpy.typing import NDArray
 from PIL import Image
 
+from render.formats.wavefront import LIBRARY, plain_mtl
 from render.sources import MeshFile
-from render.wavefront import LIBRARY, plain_mtl
 
 LARGEST_FILE = 512 * 2**20
 LARGEST_TEXTURE = 1024  # pixels a side; larger ones are shrunk
@@ -20,7 +20,7 @@ UNREADABLE = OSError, Image.DecompressionBombError
 
 
 class Unsupported(ValueError):
-    """A sound mesh that cannot be read as things are. The message follows the mesh's name."""
+    """A valid mesh needs something that we lack. The message is put after the mesh's name."""
 
 
 def read_text(path: Path) -> str:
@@ -28,6 +28,7 @@ def read_text(path: Path) -> str:
 
 
 def texture_pixels(image: Image.Image, opaque: bool = False) -> NDArray[np.uint8]:
+    """Return a texture as RGBA bytes, shrunk if it is large."""
     if image.mode.startswith("I;16"):  # `convert` would clip it to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image = image.convert("RGB" if opaque else "RGBA").convert("RGBA")
@@ -36,7 +37,7 @@ def texture_pixels(image: Image.Image, opaque: bool = False) -> NDArray[np.uint8
 
 
 class Assets(trimesh.resolvers.FilePathResolver):
-    """Also hands them to trimesh, whose own resolver drops ShapeNet's `../images/...`."""
+    """The files of one mesh. It replaces trimesh's resolver, which drops ShapeNet's textures."""
 
     def __init__(self, mesh: MeshFile) -> None:
         super().__init__(str(mesh.path))
@@ -46,7 +47,7 @@ class Assets(trimesh.resolvers.FilePathResolver):
 
     def get(self, name: str) -> bytes:
         if name == LIBRARY:
-            return "\n".join(self._library(each) for each in self.libraries).encode()
+            return "\n".join(map(self._library, self.libraries)).encode()
         try:
             with Image.open(path := self._find(name)) as image:
                 image.load()
@@ -82,7 +83,7 @@ class Assets(trimesh.resolvers.FilePathResolver):
             return ""
 
     def _find(self, name: str) -> Path:
-        """As named, or else by its last part: exporters write their own machine's paths."""
+        """Find a file by its path, or else by its name, since exporters write their own paths."""
         name = name.strip().strip('"').replace("\\", "/")
         exact = Path(os.path.normpath(self.mesh.path.parent / name))
         if exact.is_relative_to(self.mesh.root) and exact.is_file():

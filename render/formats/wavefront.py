@@ -7,7 +7,7 @@ LIBRARY = "all materials.mtl"  # trimesh reads one library, so those of a mesh a
 
 
 def plain_obj(text: str) -> tuple[str, list[str]]:
-    """The mesh with absolute indices and no normals, and the material libraries that it names."""
+    """Return the mesh with absolute indices and no normals, and the libraries that it names."""
     points: dict[str, list[list[str]]] = {"v": [], "vt": []}
     faces: dict[str, list[list[list[int]]]] = defaultdict(list)
     libraries, material = [], ""
@@ -36,7 +36,7 @@ def plain_obj(text: str) -> tuple[str, list[str]]:
 
 
 def plain_mtl(text: str) -> str:
-    """Only what decides a matt surface's look."""
+    """Return a material library with only what decides a matt surface's look."""
     lines = []
     for keyword, rest in _statements(text):
         if keyword in ("newmtl", "map_kd"):
@@ -49,7 +49,7 @@ def plain_mtl(text: str) -> str:
 
 
 def _with_unit_colours(vertices: list[list[str]]) -> list[list[str]]:
-    """A colour may follow a vertex's place: up to 1 or to 255, and on some vertices only."""
+    """Scale the vertices' colours, which may run to 255, to 1. Make those that lack one white."""
     levels = [float(level) for vertex in vertices if len(vertex) >= 6 for level in vertex[3:6]]
     if not levels:
         return vertices
@@ -68,11 +68,11 @@ def _statements(text: str) -> list[tuple[str, str]]:
 
 
 def _numbers(rest: str) -> list[str]:
-    """Only after numbers does `#` begin a comment: names often hold one."""
+    """Split a line's numbers off its comment. Elsewhere `#` is no comment: names often hold it."""
     return rest.partition("#")[0].split()
 
 
 def _absolute(corner: str, counts: tuple[int, int]) -> list[int]:
-    """A negative index counts back from the points read so far."""
+    """Return a corner's indices. A negative one counts back from the points read so far."""
     pairs = zip(corner.split("/"), counts, strict=False)
     return [int(index) + (count + 1) * index.startswith("-") for index, count in pairs if index]

@@ -1,16 +1,16 @@
-"""glTF's sparse accessors, morph targets, skins and instancing, as the plain shapes they mean.
+"""Turns glTF's sparse accessors, morph targets, skins and instances into plain shapes.
 
 A model is drawn as a viewer first shows it: with its default weights, and no animation.
 """
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from trimesh import transformations
 
-from render.assets import Unsupported
+from render.formats.assets import Unsupported
 
 Json = dict[str, Any]
 INSTANCING = "EXT_mesh_gpu_instancing"
@@ -26,20 +26,16 @@ def as_floats(values: np.ndarray, normalized: bool) -> np.ndarray:
 
 
 def deformed(points: np.ndarray, primitive: Json, read: Callable[[int], np.ndarray]) -> np.ndarray:
-    """Morphed and then skinned, by what `Geometry` has noted in `primitive`."""
-    attributes = primitive["attributes"]
-    for weight, target in zip(
-        primitive.get("weights", []), primitive.get("targets", []), strict=False
-    ):
+    """Morph and then skin the points, by what `Geometry` has noted in `primitive`."""
+    attributes, targets = primitive["attributes"], primitive.get("targets", [])
+    for target, weight in zip(targets, primitive.get("weights", []), strict=False):
         if weight and "POSITION" in target:
             points = points + weight * read(target["POSITION"])
     sets = [name.removeprefix("JOINTS") for name in attributes if name.startswith("JOINTS_")]
     if "joints" not in primitive or not sets:
         return points
-    joints, weights = (
-        np.hstack([read(attributes[kind + each]) for each in sets])
-        for kind in ("JOINTS", "WEIGHTS")
-    )
+    joints = np.hstack([read(attributes[f"JOINTS{suffix}"]) for suffix in sets])
+    weights = np.hstack([read(attributes[f"WEIGHTS{suffix}"]) for suffix in sets])
     matrices, moved = np.array(primitive["joints"]), np.zeros(points.shape)
     for joint, weight in zip(joints.astype(int).T, weights.T, strict=True):
         linear, shift = matrices[joint, :3, :3], matrices[joint, :3, 3]
@@ -49,7 +45,7 @@ def deformed(points: np.ndarray, primitive: Json, read: Callable[[int], np.ndarr
 
 
 class Geometry:
-    """Rewrites a tree, given the bytes of its buffers."""
+    """Rewrites a glTF tree and its buffers in place, so that trimesh finds every shape."""
 
     def __init__(self, tree: Json, buffers: list[bytes]) -> None:
         self.tree, self.buffers = tree, buffers
@@ -60,9 +56,8 @@ class Geometry:
         for accessor in self.tree.get("accessors", []):
             if "sparse" in accessor:
                 self._make_dense(accessor)
-        shown = list(self._placed())
-        places = dict(shown)
-        for number, _ in shown:
+        places = self._world_matrices()
+        for number in places:
             if "mesh" in (node := self.nodes[number]):
                 self._note_deformation(node, places)
                 if "skin" in node:  # its joints place it, and its own transform does not count
@@ -70,20 +65,20 @@ class Geometry:
                 elif INSTANCING in node.get("extensions", {}):
                     self._place_instances(node)
 
-    def _placed(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each node of the scene once, with its matrix in the world."""
-        waiting, visited = [(root, np.eye(4)) for root in self.roots], set()
+    def _world_matrices(self) -> dict[int, np.ndarray]:
+        """Return the matrix of each node of the scene, by its number."""
+        waiting, places = [(root, np.eye(4)) for root in self.roots], {}
         while waiting:
             number, above = waiting.pop()
-            if number not in visited:
-                visited.add(number)
-                yield number, (matrix := above @ _matrix(self.nodes[number]))
+            if number not in places:
+                places[number] = matrix = above @ _matrix(self.nodes[number])
                 waiting += [(child, matrix) for child in self.nodes[number].get("children", [])]
+        return places
 
     def _note_deformation(self, node: Json, places: dict[int, np.ndarray]) -> None:
-        """In a copy of the mesh, which other nodes may deform otherwise.
+        """Note a node's morph weights and joints in a copy of its mesh, which others may share.
 
-        It is applied later, since Draco's points are not decoded yet.
+        `deformed` applies them later, since Draco's points are not decoded yet.
         """
         mesh = self.tree["meshes"][node["mesh"]]
         noted = {}
@@ -91,15 +86,13 @@ class Geometry:
             noted["weights"] = weights
         if "skin" in node:
             skin = self.tree["skins"][node["skin"]]
-            joints = np.stack(
-                [places.get(each, _matrix(self.nodes[each])) for each in skin["joints"]]
-            )
+            joints = np.stack([places.get(n, _matrix(self.nodes[n])) for n in skin["joints"]])
             if "inverseBindMatrices" in skin:
                 unbound = self._floats(skin["inverseBindMatrices"]).reshape(-1, 4, 4).mT
                 joints = joints @ unbound[: len(joints)]
             noted["joints"] = joints.tolist()
         if noted:
-            primitives = [copy.deepcopy(each) | noted for each in mesh["primitives"]]
+            primitives = [copy.deepcopy(primitive) | noted for primitive in mesh["primitives"]]
             node["mesh"] = self._added("meshes", mesh | {"primitives": primitives})
 
     def _place_instances(self, node: Json) -> None:
@@ -120,10 +113,9 @@ class Geometry:
         changed = {"byteOffset": 0, "count": sparse["count"]} | sparse["values"]
         values = self._read(accessor).copy()
         values[rows[:, 0]] = self._read(accessor | changed)
+        view = {"buffer": len(self.buffers), "byteLength": values.nbytes}
         self.buffers.append(values.tobytes())
-        size = {"byteLength": values.nbytes}
-        view = self._added("bufferViews", {"buffer": self._added("buffers", size), **size})
-        accessor |= {"bufferView": view, "byteOffset": 0}
+        accessor |= {"bufferView": self._added("bufferViews", view), "byteOffset": 0}
 
     def _floats(self, place: int) -> np.ndarray:
         accessor = self.tree["accessors"][place]

@@ -9,14 +9,13 @@ from scipy.spatial.transform import Rotation
 
 from render import surfaces as preparation
 from render.chairs import built_in_chairs
-from render.effects import develop
 from render.reading import read_mesh
-from render.rotations import draw_rotations
 from render.settings import Settings
 from render.sources import MeshFile
-from render.studio import DISTANCE, FIELD_OF_VIEW, Light, Studio
+from render.studio import Studio
 from render.surfaces import prepare
 from render.triangles import PLAIN, Material, Triangles
+from render.views import DISTANCE, FIELD_OF_VIEW, Light, add_effects, draw_rotations
 from tests.meshes import FRONT, SQUARE, write, write_shapenet_model
 
 SIZE = 32
@@ -144,7 +143,7 @@ def test_each_view_has_its_own_light(studio, tmp_path):
     random = np.random.default_rng(0)
     lights = [Light.draw(random) for _ in range(5)]
     views = studio.shoot(square, np.array([AHEAD] * 5), lights)[0]
-    assert [view[ABOVE] for view in views] == [lit(PLAIN.colour[0], each) for each in lights]
+    assert [view[ABOVE] for view in views] == [lit(PLAIN.colour[0], light) for light in lights]
 
 
 def test_the_built_in_chairs_differ_in_outline(studio):
@@ -177,7 +176,7 @@ def test_backgrounds_blur_and_noise(studio):
 
     def developed(**options):
         settings = replace(Settings(size=SIZE), **options)
-        return develop(grey, coverage, settings, np.random.default_rng(0)) / 255
+        return add_effects(grey, coverage, settings, np.random.default_rng(0)) / 255
 
     plain, clouded, inside = developed(), developed(random_background=True), coverage == 1
     assert (plain[coverage == 0] == 1).all()
