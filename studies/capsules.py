@@ -10,7 +10,7 @@ from lightning_modules.scae import SCAE
 from studies.sweep.configs import saved_config
 from studies.sweep.data import data_flags, load_splits
 from uvl.callbacks import tile
-from uvl.results.model import Model
+from uvl.store.model import read_model
 from uvl.training.runs.folder import RunFolder, replacing
 
 EXAMPLES, MOST_IMAGES = 6, 10_000
@@ -19,7 +19,7 @@ ACTIVE = 0.5  # the prior presence from which an object counts as responding
 
 def run(run_dir: Path, root: Path | None, out: Path) -> None:
     """Draw `capsules.png` from the run's own test images, which may have moved to `root`."""
-    method = Model.open(run_dir).require_network().method
+    method = read_model(run_dir).require_network().method
     if not isinstance(method, SCAE):
         raise ValueError(f"{run_dir} holds {method.name}; give the folder of an SCAE run")
     config = saved_config(RunFolder(run_dir)) | ({"data.root": str(root)} if root else {})

@@ -20,6 +20,7 @@ from uvl.cli.train import main
 
 REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
+PIXELS = "--config=paper/kmeans_mnist", "--data.size=8", "--clusters=2"  # a sort with no network
 METHOD_CONFIGS = sorted(path.stem for path in CONFIGS.glob("*_mnist.yaml"))
 NETWORK_CONFIGS = [
     name for name in METHOD_CONFIGS if "pixels.Pixels" not in (CONFIGS / f"{name}.yaml").read_text()
@@ -136,6 +137,15 @@ def sort(images, out, *flags):
     return {row["path"]: row for row in rows_of(out / "clusters.csv")}
 
 
+def exported_by(out):
+    """The rows of a sorted folder's `exports/labels.csv`, by path."""
+    return {row["path"]: row for row in rows_of(out / "exports/labels.csv")}
+
+
+def sides_of(out):
+    return {path: row["split"] for path, row in exported_by(out).items()}
+
+
 def write_answers(path, answers):
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows([("path", "label"), *answers.items()])
@@ -143,6 +153,6 @@ def write_answers(path, answers):
 
 
 def method_of(run, **objects):
-    from uvl.results.model import Model
+    from uvl.store.model import read_model
 
-    return Model.open(run, objects=objects).network.method
+    return read_model(run, objects=objects).network.method

@@ -1,14 +1,13 @@
 """The sorter, as a scikit-learn estimator. The commands only call it."""
 
 import os
+import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import torch
@@ -20,34 +19,37 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from clustering.space import by_blocks, unit
 from datamodules.files.listing import EXTENSIONS
 from datamodules.sources import source_of
-from lightning_modules.shared.plain import OWN_MODULE, plain_entries
+from datamodules.sources.items import is_path
+from lightning_modules.shared.plain import OWN_MODULE
+from uvl.exports.dataset import checked
 from uvl.features.given import is_matrix, read_features
-from uvl.labelling.answers import Estimate
-from uvl.labelling.dataset import Wishes
-from uvl.labelling.namer import Namer
+from uvl.labelling import teaching
+from uvl.labelling.answers import with_feedback
+from uvl.labelling.given import given_labels, labels_by_image, labels_of_images
 from uvl.labelling.onnx import require_onnx, write_onnx
-from uvl.labelling.teaching import answers_in_file, answers_of_program, renaming
-from uvl.pipeline import Pipeline, threads_for
-from uvl.results.fit import Fit
-from uvl.results.model import Model
-from uvl.results.placing import Placing
-from uvl.results.prediction import Sorted
-from uvl.results.sorted_folder import write_sorted_folder
-from uvl.results.store import read_fit
+from uvl.labelling.scoring import scoring_of
+from uvl.labelling.voting import NeighbourClassifier
+from uvl.model import Model
+from uvl.pipeline.analysis import Analysis
+from uvl.pipeline.fitting import fit_images
+from uvl.pipeline.prediction import Sorted
+from uvl.pipeline.settings import OF_THIS_MACHINE, checked_settings, network_parameters
+from uvl.pipeline.updating import update_fit
+from uvl.quality.copies import group_copies
+from uvl.records import Derived, Estimate, ExportOptions, FileMode, Fit, GivenLabels, Split
+from uvl.store.fit import read_fit
+from uvl.store.model import read_model
+from uvl.store.report import results_of
+from uvl.store.sorted_folder import write_model_folder, write_sorted_folder
 from uvl.training.isolation import isolated
 from uvl.words.matching import suggest_words
 from uvl.words.model import SIGLIP2, WordModel
-from uvl.words.names import read_class_names
-
-OF_THE_NETWORK = "config", "backbone", "overrides"
-OF_THIS_MACHINE = "device", "devices", "cache"  # they are not stored
 
 
 class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -73,6 +75,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             `trainer.accelerator` names, or else a GPU if there is one.
         devices: Embed on this many GPUs at once.
         cache: A folder for features and checkpoints, so that no work is done twice.
+        exclude: Patterns, such as `"thumbs"` or `"*_mask.png"`, of what a folder's fit passes over.
 
     Attributes:
         labels_: Each image's cluster, in the order of the input.
@@ -90,10 +93,15 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         duplicate_groups_: Each image's group of duplicates, or -1.
         flaws_: For each image `blank`, `blurred` or an empty string.
         outlier_scores_: About 0 for a usual image, and higher for an odd one.
+        export_options_: The arguments of `save` with which a loaded result was written.
         encoder_: The trained network, with the preparation of pixels, as a plain module.
     """
 
     _vectors: dict[str, NDArray[np.float32]]  # of the fitted images, by word model
+    _encoder: nn.Module | None
+    _model: Model
+    _analysis: Analysis | None  # a run of `train.py` has none
+    n_clusters_: int
 
     def __init__(
         self,
@@ -110,78 +118,158 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         device: str | torch.device | None = None,
         devices: int = 1,
         cache: str | Path | None = None,
+        exclude: Sequence[str] | str | None = None,
     ) -> None:
         self.clusters, self.config, self.random_state = clusters, config, random_state
         self.backbone, self.overrides, self.progress = backbone, overrides, progress
         self.head, self.device, self.devices, self.cache = head, device, devices, cache
-        self.classes, self.word_model = classes, word_model
+        self.classes, self.word_model, self.exclude = classes, word_model, exclude
 
     def fit(self, X: Any, y: object = None, *, embeddings: Any = None) -> Self:
-        """Sort the images `X`. `y` is ignored.
+        """Sort images into clusters.
 
-        `embeddings`, a matrix or a `.npy` file with a row for each image, replace the network.
+        Args:
+            X: N images, or a matrix of features, (N, D).
+            y: It is ignored.
+            embeddings: Features that replace the network: a matrix, (N, D), a `.npy` file of one,
+                or a `.npz` file or dictionary that holds `paths` and `embeddings`.
+
+        Returns:
+            This sorter.
         """
-        if (embeddings is not None or is_matrix(X)) and any(self._network_settings().values()):
+        network = network_parameters(self.get_params(deep=False))
+        if (embeddings is not None or is_matrix(X)) and any(network.values()):
             raise ValueError(
                 "your own features need no config, backbone or overrides; if the rows are "
                 "flattened images, reshape them to (N, H, W)"
             )
-        return self._run(self._pipeline(), X, embeddings)
+        started, settings = time.monotonic(), checked_settings(self.get_params(deep=False))
+        with isolated(settings.seed):
+            return self._finish(started, *fit_images(X, embeddings, settings))
 
     def update(self, X: Any = None, *, embeddings: Any = None) -> Self:
-        """Sort again, or sort other images, but keep the network, the features and the answers.
+        """Sort again, but keep the network, the features, the answers and the given labels.
 
-        `X` is by default the fitted folder. `clusters`, `random_state` and `head` may be new.
+        Before this call, `set_params` may change `clusters`, `random_state`, `head`, `classes`
+        and `exclude`.
+
+        Args:
+            X: The images; by default the fitted folder, as it is now.
+            embeddings: As for `fit`.
+
+        Returns:
+            This sorter.
         """
         check_is_fitted(self)
-        if self._network_settings() != self._fitted_with:
+        started, earlier = time.monotonic(), self._analysis
+        if network_parameters(self.get_params(deep=False)) != self._fitted_with:
             raise ValueError(
                 "an update keeps the network; for another config or backbone, sort anew"
             )
-        if X is None and not (X := self._fit and (self._fit.images.root or self._fit.images.paths)):
+        if X is None and not (X := earlier and (self._fit.images.root or self._fit.images.paths)):
             raise ValueError("the earlier result names no files; give the images")
-        self._move_network()
-        pipeline = replace(self._pipeline(), earlier_model=self._model, earlier=self._fit)
-        return self._run(pipeline, X, embeddings)
+        settings = checked_settings(self.get_params(deep=False), self._fit if earlier else None)
+        with isolated(settings.seed):
+            if network := self._model_on_device().network:
+                settings = replace(settings, device=network.device)
+            if earlier:
+                updated = update_fit(X, embeddings, settings, self._model, self._fitted)
+                return self._finish(started, *updated)
+            return self._finish(started, *fit_images(X, embeddings, settings, self._model))
 
     def fit_transform(self, X: Any, y: object = None, **options: Any) -> NDArray[np.float32]:
-        """The features of the fitted images, which are not read a second time."""
-        fit = self.fit(X, **options)._own_fit()
-        return fit.features[fit.images.pictures]
+        """Do what `fit` does, and return the images' features, (N, D)."""
+        return self._by_image(self.fit(X, **options)._fit.features)
 
-    def teach(self, answers: Mapping[Any, str | None] | str | Path) -> Self:
+    def teach(self, answers: Mapping[Any, str | None] | str | Path | Sequence[str | Path]) -> Self:
         """Give some fitted images their classes, and spread those to the rest.
 
-        `answers` holds classes by place or by path, or is a file of them. They add to earlier ones,
-        and a new one replaces an earlier one for its image. None takes an answer back.
+        A new answer replaces an earlier one for its image, and all other answers stay.
+
+        Args:
+            answers: Classes by the images' places or paths, where None takes an answer back.
+                Or a file of answers, `"folders"`, or a list of such that do not disagree.
+
+        Returns:
+            This sorter.
         """
-        with self._working() as fit:
-            if isinstance(answers, str | os.PathLike):
-                seen = fit.origin.questions if fit.origin else fit.asked_about
-                fit.teach(answers_in_file(Path(answers).expanduser(), fit), seen)
-            else:
-                fit.teach(answers_of_program(answers, fit), fit.asked_about)
-            self._learn_names(fit)
-        return self
+        fit, said = self._fit, cast(Any, [answers] if is_path(answers) else answers)
+        if hasattr(said, "items"):
+            feedback, origin = teaching.feedback_of_program(said, fit), None
+        elif isinstance(said, Sequence) and all(map(is_path, said)):
+            feedback, origin = teaching.feedback_in_files(said, fit), fit.origin
+        else:
+            raise TypeError(
+                f"answers must be a dict, as {{0: 'cat'}}, or a file, not {type(answers).__name__}"
+            )
+        shown = origin.questions if origin else self._fitted.question_identities()
+        return self._relabel(with_feedback(fit, feedback, shown))
 
     def rename(self, names: Mapping[str, str]) -> Self:
-        """Give classes new names, as `{"old": "new"}`. Those that come to share one are merged."""
-        with self._working() as fit:
-            fit.teach(renaming(names, fit), [])
-            self._learn_names(fit)
-        return self
+        """Give classes new names. Classes that come to share a name are merged.
+
+        Args:
+            names: The new name by the old one.
+
+        Returns:
+            This sorter.
+        """
+        return self._relabel(with_feedback(self._fit, teaching.renaming(names, self._fit), []))
+
+    def forget(self, what: Literal["labels", "split"]) -> Self:
+        """Forget the given labels, or the side of the split that each image had.
+
+        Returns:
+            This sorter.
+        """
+        if what == "labels":
+            return self._relabel(replace(self._fit, given_labels=GivenLabels()))
+        if what == "split":
+            return self._relabel(replace(self._fit, split=Split()))
+        raise ValueError(f"a sorter forgets 'labels' or 'split', not {what!r}")
+
+    def sort(self, X: Any) -> Sorted:
+        """Sort new images, and give all that is found of them at once.
+
+        Args:
+            X: N images. A sorter that was fitted on your own features takes features, (N, D).
+
+        Returns:
+            Their `paths`, `clusters` and `confidence`, each (N,), and `features`, (N, D).
+        """
+        check_is_fitted(self)
+        own = self._model.network is None and is_matrix(X)
+        with isolated():
+            given = read_features(X) if own else source_of(X, self.progress)
+            return Sorted.of(self._model_on_device(), given, self.progress)
+
+    def predict(self, X: Any) -> NDArray[np.int64]:
+        """Return the cluster of each new image, (N,). `X` is as for `sort`."""
+        return self.sort(X).clusters
+
+    def transform(self, X: Any) -> NDArray[np.float32]:
+        """Return the features of each new image, (N, D). `X` is as for `sort`."""
+        return self.sort(X).features
 
     def predict_names(self, X: Any) -> NDArray[np.object_]:
-        """Each image's class, by the answers given to `teach`; an empty string for none."""
-        return self._namer().name(self.transform(X)).of_each()
+        """Return the class of each new image, (N,), or an empty string. `X` is as for `sort`."""
+        return self._classifier().predict(self.sort(X).features).labels
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
-        """For each image, the probability of each of `classes_`."""
-        return self._namer().name(self.transform(X)).probabilities
+        """Return each new image's probabilities, (N, classes), in the order of `classes_`."""
+        return self._classifier().predict(self.sort(X).features).probabilities
 
     def search(self, query: Any, count: int = 10) -> list[int]:
-        """The places of the fitted images that are most like a text or an image, best first."""
-        fit = self._own_fit()
+        """Find the fitted images that are most like a text or an image.
+
+        Args:
+            query: A text, or an image as a path, a PIL image or an array.
+            count: How many to find.
+
+        Returns:
+            Their places among the fitted images, best first.
+        """
+        features = self._fit.features
         if not isinstance(count, Integral) or count < 1:
             raise ValueError(f"count must be 1 or more, not {count!r}")
         if isinstance(query, str) and not query.lower().endswith(tuple(EXTENSIONS)):
@@ -191,43 +279,25 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 model = self._word_model()
                 likeness = self._word_vectors(model) @ model.of_names([query.strip()])[0]
         else:
-            mean = fit.features.mean(0)
-            wanted = self.transform([query])[0] - mean
-            likeness = by_blocks(
-                len(fit.features), lambda at: unit(fit.features[at] - mean) @ wanted
-            )
-        return np.argsort(-likeness[fit.images.pictures], kind="stable")[:count].tolist()
+            mean = features.mean(0)
+            wanted = self.sort([query]).features[0] - mean
+            likeness = by_blocks(len(features), lambda rows: unit(features[rows] - mean) @ wanted)
+        return np.argsort(-self._by_image(likeness), kind="stable")[:count].tolist()
 
     def suggest_words(self) -> list[list[str]]:
-        """A few for each cluster."""
-        clusters, model = self._own_fit().verdict.clusters, self._word_model()
+        """Return three everyday words for each cluster, the best first."""
+        clusters, model = self._fit.verdict.clusters, self._word_model()
         with isolated():
             return suggest_words(self._word_vectors(model), clusters, self.n_clusters_, model)
-
-    def predict(self, X: Any) -> NDArray[np.int64]:
-        """Each image's cluster."""
-        return self.sort(X).clusters
-
-    def transform(self, X: Any) -> NDArray[np.float32]:
-        """Each image's features, (N, D)."""
-        return self.sort(X).features
-
-    def sort(self, X: Any) -> Sorted:
-        """Clusters, confidence and features at once, with the file that each row belongs to."""
-        check_is_fitted(self)
-        own = self._model.network is None and is_matrix(X)
-        with isolated():
-            self._move_network()
-            given = read_features(X) if own else source_of(X, self.progress)
-            return Sorted.of(self._model, given, self.progress)
 
     def save(
         self,
         folder: str | Path,
-        files: Placing | None = None,
+        files: FileMode | None = None,
         labels: str | Path | None = None,
         *,
         split: float | None = None,
+        split_by: Literal["clip", "folder", "image"] | None = None,
         select: int | None = None,
         clean: bool = True,
         onnx: bool = False,
@@ -235,9 +305,14 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         """Write a sorted folder, which `load` and the commands open. Nothing is overwritten.
 
         Args:
+            folder: Where the files go.
             files: `link` or `copy` also makes a folder for each cluster and class.
-            labels: A labels file, or `folders`, to score the result and to list suspect labels.
-            split: Export this share of each class as a validation split.
+            labels: A labels file, or `folders`, to score with, to check and to export. They replace
+                those of a loaded result.
+            split: Export this share of each class as a validation split. An image keeps the side
+                that it had when this sorter was last saved with the same share.
+            split_by: What stays on one side: each `clip`, which is the default, each `folder`, or
+                only each `image` and its duplicates.
             select: Export only so many images, which cover the folder best.
             clean: Export no duplicates, no blank images, and none that were dropped on the page.
             onnx: Export the labeller too, as `export_onnx` does.
@@ -246,93 +321,123 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             The facts at the top of the report.
         """
         check_is_fitted(self)
-        fit, truth = self._fit, os.fspath(labels) if labels else None
-        wishes, out = Wishes(split, select, clean), Path(folder).expanduser()
+        options = checked(ExportOptions(files, split, split_by, select, clean, onnx))
+        out = Path(folder).expanduser()
         if onnx:
             require_onnx()
-            self._namer()
+            self._classifier()
             self._model.require_network()
-        words = self._words_if_at_hand() if fit else []
-        with isolated(), threads_for(len(fit.features) if fit else 0):
-            labeller = self.export_onnx if onnx else None
-            return write_sorted_folder(out, self._model, fit, files, truth, wishes, words, labeller)
+        if self._analysis is None:
+            with isolated():
+                write_model_folder(out, self._model)
+            return {}
+        fit = replace(self._fit, options=options)
+        truth = labels_by_image(os.fspath(labels), fit.images) if labels else labels_of_images(fit)
+        if labels:
+            fit = replace(fit, given_labels=given_labels(os.fspath(labels), truth, fit.images))
+        words = self._words_if_at_hand()
+        self._fitted.outcome()  # so that this sorter keeps the slow results too
+        analysis = self._fitted.following(fit)
+        model = replace(self._model, classifier=analysis.classifier())
+        scoring = scoring_of(fit, analysis.classes(), truth, self.n_clusters_)
+        with analysis.running():
+            facts, sides = write_sorted_folder(
+                out, model, analysis.outcome(), scoring, words, self.export_onnx, self.progress
+            )
+        self._analysis = self._fitted.following(replace(self._fit, split=sides))
+        return facts
 
     def export_onnx(self, file: str | Path) -> None:
-        """Write one file that takes bytes, (B, 3, H, W), and gives what `predict_proba` does."""
+        """Write the network and the classifier as one ONNX file.
+
+        Args:
+            file: A new file. Its graph takes bytes, (B, 3, H, W), and gives the probabilities
+                that `predict_proba` does, (B, classes).
+        """
         require_onnx()
-        namer, path = self._namer(), Path(file).expanduser()
+        classifier, path = self._classifier(), Path(file).expanduser()
         if path.exists():
             raise FileExistsError(f"{path} exists; choose another name")
         with isolated():
-            write_onnx(
-                path, self.encoder_, namer, self._model.require_network().preparation.shape[1]
-            )
+            side = self._model.require_network().preparation.shape[1]
+            write_onnx(path, self.encoder_, classifier, side)
 
     def backbone_state_dict(self) -> dict[str, Tensor]:
-        """The trained backbone's weights, as its model in torchvision or timm loads them."""
+        """Return the trained backbone's weights, as its model in torchvision or timm loads them."""
         check_is_fitted(self)
         with isolated():
             return self._model.require_network().method.backbone_state_dict()
 
     @property
     def names_(self) -> NDArray[np.object_]:
-        with self._working() as fit:
-            return fit.classes.of_each()[fit.images.pictures]
+        return self._by_image(self._fitted.classes().labels)
 
     @property
     def classes_(self) -> NDArray[np.object_]:
         check_is_fitted(self)
-        return np.array(self._model.namer.classes.names if self._model.namer else [], object)
+        return np.array(self._model.classifier.names if self._model.classifier else [], object)
 
     @property
     def label_confidence_(self) -> NDArray[np.float32]:
-        with self._working() as fit:
-            return fit.classes.confidence[fit.images.pictures]
+        return self._by_image(self._fitted.classes().confidence)
 
     @property
     def estimated_accuracy_(self) -> Estimate | None:
-        with self._working() as fit:
-            return fit.classes.estimate
+        return self._fitted.classes().estimate
 
     @property
     def hierarchy_(self) -> dict[int, NDArray[np.int64]]:
-        with self._working() as fit:
-            return {count: each[fit.images.pictures] for count, each in fit.hierarchy.items()}
+        return {count: self._by_image(level) for count, level in self._fitted.hierarchy().items()}
 
     @property
     def questions_(self) -> list[int]:
-        with self._working() as fit:
-            return fit.images.firsts[fit.questions].tolist()
+        return self._fit.images.firsts[self._fitted.questions()].tolist()
 
     @property
     def duplicate_groups_(self) -> NDArray[np.int64]:
-        return self._own_fit().copies.groups
+        return group_copies(self._fit).groups
 
     @property
     def flaws_(self) -> NDArray[np.str_]:
-        with self._working() as fit:
-            return fit.findings.flaws[fit.images.pictures]
+        return self._by_image(self._fitted.findings().flaws)
 
     @property
     def outlier_scores_(self) -> NDArray[np.float32]:
-        with self._working() as fit:
-            return fit.findings.outlier_scores[fit.images.pictures]
+        return self._by_image(self._fitted.findings().outlier_scores)
 
-    @cached_property
+    @property
+    def export_options_(self) -> dict[str, Any]:
+        return vars(self._fit.options).copy()
+
+    @property
     def encoder_(self) -> nn.Module:
         from lightning_modules.shared.encoder import Encoder  # it loads Lightning
 
         check_is_fitted(self)
-        network = self._model.require_network()
-        return Encoder(network.method, network.preparation)
+        if self._encoder is None:
+            network = self._model.require_network()
+            self._encoder = Encoder(network.method, network.preparation)
+        return self._encoder
 
     @property
     def _n_features_out(self) -> int:
-        if self._fit:
+        if self._analysis:
             return self._fit.features.shape[1]
         network = self._model.require_network()
         blank = np.zeros((1, *network.preparation.shape), np.uint8)
         return network.method.embed_all(blank).shape[1]
+
+    @property
+    def _fitted(self) -> Analysis:
+        check_is_fitted(self)
+        if self._analysis is None:
+            raise NotFittedError("a run of train.py keeps no images; give them to update first")
+        self._analysis.progress = self.progress
+        return self._analysis
+
+    @property
+    def _fit(self) -> Fit:
+        return self._fitted.fit
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -340,15 +445,19 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         tags.transformer_tags.preserves_dtype = []
         return tags
 
-    def _move_network(self) -> None:
+    def _by_image(self, of_pictures: NDArray[Any]) -> NDArray[Any]:
+        return of_pictures[self._fit.images.pictures]
+
+    def _model_on_device(self) -> Model:
         if self.device and self._model.network:
             self._model.network.move_to(self.device)
+        return self._model
 
-    def _namer(self) -> Namer:
+    def _classifier(self) -> NeighbourClassifier:
         check_is_fitted(self)
-        if self._model.namer is None:
+        if self._model.classifier is None:
             raise ValueError("this sorter has no answers yet, so no classes; call teach first")
-        return self._model.namer
+        return self._model.classifier
 
     def _word_model(self) -> WordModel:
         caches = Path(self.cache).expanduser() if self.cache else None
@@ -357,87 +466,41 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def _word_vectors(self, model: WordModel) -> NDArray[np.float32]:
         if model.name not in self._vectors:
-            fit = self._own_fit()
+            fit = self._fit
             self._vectors = {model.name: model.of_images(fit.images, fit.features, None)}
         return self._vectors[model.name]
 
     def _words_if_at_hand(self) -> list[list[str]]:
-        """They are not worth a second pass over the images, nor the loss of a result."""
+        """Suggest words, unless that takes a second pass over the images or fails."""
         try:
             return self.suggest_words() if self._word_model().gave_the_features else []
         except ValueError as fault:
             warnings.warn(f"the clusters get no words, since {fault}", stacklevel=1)
             return []
 
-    def _network_settings(self) -> dict[str, Any]:
-        given = {name: getattr(self, name) for name in OF_THE_NETWORK}
-        return plain_entries(given | {"overrides": plain_entries(self.overrides or {}) or None})
+    def _finish(self, started: float, model: Model, fit: Fit, known: Derived = Derived()) -> Self:
+        """Take the results of a fit or an update, and give the images their classes."""
+        analysis = Analysis(fit, known, self.progress)
+        scoring = scoring_of(fit, analysis.classes(), {}, model.clusterer.clusters)
+        record = model.record | results_of(model.clusterer, fit, analysis.classes(), scoring)
+        record["wall_seconds"] = time.monotonic() - started
+        return self._take(replace(model, record=record, classifier=analysis.classifier()), analysis)
 
-    def _pipeline(self) -> Pipeline:
-        if not isinstance(self.overrides, Mapping | None):
-            raise TypeError(f"overrides must be a dict of config keys, not {self.overrides!r}")
-        if not isinstance(self.devices, Integral) or self.devices < 1:
-            raise ValueError(f"devices must be 1 or more, not {self.devices!r}")
-        count, seed = _count(self.clusters), _seed(self.random_state)
-        classes = None if self.classes is None else read_class_names(self.classes)
-        own = {
-            "classes": classes,
-            "word_model": self.word_model,
-            "clusters": count,
-            "random_state": seed,
-            "progress": self.progress,
-            "head": self.head,
-        }
-        return Pipeline(
-            count=count,
-            config=self.config,
-            seed=seed,
-            backbone=self.backbone,
-            overrides=self.overrides or {},
-            head=self.head,
-            device=self.device,
-            devices=self.devices,
-            caches=Path(self.cache).expanduser() if self.cache else None,
-            progress=self.progress,
-            parameters=self._network_settings() | plain_entries(own),
-            classes=classes,
-            word_model=os.fspath(self.word_model),
-        )
-
-    def _run(self, pipeline: Pipeline, images: Any, embeddings: Any) -> Self:
-        with isolated(pipeline.seed):
-            self._take(*pipeline.run(images, embeddings))
-        with self._working() as fit:
-            self._learn_names(fit)
+    def _relabel(self, fit: Fit) -> Self:
+        analysis = self._fitted.following(fit)
+        self._model = replace(self._model, classifier=analysis.classifier())
+        self._analysis = analysis
         return self
 
-    def _learn_names(self, fit: Fit) -> None:
-        classes, answers = fit.classes, fit.present_answers
-        self._model.namer = Namer.taught(fit.graph, classes, answers) if classes.names else None
-
-    def _take(self, model: Model, fit: Fit | None) -> Self:
-        self.__dict__.pop("encoder_", None)
-        self._vectors = {}
-        self._model, self._fit, self._fitted_with = model, fit, self._network_settings()
+    def _take(self, model: Model, analysis: Analysis | None) -> Self:
+        self._model, self._analysis, self._encoder, self._vectors = model, analysis, None, {}
+        self._fitted_with = network_parameters(self.get_params(deep=False))
         self.clusterer_, self.n_clusters_ = model.clusterer, model.clusterer.clusters
         self.config_ = model.record.get("config", self.config)
-        if fit:
-            self.labels_ = fit.verdict.clusters[fit.images.pictures]
-            self.paths_, self.skipped_ = fit.images.paths, fit.images.skipped_paths
+        if analysis:
+            self.labels_ = self._by_image(self._fit.verdict.clusters)
+            self.paths_, self.skipped_ = self._fit.images.paths, self._fit.images.skipped_paths
         return self
-
-    def _own_fit(self) -> Fit:
-        check_is_fitted(self)
-        if self._fit is None:
-            raise NotFittedError("a run of train.py keeps no images; give them to update first")
-        return self._fit
-
-    @contextmanager
-    def _working(self) -> Iterator[Fit]:
-        fit = self._own_fit()
-        fit.progress = self.progress
-        with isolated(), threads_for(len(fit.features)):
-            yield fit
 
 
 def load(
@@ -448,46 +511,32 @@ def load(
     *,
     lazy: bool = False,
 ) -> Sorter:
-    """Open a sorted folder, or any finished run's. Only the first has `labels_`.
+    """Open a sorted folder, or any finished run.
 
     Args:
+        folder: The `--out` of a sort, or the `--run_dir` of a run.
         device: Where the network runs. None takes a GPU if there is one.
         backbone: If the run was given a module as its backbone, one of the same architecture.
         objects: By name, any other arguments of the method that its config could not hold.
         lazy: Build and check the network only once an image must be embedded.
+
+    Returns:
+        A fitted sorter. That of a run has no images, and so no `labels_`.
     """
     given = {**(objects or {}), **({} if backbone is None else {"backbone": backbone})}
     with isolated():
-        model = Model.open(folder, device, given)
+        model = read_model(folder, device, given)
         if model.network and not lazy:
             model.network.method  # noqa: B018
         assert model.folder is not None
-        fit = read_fit(model.folder.path, model)
-    if fit:
-        stored = Sorter().get_params().keys() - OF_THIS_MACHINE  # a later release may store more
-        sorter = Sorter(**{name: each for name, each in fit.parameters.items() if name in stored})
+        stored = read_fit(model.folder.path, model)
+    if stored:
+        known = Sorter().get_params().keys() - OF_THIS_MACHINE  # a later release may store more
+        sorter = Sorter(
+            **{key: value for key, value in stored[0].parameters.items() if key in known}
+        )
     else:
         sorter = Sorter(model.clusterer.clusters, model.folder.config, model.record["seed"])
     if backbone is not None or sorter.backbone == OWN_MODULE:
         sorter.backbone = backbone
-    return sorter._take(model, fit)
-
-
-def _count(clusters: object) -> int | Literal["auto"] | None:
-    if isinstance(clusters, Integral) and int(clusters) >= 2:
-        return int(clusters)
-    if clusters is None:
-        return None
-    if clusters == "auto":
-        return "auto"
-    raise ValueError(f"clusters must be a whole number from 2, 'auto' or None, not {clusters!r}")
-
-
-def _seed(random_state: object) -> int:
-    """None takes a new seed from the system, so that NumPy's own stream does not move."""
-    if isinstance(random_state, Integral):
-        if not 0 <= int(random_state) < 2**32:
-            raise ValueError(f"the seed must lie between 0 and {2**32 - 1}, not {random_state}")
-        return int(random_state)
-    generator = np.random.RandomState() if random_state is None else random_state
-    return int(check_random_state(generator).randint(2**31))
+    return sorter._take(model, stored and Analysis(*stored, sorter.progress))

@@ -17,8 +17,8 @@ from studies.suite.scores import (
     precision_and_recall,
 )
 from studies.suite.sets import LabelledSet
-from uvl.results.store import EMBEDDINGS
 from uvl.sorter import Sorter, load
+from uvl.store.fit import EMBEDDINGS
 
 HEADS = "turtle", "temi"  # on the features that the sorter chose
 Figures = dict[str, Any]

@@ -19,7 +19,7 @@ from datamodules.images import ImageDataModule, Splits
 from studies.sweep.configs import PLACE_KEYS, Config, planned_config, saved_config
 from studies.sweep.trials import Trial, short_key
 from uvl.messages import MISTAKES, describe
-from uvl.results.model import Model
+from uvl.store.model import read_model
 from uvl.training.configs.parser import Parser
 from uvl.training.runs import record as results
 from uvl.training.runs.folder import RunFolder
@@ -138,7 +138,7 @@ def _was_scored_on(folder: RunFolder, splits: Splits) -> bool:
         if not math.isclose(now, then, abs_tol=1e-6):
             return False
 
-    model = Model.open(folder.path)
+    model = read_model(folder.path)
     run, sample = model.require_network(), slice(None, None, math.ceil(len(test) / MOST_PREDICTED))
     images = np.asarray(test.images[order[sample]])
     if images.shape[1:] != tuple(run.preparation.shape):

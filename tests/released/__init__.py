@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from tests.helpers import REPOSITORY
 
-SCRIPTS = {"2d40a1d": "training.py", "0acbcb8": "sort_folders.py"}
+SCRIPTS = {"2d40a1d": "training.py", "0acbcb8": "sort_folders.py", "91bd21b": "exports.py"}
 
 
 def made_by(commit, tmp_path_factory, request):

@@ -101,7 +101,7 @@ def test_saving_and_loading(fitted, folder, tmp_path):
     assert contents_of(tmp_path) == before
 
     file = tmp_path / "first/sorter.json"
-    for change, message in ({"format_version": 3}, "newer release"), ({"answers": 0}, "damaged"):
+    for change, message in ({"format_version": 4}, "newer release"), ({"answers": 0}, "damaged"):
         file.write_text(json.dumps(json.loads(before[file]) | change))
         with pytest.raises(ValueError, match=message):
             uvl.load(tmp_path / "first")
@@ -300,3 +300,10 @@ def test_a_sorter_whose_weights_have_gone_is_not_saved_without_them(fitted, tmp_
     with pytest.raises(FileNotFoundError, match=r"last\.ckpt"):
         loaded.save(tmp_path / "second")
     assert not (tmp_path / "second").exists()
+
+
+def test_search_and_names_work_when_transform_gives_a_table(fitted, digits):
+    pytest.importorskip("pandas")
+    sorter = pickle.loads(pickle.dumps(fitted)).teach({0: "a"}).set_output(transform="pandas")
+    assert sorter.search(digits[7], count=1) == [7]
+    assert sorter.predict_names(digits[:1]).tolist() == ["a"]

@@ -13,14 +13,24 @@ from uvl.cli.process import exiting_on_sigterm, importing_from_working_directory
 from uvl.messages import MISTAKES, describe
 
 
+class Once(argparse.Action):
+    """Refuses a second value, which would replace the first in silence."""
+
+    def __call__(self, parser: Any, flags: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(flags, self.dest) not in (None, value):
+            parser.error(f"{flag} is given twice; join the two files, and give one")
+        setattr(flags, self.dest, value)
+
+
 class Parser(argparse.ArgumentParser):
+    """The flags that sorting and prediction share."""
+
     def __init__(self, needs_out: bool = True, **options: Any) -> None:
         super().__init__(allow_abbrev=False, **options)
         add = self.add_argument
         add("--out", type=path, required=needs_out, metavar="DIR", help="Where the results go.")
-        add(
-            "--labels", metavar="CSV", help="To score and to check: a path,label CSV, or `folders`."
-        )
+        add("--labels", action=Once, metavar="CSV",
+            help="Labels to score with: a path,label CSV, or `folders`.")  # fmt: skip
         add("--files", choices=["link", "copy"], help="Also make a folder for each cluster.")
         add("--import", dest="modules", action="append", default=[], metavar="MODULE",
             help="A module of your own, whose classes the stored result names.")  # fmt: skip
@@ -35,6 +45,7 @@ def path(given: str) -> Path:
 
 @contextmanager
 def as_a_command(modules: Sequence[str]) -> Iterator[None]:
+    """Import the user's modules, and turn warnings and mistakes into plain lines."""
     prepare_process()
     try:
         with exiting_on_sigterm(), warnings.catch_warnings():

@@ -12,9 +12,9 @@ def main(arguments: list[str] | None = None) -> None:
     flags = parser.parse_args(arguments)
     with as_a_command(flags.modules):
         with quick_imports():
-            from uvl.results.prediction import NAMES
-            from uvl.results.staging import refuse_early
+            from uvl.pipeline.prediction import NAMES
             from uvl.sorter import load
+            from uvl.store.staging import refuse_early
             from uvl.training.devices.choice import prediction_device
 
         one = flags.images.is_file()
@@ -24,6 +24,6 @@ def main(arguments: list[str] | None = None) -> None:
         facts = found.save(flags.out, flags.files, flags.labels)
         if one:
             facts["Cluster"] = str(found.clusters[0])
-        if one and found.classes and (name := found.classes.of_each()[0]):
+        if one and found.classes and (name := found.classes.labels[0]):
             facts["Class"] = f"{name}, with a probability of {found.classes.confidence[0]:.2f}"
         print_facts(facts, flags.out)

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,52 +15,79 @@ from uvl.cli.process import quick_imports
 SECTIONS = "model.", "data.", "evaluation.", "trainer."
 SETTINGS = (
     *("clusters", "config", "backbone", "random_state", "head"),
-    *("classes", "word_model", "device", "devices", "cache"),
+    *("word_model", "device", "devices", "cache"),
 )
+OPTIONS = "files", "split", "split_by", "select", "clean", "onnx"  # of `Sorter.save`
+# The options that each word of `--forget` takes back, besides what the sorter itself holds.
+FORGOTTEN = {
+    "classes": (),
+    "exclude": (),
+    "labels": (),
+    "split": ("split", "split_by"),
+    "select": ("select",),
+    "files": ("files",),
+    "keep_all": ("clean",),
+    "onnx": ("onnx",),
+}
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = _parser()
     flags, others = parser.parse_known_args(arguments)
-    given = {name: getattr(flags, name) for name in SETTINGS}
-    given["overrides"] = _overrides(parser, others) or None
-    settings = {name: each for name, each in given.items() if each is not None}
+    settings = _given(flags, SETTINGS)
+    if overrides := _overrides(parser, others):
+        settings["overrides"] = overrides
     if not (flags.images or flags.earlier):
         parser.error("give the folder of your images")
     only_search = flags.search is not None and flags.earlier and not (flags.out or flags.images)
     if not (flags.out or only_search):
         parser.error("the following arguments are required: --out")
+    if flags.onnx and not (flags.earlier or flags.answers or flags.classes):
+        parser.error("--onnx needs classes, from --answers or --classes")
     with as_a_command(flags.modules):
         with quick_imports():
-            from uvl.labelling.dataset import Wishes
-            from uvl.labelling.onnx import require_onnx
-            from uvl.results.sorted_folder import NAMES
-            from uvl.results.staging import refuse_early
             from uvl.sorter import Sorter, load
 
-        if only_search:
-            sorter = load(flags.earlier, device=None, lazy=True)
-            return _search(sorter.set_params(**settings), flags.search, flags.count)
-        wishes = Wishes(flags.split, flags.select, clean=not flags.keep_all)
-        if flags.onnx:
-            require_onnx()
-            if not (flags.earlier or flags.answers or flags.classes):
-                parser.error("--onnx needs classes, from --answers or --classes")
-        refuse_early(flags.out, NAMES, flags.images, flags.labels, flags.answers)
-        if flags.earlier:
-            sorter = load(flags.earlier, device=None, lazy=True)
-            if not hasattr(sorter, "labels_"):  # a run of `train.py`, whose number was for its data
-                sorter.clusters = "auto"
-            sorter.set_params(progress=True, **settings)
-            sorter.update(flags.images, embeddings=flags.embeddings)
-        else:
-            sorter = Sorter(**settings).fit(flags.images, embeddings=flags.embeddings)
-        if flags.answers:
-            sorter.teach(flags.answers)
-        facts = sorter.save(flags.out, flags.files, flags.labels, onnx=flags.onnx, **vars(wishes))
-        print_facts(facts, flags.out)
+        sorter = load(flags.earlier, device=None, lazy=True) if flags.earlier else Sorter()
+        if not hasattr(sorter, "labels_"):  # a run of `train.py` has a number for its own data
+            sorter.clusters = "auto"
+        sorter.set_params(progress=True, **settings)
+        if not only_search:
+            print_facts(_sort(sorter, flags), flags.out)
         if flags.search is not None:
             _search(sorter, flags.search, flags.count)
+
+
+def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
+    """Sort and save. The flags add to what the sorter of an earlier result holds."""
+    from uvl.exports.dataset import checked
+    from uvl.labelling.onnx import require_onnx
+    from uvl.records import ExportOptions
+    from uvl.store.sorted_folder import NAMES
+    from uvl.store.staging import refuse_early
+    from uvl.words.names import joined_class_names
+
+    options = getattr(sorter, "export_options_", {})
+    for forgotten in [*flags.forget, *["labels"] * bool(flags.labels)]:
+        options = {key: value for key, value in options.items() if key not in FORGOTTEN[forgotten]}
+        if forgotten in ("classes", "exclude"):
+            sorter.set_params(**{forgotten: None})
+        elif forgotten in ("labels", "split") and hasattr(sorter, "labels_"):
+            sorter.forget(forgotten)
+    options |= _given(flags, OPTIONS)
+    if checked(ExportOptions(**options)).onnx:
+        require_onnx()
+    refuse_early(flags.out, NAMES, flags.images, flags.labels, *flags.answers)
+    sorter.classes = joined_class_names(sorter.classes or [], flags.classes) or None
+    sorter.exclude = list(dict.fromkeys([*(sorter.exclude or ()), *flags.exclude])) or None
+    (sorter.update if flags.earlier else sorter.fit)(flags.images, embeddings=flags.embeddings)
+    if flags.answers:
+        sorter.teach(flags.answers)
+    return sorter.save(flags.out, labels=flags.labels, **options)
+
+
+def _given(flags: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
 
 
 def _search(sorter: Any, query: str, count: int) -> None:
@@ -79,14 +107,22 @@ def _parser() -> Parser:
         help="The folder; it is only read. With --from, by default that result's.")  # fmt: skip
     add("--clusters", type=_count, metavar="N|auto", help="How many clusters; by default `auto`.")
     add("--from", dest="earlier", type=path, metavar="DIR",
-        help="An earlier --out, whose features, settings and answers are kept.")  # fmt: skip
-    add("--answers", type=path, metavar="CSV",
-        help="The classes of a few images, as path,label; they spread to the rest.")  # fmt: skip
-    add("--classes", metavar='"a,b,c"|FILE', help="Label the images from these names alone.")
+        help="An earlier --out. Its features, settings, answers and labels are kept.")  # fmt: skip
+    add("--forget", choices=FORGOTTEN, action="append", default=[],
+        help="With --from, do not keep this flag of the earlier result.")  # fmt: skip
+    add("--exclude", action="append", default=[], metavar="PATTERN",
+        help='Pass over these files or folders, such as thumbs or "*_mask.png".')  # fmt: skip
+    add("--answers", action="append", default=[], metavar="CSV",
+        help="Classes of some images, as path,label, or `folders`; they spread.")  # fmt: skip
+    add("--classes", action="append", default=[], metavar='"a,b,c"|FILE',
+        help="Label the images from these names alone.")  # fmt: skip
     add("--split", type=_share, metavar="SHARE", help="Export this share as a validation split.")
+    add("--split_by", choices=["clip", "folder", "image"],
+        help="What stays on one side of the split; by default each clip.")  # fmt: skip
     add("--select", type=int, metavar="N", help="Export the N images that cover the folder best.")
-    add("--keep_all", action="store_true", help="Export duplicates and blank images too.")
-    add("--onnx", action="store_true", help="Export the labeller as one ONNX file.")
+    add("--keep_all", dest="clean", action="store_false", default=None,
+        help="Export duplicates and blank images too.")  # fmt: skip
+    add("--onnx", action="store_true", default=None, help="Export the labeller as one ONNX file.")
     add("--search", metavar="TEXT|IMAGE",
         help="Print the images that are most like it. With --from, it needs no --out.")  # fmt: skip
     add("--count", type=int, default=10, metavar="N", help="How many images a search prints.")
@@ -94,7 +130,7 @@ def _parser() -> Parser:
     add("--config", metavar="NAME", help="The config that gives the features; by default chosen.")
     add("--backbone", metavar="NAME", help="Another network, by name or by folder.")
     add("--embeddings", type=path, metavar="FILE",
-        help="Your own features: a .npy file with a row for each sorted path.")  # fmt: skip
+        help="Your own features: a .npz file that holds paths and embeddings.")  # fmt: skip
     add("--head", metavar="NAME", help="A config, such as scan_features, that gives the clusters.")
     add("--seed", dest="random_state", type=int, metavar="N", help="The seed; by default 0.")
     add("--device", metavar="NAME", help="Such as cpu or cuda:1; by default a GPU, if any.")

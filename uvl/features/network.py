@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from datamodules.preparation import Preparation
+from uvl.records import Count
 from uvl.training.runs.record import environment
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class NetworkSettings:
     config: str | Path | None = None
     backbone: Any = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
-    count: int | str | None = None  # of clusters, if the user gave one
+    count: Count | None = None  # of clusters, if the user gave one
     seed: int = 0
     device: Device = None
     caches: Path | None = None

@@ -1,1 +1,1 @@
-"""From a person's answers to a class for every image, and its exports."""
+"""From names, answers and given labels to a class for each picture."""

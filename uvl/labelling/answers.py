@@ -1,103 +1,79 @@
-"""What a person has said of the pictures. It hangs on their identities."""
+"""Keeping what a person has said: adding a round of feedback, and finding it among the pictures."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-UNNAMED = -1
-LEAD = 3  # a smaller one may be chance
-FINDINGS, VERDICTS = ("duplicates", "flawed", "outliers"), ("keep", "drop", "dismiss")
-Key = TypeVar("Key", str, int)  # an identity, or a place among the pictures at hand
-Other = TypeVar("Other", str, int)
+from uvl.records import DECISIONS, FINDINGS, Answers, Feedback, Fit, Key
+
+LEAD = 3  # of answered questions over skipped ones; a smaller one may be chance
+NewKey = TypeVar("NewKey", str, int)
 
 
-@dataclass(frozen=True)
-class Answers(Generic[Key]):
-    given: Mapping[Key, str] = field(default_factory=dict)
-    # Answers to questions are a fair sample. The others were picked, often for being wrong.
-    asked: frozenset[Key] = frozenset()
-    # The classes of pictures whose whole cluster was named. Answers may overrule them.
-    grouped: Mapping[Key, str] = field(default_factory=dict)
-    verdicts: Mapping[str, Mapping[Key, str]] = field(default_factory=dict)  # by finding
-
-    @property
-    def names(self) -> set[str]:
-        return {*self.given.values(), *self.grouped.values()}
-
-    @property
-    def keys(self) -> set[Key]:
-        return set(self.given).union(self.grouped, *self.verdicts.values())
-
-    def joined(self, new: "Lesson", questions: Sequence[str]) -> "Answers[str]":
-        """A new answer replaces an earlier one for its image.
-
-        The person is taken to have gone through `questions` as far as the answered ones lead
-        the skipped ones most. A correction that happens to be far down the list does not count.
-        """
-        old: Answers[Any] = self
-        lead = np.cumsum([0, *(1 if each in new.given else -1 for each in questions)])
-        reached = frozenset(questions[: lead.argmax() * (lead.max() >= LEAD)]) & set(new.given)
-        given, grouped = (
-            {
-                key: new.renamed.get(name, name)
-                for key, name in names.items()
-                if key not in new.removed
-            }
-            for names in (old.given, old.grouped)
-        )
-        verdicts = {}
-        for finding in FINDINGS:
-            both = {**old.verdicts.get(finding, {}), **new.verdicts.get(finding, {})}
-            verdicts[finding] = {key: each for key, each in both.items() if each in VERDICTS}
-        given |= new.given
-        return Answers(given, (old.asked | reached) & set(given), grouped | new.grouped, verdicts)
-
-    def at(self, places: Mapping[Key, int]) -> "Answers[int]":
-        """Those whose pictures are at hand."""
-        return self.moved(places.get)
-
-    def moved(self, to: Callable[[Key], Other | None]) -> "Answers[Other]":
-        def keyed(values: Mapping[Key, str]) -> dict[Other, str]:
-            return {new: each for key, each in values.items() if (new := to(key)) is not None}
-
-        asked = frozenset(keyed(dict.fromkeys(self.asked, "")))
-        verdicts = {finding: keyed(each) for finding, each in self.verdicts.items()}
-        return Answers(keyed(self.given), asked, keyed(self.grouped), verdicts)
+def class_names(fit: Fit) -> list[str]:
+    """The names of a fit's classes, with those whose pictures are all absent."""
+    answers, given = fit.answers, fit.given_labels
+    names = {*answers.given.values(), *answers.grouped.values()}
+    names.update(fit.name_scores.names if fit.name_scores else ())
+    return sorted(names.union(given.labels.values() if given.are_classes else ()))
 
 
-@dataclass
-class Lesson:
-    """What is said at one time. Classes are renamed and answers removed before the rest counts."""
-
-    given: dict[str, str] = field(default_factory=dict)
-    grouped: dict[str, str] = field(default_factory=dict)
-    removed: set[str] = field(default_factory=set)
-    renamed: dict[str, str] = field(default_factory=dict)
-    verdicts: dict[str, dict[str, str]] = field(default_factory=dict)  # `reopen` takes one back
+def present_answers(fit: Fit) -> Answers[int]:
+    """The answers whose pictures are at hand, by their rows."""
+    return rekeyed(fit.answers, fit.images.places.get)
 
 
-class Estimate(NamedTuple):
-    """Of the share of the labels that are right."""
+def rekeyed(answers: Answers[Key], new_key: Callable[[Key], NewKey | None]) -> Answers[NewKey]:
+    """The same answers under other keys. Those that get no key are left out."""
 
-    value: float
-    low: float
-    high: float
+    def moved(values: Mapping[Key, str]) -> dict[NewKey, str]:
+        return {new: value for key, value in values.items() if (new := new_key(key)) is not None}
+
+    asked = frozenset(moved(dict.fromkeys(answers.asked, "")))
+    decisions = {finding: moved(decided) for finding, decided in answers.decisions.items()}
+    return Answers(moved(answers.given), asked, moved(answers.grouped), decisions)
 
 
-class Classes(NamedTuple):
-    names: list[str]
-    numbers: NDArray[np.int64]  # of each image's name, or UNNAMED
-    probabilities: NDArray[np.float32]  # (N, names); an image's own class has the largest
-    estimate: Estimate | None = None
+def with_feedback(fit: Fit, feedback: Feedback, questions: Sequence[str]) -> Fit:
+    """Add a round of feedback to a fit. `questions` are those that the person was shown."""
 
-    def of_each(self) -> NDArray[np.object_]:
-        """Each image's class by name, which is empty if it has none."""
-        return np.array([*self.names, ""], object)[self.numbers]
+    def renamed(name: str) -> str:
+        return feedback.renamed.get(name, name)
 
-    @property
-    def confidence(self) -> NDArray[np.float32]:
-        """The probability that each image's class is right; NaN if it has none."""
-        return np.where(self.numbers == UNNAMED, np.nan, self.probabilities.max(1, initial=0))
+    scores, given = fit.name_scores, fit.given_labels
+    corrects_labels = given.labels and not class_names(fit) and (feedback.given or feedback.grouped)
+    given = replace(
+        given,
+        labels={identity: renamed(label) for identity, label in given.labels.items()},
+        renamed=feedback.renamed | {old: renamed(new) for old, new in given.renamed.items()},
+        are_classes=given.are_classes or bool(corrects_labels),
+    )
+    return replace(
+        fit,
+        answers=joined(fit.answers, feedback, questions),
+        name_scores=scores and replace(scores, names=list(map(renamed, scores.names))),
+        given_labels=given,
+    )
+
+
+def joined(old: Answers[str], new: Feedback, questions: Sequence[str]) -> Answers[str]:
+    """Join old answers and new ones. For one picture, the new answer wins.
+
+    The person is taken to have gone through `questions` up to where the answered ones lead the
+    skipped ones most. So a correction that happens to be far down the list was not asked for.
+    """
+
+    def remaining(labels: Mapping[str, str]) -> dict[str, str]:
+        kept = (identity for identity in labels if identity not in new.removed)
+        return {identity: new.renamed.get(labels[identity], labels[identity]) for identity in kept}
+
+    lead = np.cumsum([0, *(1 if question in new.given else -1 for question in questions)])
+    reached = frozenset(questions[: lead.argmax() * (lead.max() >= LEAD)]) & set(new.given)
+    decisions = {}
+    for finding in FINDINGS:
+        both = {**old.decisions.get(finding, {}), **new.decisions.get(finding, {})}
+        decisions[finding] = {key: decided for key, decided in both.items() if decided in DECISIONS}
+    given, grouped = remaining(old.given) | new.given, remaining(old.grouped) | new.grouped
+    return Answers(given, (old.asked | reached) & set(given), grouped, decisions)

@@ -16,19 +16,20 @@ SHARPNESS, NEIGHBOURS_SHARE = 8.0, 0.4
 
 
 class Examples(NamedTuple):
-    """The answers."""
+    """The answered pictures, their classes, and whether each was a question."""
 
     images: Indices
     classes: Indices
     asked: NDArray[np.bool_]
 
     def take(self, which: NDArray[Any]) -> "Examples":
-        return Examples(*(each[which] for each in self))
+        return Examples(*(column[which] for column in self))
 
 
 class Classifier:
+    """Learns what the examples add to a `prior`, (N, classes), which may be all 0."""
+
     def __init__(self, graph: FeatureGraph, prior: Points, examples: Examples) -> None:
-        """It learns what the examples add to `prior`, (N, classes), which may be all 0."""
         self.graph, self.prior, self.examples = graph, prior, examples
         kept = np.sort(np.random.default_rng(0).permutation(len(examples.images))[:MOST_FITTED])
         self.fitted = images, classes, _ = examples.take(kept)
@@ -39,7 +40,7 @@ class Classifier:
         self.unheard_of = ~(self.targets.any(0) | prior.any(0))
 
     def probabilities(self) -> Points:
-        """(N, classes), shared among neighbours."""
+        """Each picture's class probabilities, (N, classes), smoothed over its neighbours."""
         answered, classes, _ = self.examples
         if not len(answered):
             shares = self.prior + np.float32(1e-9)
@@ -56,7 +57,7 @@ class Classifier:
         return self.graph.diffuse(found, NEIGHBOURS_SHARE)
 
     def held_out(self) -> Points:
-        """For each of the examples `fitted`, the probabilities that the others give its image."""
+        """The leave-one-out probabilities of the examples in `fitted`."""
         return self._soft(self.targets - self.weights / np.diag(self.inverse)[:, None])
 
     def _kernel(self, rows: Points) -> Points:

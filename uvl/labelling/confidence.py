@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import expit, logit
 
 from clustering.neighbours.search import Indices, Points
-from uvl.labelling.answers import UNNAMED, Classes, Estimate
 from uvl.labelling.classifier import Classifier
+from uvl.records import NO_CLASS, Classes, Estimate
 
 FROM_ANSWERS, FROM_WORDS = (1.0, -0.25), (1.4, 1.0)  # slope and offset
 SUREST = 0.997
@@ -22,8 +22,16 @@ PICKED_WEIGHT = 0.3  # a person picks mistakes, so such an answer tells less tha
 FEWEST_TO_TELL, NINETY_PERCENT = 8, 1.645
 
 
+def classes_of(names: list[str], numbers: Indices, probabilities: Points) -> Classes:
+    """The record of these classes, in which each label is as sure as its probability."""
+    labels = np.array([*names, ""], object)[numbers]
+    confidence = np.where(numbers == NO_CLASS, np.nan, probabilities.max(1, initial=0))
+    return Classes(names, numbers, labels, probabilities, confidence)
+
+
 def calibrated(names: list[str], numbers: Indices, classifier: Classifier, words: bool) -> Classes:
-    named, places = numbers != UNNAMED, np.arange(len(numbers))
+    """Give the chosen classes calibrated probabilities, and estimate the share that is right."""
+    named, places = numbers != NO_CLASS, np.arange(len(numbers))
     found, answered = classifier.probabilities(), classifier.examples.images
     chosen = np.where(named, numbers, found.argmax(1))
     # Next to images that have no class, a class that nobody has named may be the right one.
@@ -37,20 +45,21 @@ def calibrated(names: list[str], numbers: Indices, classifier: Classifier, words
         return sure
 
     probabilities = _around(found, chosen, confidence(0))
+    classes = classes_of(names, numbers, probabilities)
     if not named.any() or not (
         words or heard >= FEWEST_TO_TELL or len(answered) == named.sum() > 50
     ):
-        return Classes(names, numbers, probabilities)
-    low, high = (float(confidence(each * NINETY_PERCENT)[named].mean()) for each in (-1, 1))
+        return classes
+    low, high = (float(confidence(sign * NINETY_PERCENT)[named].mean()) for sign in (-1, 1))
     value = float(probabilities[places, chosen][named].mean())
     guessed = max(int(named.sum()) - len(answered), 1)
     chance = NINETY_PERCENT * (value * (1 - value) * guessed) ** 0.5 / named.sum()
     bounds = max(0, min(low, value) - chance), min(1, max(high, value) + chance)
-    return Classes(names, numbers, probabilities, Estimate(value, *map(float, bounds)))
+    return classes._replace(estimate=Estimate(value, *map(float, bounds)))
 
 
 def _shift(classifier: Classifier) -> tuple[float, float, int]:
-    """Its posterior mean and deviation, and how many answers could be predicted."""
+    """Infer the line's shift: its mean, its deviation, and how many answers it rests on."""
     _, classes, asked = classifier.fitted
     log_posterior = -0.5 * np.square(SHIFTS / SHIFT_DEVIATION)
     fair = np.zeros(0, bool)
@@ -72,7 +81,7 @@ def _log_odds(probabilities: Points, line: tuple[float, float]) -> Points:
 
 
 def _around(found: Points, chosen: Indices, confidence: Points) -> Points:
-    """The other classes share what the chosen one leaves, and none gets more than it has."""
+    """Give the chosen class its confidence, and share the rest so that no other overtakes it."""
     own = np.arange(len(found)), chosen
     others = found + np.float32(1e-12)
     others[own] = 0

@@ -13,16 +13,16 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.diffusion import VOTERS
-from uvl.labelling.namer import Namer
+from uvl.labelling.voting import NeighbourClassifier
 
 
 class Labeller(nn.Module):
-    """An encoder, and `Namer` in PyTorch."""
+    """An encoder, and `NeighbourClassifier` in PyTorch."""
 
-    def __init__(self, encoder: nn.Module, namer: Namer) -> None:
+    def __init__(self, encoder: nn.Module, namer: NeighbourClassifier) -> None:
         super().__init__()
         self.encoder, self.lifts = encoder, namer.space.lifts.tolist()
-        arrays = vars(namer.space) | {"points": namer.points, "votes": namer.classes.probabilities}
+        arrays = vars(namer.space) | {"points": namer.points, "votes": namer.probabilities}
         self.arrays = nn.ParameterDict({k: torch.tensor(v).float() for k, v in arrays.items()})
         self.requires_grad_(False).eval()
 
@@ -57,7 +57,7 @@ def _quietly() -> Iterator[None]:
         logging.disable(usual)
 
 
-def write_onnx(path: Path, encoder: nn.Module, namer: Namer, side: int) -> None:
+def write_onnx(path: Path, encoder: nn.Module, namer: NeighbourClassifier, side: int) -> None:
     """It takes bytes, (B, 3, H, W). The names of the classes are in its metadata, as JSON."""
     example = torch.randint(256, (2, 3, side + 9, side + 17), dtype=torch.uint8)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
@@ -71,7 +71,7 @@ def write_onnx(path: Path, encoder: nn.Module, namer: Namer, side: int) -> None:
             verbose=False,
         )
     assert program is not None
-    program.model.metadata_props["classes"] = json.dumps(namer.classes.names)
+    program.model.metadata_props["classes"] = json.dumps(namer.names)
     for node in program.model.graph.all_nodes():  # their stack traces name this machine's files
         node.metadata_props.clear()
     program.save(path, external_data=False)

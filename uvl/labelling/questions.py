@@ -13,15 +13,17 @@ QUESTIONS, SAMPLE, LARGEST_SAMPLE = 500, 4000, 12_000
 
 
 def choose_questions(graph: FeatureGraph, answered: Collection[int]) -> list[int]:
+    """The pictures to ask about, best first."""
     return cover(unit(graph.step @ graph.points), QUESTIONS, answered)
 
 
 def cover(
     places: Points, count: int, taken: Collection[int] = (), among: Indices | None = None
 ) -> list[int]:
-    """Best first, by greedy facility location (Nemhauser, Wolsey and Fisher 1978).
+    """Choose the `count` points that cover all the others best, and list the best first.
 
-    Each image is worth its likeness to the nearest one taken, and the next adds most to that sum.
+    This is greedy facility location (Nemhauser, Wolsey and Fisher 1978). Each point is worth its
+    likeness to the nearest one taken, and the next choice adds most to that sum.
     """
     order = np.random.default_rng(0).permutation(np.arange(len(places)) if among is None else among)
     sample = order[: min(max(SAMPLE, 2 * count), LARGEST_SAMPLE)]

@@ -15,10 +15,10 @@ from scipy.special import chdtrc
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
-from uvl.labelling.answers import UNNAMED, Answers, Classes
 from uvl.labelling.classifier import Classifier, Examples
-from uvl.labelling.confidence import calibrated
-from uvl.words.matching import Words
+from uvl.labelling.confidence import calibrated, classes_of
+from uvl.labelling.zero_shot import fits_a_name, name_probabilities
+from uvl.records import NO_CLASS, Answers, Classes, NameScores
 
 GROUP_WEIGHT = 0.8  # of a cluster's name, against words
 TYPICAL = 0.7  # an answer this central in its cluster is no mere correction
@@ -33,16 +33,18 @@ CELLS_AT_ONCE = 2**22
 
 
 def spread(
-    graph: FeatureGraph, clusters: Indices, answers: Answers[int], words: Words | None = None
+    graph: FeatureGraph, clusters: Indices, answers: Answers[int], words: NameScores | None = None
 ) -> Classes:
-    names = sorted(answers.names.union(words.names if words else ()))
+    """Give each picture a class, from the answers and from the scores of names in words."""
+    in_words = words.names if words else ()
+    names = sorted({*answers.given.values(), *answers.grouped.values(), *in_words})
     prior = np.zeros((len(graph), len(names)), np.float32)
-    told = np.full(len(graph), UNNAMED)  # each image's class before any answer
+    told = np.full(len(graph), NO_CLASS)  # each image's class before any answer
     if not names:
-        return Classes(names, told, prior)
+        return classes_of(names, told, prior)
     if words:
-        prior = words.probabilities(graph, names)
-        told = np.where(words.fits(graph), prior.argmax(1), UNNAMED)
+        prior = name_probabilities(words, graph, names)
+        told = np.where(fits_a_name(words, graph), prior.argmax(1), NO_CLASS)
     grouped, of_groups = _as_arrays(answers.grouped, names)
     told[grouped] = of_groups
     prior[grouped] *= 1 - GROUP_WEIGHT
@@ -57,7 +59,7 @@ def spread(
 
 def _as_arrays(given: Mapping[int, str], names: list[str]) -> tuple[Indices, Indices]:
     number_of, places = {name: number for number, name in enumerate(names)}, sorted(given)
-    return np.array(places, int), np.array([number_of[given[each]] for each in places], int)
+    return np.array(places, int), np.array([number_of[given[place]] for place in places], int)
 
 
 def _follow(
@@ -65,26 +67,26 @@ def _follow(
 ) -> Indices:
     """Each image's class, once the answers are heard. `told` is what it was before."""
     answered, classes, asked = examples
-    centrality, sizes, known = _centrality(graph, clusters), np.bincount(clusters), told != UNNAMED
+    centrality, sizes, known = _centrality(graph, clusters), np.bincount(clusters), told != NO_CLASS
     answers_in = np.bincount(clusters[answered], minlength=len(sizes))
     sampled = np.isin(np.arange(len(sizes)), clusters[answered[asked]])
     settled = np.bincount(clusters, known) > sizes / 2
 
     named = _name_clusters(centrality, clusters, answered, classes, asked)
-    named[sampled | settled] = UNNAMED
+    named[sampled | settled] = NO_CLASS
     by_cluster = (named[clusters, None] == np.arange(prior.shape[1])).astype(np.float32)
     prior = prior + CLUSTER_WEIGHT * graph.diffuse(by_cluster, 0.5)
     # A person picks mistakes, so a correction is no fair example, and reaches only its like.
     # But a class that has no images yet must learn from all that it has.
-    before = np.where(prior.max(1) > CLUSTER_WEIGHT / 4, prior.argmax(1), UNNAMED)
+    before = np.where(prior.max(1) > CLUSTER_WEIGHT / 4, prior.argmax(1), NO_CLASS)
     corrects = ~asked & (before[answered] != classes) & np.isin(classes, before)
-    corrects &= (before[answered] != UNNAMED) & (
+    corrects &= (before[answered] != NO_CLASS) & (
         settled[clusters[answered]] | (centrality[answered] < TYPICAL)
     )
     guessed = Classifier(graph, prior, examples.take(~corrects)).probabilities().argmax(1)
     guessed = _pull(graph, guessed, answered, classes)
 
-    numbers = np.where(known | ((answers_in > 0) & ~settled)[clusters], guessed, UNNAMED)
+    numbers = np.where(known | ((answers_in > 0) & ~settled)[clusters], guessed, NO_CLASS)
     for cluster in np.flatnonzero((answers_in > VOTES) & ~sampled):
         inside, given = np.flatnonzero(clusters == cluster), classes[clusters[answered] == cluster]
         meant = _part_meant(graph, inside, np.isin(inside, answered)) if not np.ptp(given) else None
@@ -97,7 +99,7 @@ def _follow(
 def _part_meant(
     graph: FeatureGraph, cluster: Indices, answered: NDArray[np.bool_]
 ) -> NDArray[np.bool_] | None:
-    """If a cluster's answers all lie in one part of it, and that is no chance, then that part."""
+    """Find the distinct part of a cluster that holds all its answers, if that is no chance."""
     if answered.sum() >= len(cluster) / 2:
         return None
     points = graph.smoothed[cluster] - graph.smoothed[cluster].mean(0)
@@ -109,7 +111,7 @@ def _part_meant(
         return None
     part = answered
     for _ in range(PART_ROUNDS):  # of 2-means
-        own, rest = (np.square(points - points[each].mean(0)).sum(1) for each in (part, ~part))
+        own, rest = (np.square(points - points[side].mean(0)).sum(1) for side in (part, ~part))
         if (part := (own < rest) | answered).all():
             return None
     links = graph.graph[cluster][:, cluster]
@@ -118,7 +120,7 @@ def _part_meant(
 
 
 def _centrality(graph: FeatureGraph, clusters: Indices) -> Points:
-    """From 0 to 1: the share of an image's cluster that is less clearly in it than that image."""
+    """How central each image is: the share of its cluster that is less clearly in it."""
     places = np.arange(len(graph))
     membership = coo_array((np.ones(len(graph), np.float32), (clusters, places)))
     centres, margins = unit(membership @ graph.detailed), np.empty(len(graph))
@@ -138,7 +140,7 @@ def _name_clusters(
     classes: Indices,
     asked: NDArray[np.bool_],
 ) -> Indices:
-    """Each cluster's class. One that is at home in another cluster is more likely a correction."""
+    """Give each cluster a class by its answers' votes, preferring one that no other has."""
     central, count = centrality[answered], clusters.max() + 1
     biased = _are_corrections(central)
     votes = np.zeros((count, classes.max() + 1))
@@ -151,11 +153,11 @@ def _name_clusters(
     offers = np.hstack([votes, np.diag(SHARED_NAME * votes.max(1))])
     taken = linear_sum_assignment(offers, maximize=True)[1]
     own = (taken < votes.shape[1]) & (offers[np.arange(count), taken] > 0)
-    return np.where(votes.any(1), np.where(own, taken, votes.argmax(1)), UNNAMED)
+    return np.where(votes.any(1), np.where(own, taken, votes.argmax(1)), NO_CLASS)
 
 
 def _are_corrections(centrality: Points) -> bool:
-    """Hardly any answer is typical, and that is no chance (by Fisher's method)."""
+    """Whether the answers are less central than chance allows, by Fisher's method."""
     chance = chdtrc(2 * len(centrality), -2 * np.log(centrality).sum())
     return bool(np.quantile(centrality, 0.75) < CORRECTIONS_ONLY and chance < CHANCE)
 

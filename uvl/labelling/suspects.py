@@ -8,21 +8,47 @@ from scipy.special import softmax
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
+from uvl.labelling.answers import present_answers
+from uvl.labelling.given import corrected_labels
+from uvl.records import NO_CLASS, Fit
 
 RIDGE, SHARPNESS = 1.0, 6.0
 LEAST_SCORE = 0.5
 
 
 class Suspects(NamedTuple):
-    """The likeliest mistake first."""
+    """The images whose labels may be wrong, the likeliest mistake first."""
 
     images: Indices
     suggested: Indices
     scores: Points  # from 0.5 to 1: how little speaks for the label
 
 
+class Suspect(NamedTuple):
+    image: int
+    label: str
+    suggested: str
+    score: float
+
+
+def suspect_labels(fit: Fit, graph: FeatureGraph) -> list[Suspect]:
+    """List the given labels that may be wrong. One that a person has answered is settled."""
+    labels, pictures = corrected_labels(fit), fit.images.pictures
+    names, answered = sorted(set(labels.values())), present_answers(fit).given
+    number_of = {name: number for number, name in enumerate(names)}
+    numbers = np.array([number_of.get(labels.get(row, ""), NO_CLASS) for row in pictures])
+    found = zip(
+        *(column.tolist() for column in find_suspects(graph, pictures, numbers)), strict=True
+    )
+    return [
+        Suspect(image, labels[pictures[image]], names[suggested], score)
+        for image, suggested, score in found
+        if pictures[image] not in answered
+    ]
+
+
 def find_suspects(graph: FeatureGraph, pictures: Indices, labels: Indices) -> Suspects:
-    """Ridge regression judges each image without its own label, and its neighbours likewise."""
+    """Rank the images' labels by leave-one-out ridge regression, averaged with their neighbours."""
     images = np.flatnonzero(labels >= 0)
     given, rows = labels[images], pictures[images]
     if len(np.unique(given)) < 2:

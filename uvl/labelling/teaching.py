@@ -1,62 +1,116 @@
-"""The answers that `Sorter.teach` is given, checked and hung on their pictures' identities."""
+"""Reading answers, from a program or from files, as checked feedback on the pictures."""
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from datamodules.files.labels import MOST_CLASSES, Row, name_finder, one_spelling, read_rows
+from datamodules.files.labels import (
+    MOST_CLASSES,
+    Row,
+    name_finder,
+    names_folders,
+    one_spelling,
+    read_rows,
+)
 from datamodules.sources.catalogue import Catalogue
 from datamodules.sources.items import is_path
-from uvl.labelling.answers import FINDINGS, VERDICTS, Lesson
-from uvl.results.fit import Fit
+from uvl.labelling.answers import class_names
+from uvl.labelling.given import labels_by_image
+from uvl.records import DECISIONS, FINDINGS, Feedback, Fit
+
+ANSWER, GROUP, REMOVE, RENAME = "", "group", "remove", "rename"  # actions of a row
 
 
-def answers_of_program(answers: Mapping[Any, Any], fit: Fit) -> Lesson:
-    """Images are given by their places or their paths. None takes an answer back."""
-    if not hasattr(answers, "items"):
-        raise TypeError(
-            f"answers must be a dict, as {{0: 'cat'}}, or a file, not {type(answers).__name__}"
-        )
-    images, given = fit.images, []
+class Statement(NamedTuple):
+    """One thing that a person said."""
+
+    subject: str  # a picture's identity, or a class that is renamed
+    value: str
+    where: str  # for a message
+
+
+def feedback_of_program(answers: Mapping[Any, Any], fit: Fit) -> Feedback:
+    """Read classes by the images' places or paths. None takes an answer back."""
+    images, given, removed = fit.images, [], set()
     places = _places_by_path(images.paths or []) if any(map(is_path, answers.keys())) else {}
-    lesson = Lesson()
     for image, label in answers.items():
         if label is not None and not (isinstance(label, str | Integral) and str(label).strip()):
             raise ValueError(f"the class of image {image!r} must be a name, not {label!r}")
         identity = images.identities[images.pictures[_place(image, images, places)]]
         if label is None:
-            lesson.removed.add(identity)
+            removed.add(identity)
         else:
-            given.append((identity, f"image {image!r}", str(label).strip()))
-    lesson.given = _one_each(given, fit.class_names, "")
-    return lesson
+            given.append(Statement(identity, str(label).strip(), f"image {image!r}"))
+    return Feedback(_agreed_classes(given, _spellings(fit)), removed=removed)
 
 
-def renaming(new: Mapping[str, str], fit: Fit) -> Lesson:
-    """A class that takes the name of another is merged with it."""
+def renaming(new: Mapping[str, str], fit: Fit) -> Feedback:
+    """Check new names for classes. A class that takes the name of another is merged with it."""
+    names = class_names(fit)
     for old, name in new.items():
-        if old not in fit.class_names:
-            raise ValueError(f"there is no class {old!r}; the classes are {fit.class_names}")
+        if old not in names:
+            raise ValueError(f"there is no class {old!r}; the classes are {names}")
         if not (isinstance(name, str) and name.strip()):
             raise ValueError(f"the new name of {old!r} must be a name, not {name!r}")
-    spelt = one_spelling(new.values(), [each for each in fit.class_names if each not in new])
-    return Lesson(renamed={old: spelt[name] for old, name in new.items()})
+    spelt = one_spelling(new.values(), [name for name in names if name not in new])
+    return Feedback(renamed={old: spelt[name] for old, name in new.items()})
 
 
-def answers_in_file(path: Path, fit: Fit) -> Lesson:
-    """No row is passed over. The file may have been written before its images were renamed."""
-    images, rows = fit.images, read_rows(path)
-    now = images.identity_by_name
-    before = fit.origin.identity_by_name if fit.origin else {}
-    renamed = fit.origin.renamed if fit.origin else {}
-    known = {*images.identities, *before.values(), *fit.answers.keys}
+def feedback_in_files(sources: Sequence[str | Path], fit: Fit) -> Feedback:
+    """Join files of answers, or the folders. No row is passed over, and none may disagree."""
+    said = defaultdict(list)
+    for source in sources:
+        for action, statement in _statements(os.fspath(source), fit):
+            said[action].append(statement)
+    names = class_names(fit)
+    renames = _agreed([statement for statement in said[RENAME] if statement.subject in names])
+    renamed = renaming(renames, fit).renamed
+    spellings = [renamed.get(name, name) for name in _spellings(fit)]
+    grouped = _agreed_classes(said[GROUP], spellings)
+    given = _agreed_classes(said[ANSWER], [*spellings, *grouped.values()])
+    if absent := len(given.keys() - fit.images.places.keys()):
+        warnings.warn(f"{absent:,} answers wait for images that are not here now", stacklevel=1)
+    removed = {statement.subject for statement in said[REMOVE]}
+    decisions = {finding: _agreed(said[finding]) for finding in FINDINGS}
+    return Feedback(given, grouped, removed, renamed, decisions)
+
+
+def _statements(source: str, fit: Fit) -> Iterator[tuple[str, Statement]]:
+    """What one source says, with the action or the finding that each statement belongs to."""
+    images = fit.images
+    if names_folders(source):
+        for image, label in labels_by_image(source, images).items():
+            identity = images.identities[images.pictures[image]]
+            yield ANSWER, Statement(identity, label, f"the folder of {images.names[image]!r}")
+        return
+    path = Path(source).expanduser()
+    identity_of = _identity_finder(path, fit)
+    for row in read_rows(path):
+        where, (decision, _, finding) = f"{path}, {row.where}", row.action.partition(" ")
+        if row.action == RENAME:
+            yield RENAME, Statement(row.was, row.label, where)
+        elif row.action == REMOVE or (row.action in (ANSWER, GROUP) and row.label):
+            yield row.action, Statement(identity_of(row), row.label, where)
+        elif decision in (*DECISIONS, "reopen") and finding in FINDINGS:
+            yield finding, Statement(identity_of(row), decision, where)
+        else:
+            raise ValueError(f"{where}: the action {row.action!r} is not understood")
+
+
+def _identity_finder(path: Path, fit: Fit) -> Callable[[Row], str]:
+    """Find the picture that a row means. The file may be older than a renaming of the images."""
+    images, now = fit.images, fit.images.identity_by_name
+    before, _, aliases = fit.origin or ({}, [], {})
+    said = fit.answers.given, fit.answers.grouped, *fit.answers.decisions.values()
+    known = {*images.identities, *before.values()}.union(*said)
     find = name_finder(images.root or Path(), [*before, *now, *images.skipped])
 
     def identity_of(row: Row) -> str:
-        name, identity = find(row.path), renamed.get(row.identity, row.identity)
+        name, identity = find(row.path), aliases.get(row.identity, row.identity)
         if identity in known:
             return identity
         if identity or name is None or (name not in now and name not in before):
@@ -76,40 +130,33 @@ def answers_in_file(path: Path, fit: Fit) -> Lesson:
             "or sort first without them and answer on the new result"
         )
 
-    lesson = renaming({row.was: row.label for row in rows if row.was in fit.class_names}, fit)
-    named: dict[str, list[tuple[str, str, str]]] = {"": [], "group": []}
-    for row in rows:
-        verdict, _, finding = row.action.partition(" ")
-        if row.action in named and row.label:
-            named[row.action].append((identity_of(row), row.where, row.label))
-        elif row.action == "remove":
-            lesson.removed.add(identity_of(row))
-        elif verdict in (*VERDICTS, "reopen") and finding in FINDINGS:
-            lesson.verdicts.setdefault(finding, {})[identity_of(row)] = verdict
-        elif row.action != "rename":
-            raise ValueError(f"{path}, {row.where}: the action {row.action!r} is not understood")
-    names = [lesson.renamed.get(each, each) for each in fit.class_names]
-    lesson.grouped = _one_each(named["group"], names, f"{path}, ")
-    lesson.given = _one_each(named[""], [*names, *lesson.grouped.values()], f"{path}, ")
-    if absent := len(lesson.given.keys() - images.places.keys()):
-        warnings.warn(f"{absent:,} answers wait for images that are not here now", stacklevel=1)
-    return lesson
+    return identity_of
 
 
-def _one_each(given: list[tuple[str, str, str]], known: list[str], file: str) -> dict[str, str]:
-    """From identity, where the answer stands, and label."""
-    classes = one_spelling((label for _, _, label in given), known)
+def _spellings(fit: Fit) -> list[str]:
+    """The names whose spelling a new answer follows."""
+    return [*class_names(fit), *dict.fromkeys(fit.given_labels.labels.values())]
+
+
+def _agreed_classes(statements: list[Statement], spellings: list[str]) -> dict[str, str]:
+    classes = one_spelling((statement.value for statement in statements), spellings)
     if (count := len(set(classes.values()))) > MOST_CLASSES:
         raise ValueError(f"the answers name {count:,} classes; {MOST_CLASSES:,} is the most")
-    first: dict[str, tuple[str, str]] = {}
-    for identity, where, label in given:
-        there, name = first.setdefault(identity, (where, classes[label]))
-        if name != classes[label]:
+    return _agreed([said._replace(value=classes[said.value]) for said in statements])
+
+
+def _agreed(statements: list[Statement]) -> dict[str, str]:
+    """The value of each subject. Two that disagree are refused, with the places of both."""
+    firsts: dict[str, Statement] = {}
+    for said in statements:
+        first = firsts.setdefault(said.subject, said)
+        if first.value != said.value:
+            file, comma, _ = said.where.rpartition(", ")
             raise ValueError(
-                f"{file}{where} says {classes[label]}, but {there} says {name} of the same "
-                "picture; keep one answer"
+                f"{said.where} says {said.value}, but {first.where.removeprefix(file + comma)} "
+                f"says {first.value} of the same picture or class; keep one answer"
             )
-    return {identity: name for identity, (_, name) in first.items()}
+    return {subject: said.value for subject, said in firsts.items()}
 
 
 def _place(image: Any, images: Catalogue, places: dict[Path, list[int]]) -> int:
@@ -130,7 +177,7 @@ def _place(image: Any, images: Catalogue, places: dict[Path, list[int]]) -> int:
 
 
 def _places_by_path(paths: list[Path]) -> dict[Path, list[int]]:
-    """By the whole path and by each of its ends, such as the part within the folder."""
+    """Index the images by their whole paths, and by each end of those."""
     places: dict[Path, list[int]] = {}
     for place, path in enumerate(paths):
         parts = Path(os.path.normpath(path.absolute())).parts

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from uvl.labelling.answers import Answers
+from uvl.records import Answers
 
 THUMBNAILS = "thumbnails"
 MOST_INLINE, FILES_IN_A_FOLDER = 5000, 1000
@@ -19,7 +19,7 @@ PNG_START = b"\x89PNG"
 
 @dataclass
 class Workbench:
-    """Each array has a row for each image."""
+    """The data behind the workbench. Each array has a row for each image."""
 
     originals: str | None  # the images' folder, as an address relative to the page
     identities: Sequence[str]
@@ -43,9 +43,9 @@ class Workbench:
     note: str = ""  # why these features
 
     def data(self, names: Sequence[str], beside: Path) -> dict[str, Any]:
-        """For the page's script. The thumbnails of many images go into files, in `beside`."""
+        """The JSON for the page's script. Many thumbnails go into files, in `beside`."""
         scaled = (self.places - self.places.min(0)) / np.ptp(self.places, axis=0).clip(1e-6)
-        tables = {"answer": self.said.given, "group": self.said.grouped, **self.said.verdicts}
+        tables = {"answer": self.said.given, "group": self.said.grouped, **self.said.decisions}
         applied = {kind: sorted(table.items()) for kind, table in tables.items()}
         state = self.identities, applied, self.class_names
         return {
@@ -60,7 +60,7 @@ class Workbench:
             "classes": self.classes.tolist(),
             "applied": applied,
             "labelConfidence": np.nan_to_num(self.label_confidence).astype(float).round(2).tolist(),
-            "levels": [each.tolist() for each in self.levels],
+            "levels": [level.tolist() for level in self.levels],
             "words": list(self.cluster_words),
             "suspects": list(self.suspects),
             "questions": list(self.questions),

@@ -44,6 +44,15 @@ def read_class_names(given: str | os.PathLike[str] | Iterable[str]) -> list[str]
     return names
 
 
+def joined_class_names(earlier: Iterable[str], lists: Iterable[str]) -> list[str]:
+    """Add the names of some lists or files to earlier names, which keep their spelling."""
+    names = {class_key(name): name for name in earlier}
+    for listed in lists:
+        for name in read_class_names(listed):
+            names.setdefault(class_key(name), name)
+    return list(names.values())
+
+
 def _is_path(given: str) -> bool:
     # Unlike Path's, this test takes a text that is too long for a path.
     return os.path.isfile(os.path.expanduser(given)) or bool(LIKE_A_PATH.fullmatch(given))  # noqa: PTH111, PTH113

@@ -21,8 +21,8 @@ from clustering.diffusion import Diffusion
 from tests.folders import digit_picture, scene, write_digits, write_scenes, write_tiny_dinov2
 from tests.helpers import REPOSITORY, contents_of, results_of, rows_of, sort, write_answers
 from uvl.cli.predict import main as predict
+from uvl.exports.folders import folder_names
 from uvl.features.cache import FeatureCache
-from uvl.labelling.exports import folder_names
 
 SIZES = 40, 25, 15
 CLASSES = "=SUM(A1)", "../up/<b>", "Zoë"
@@ -417,6 +417,25 @@ def test_a_folder_that_cannot_be_sorted_says_why(kinds, flags, message, tiny, tm
         scene(kind, 0).save(tmp_path / f"images/{place}.png")
     with pytest.raises(SystemExit, match=message):
         sort(tmp_path / "images", tmp_path / "out", *tiny, *flags)
+
+
+def test_identical_photographs_are_refused_before_any_network_is_loaded(tmp_path):
+    (tmp_path / "images").mkdir()
+    for place in range(30):
+        scene(0, 0).save(tmp_path / f"images/{place}.png")
+    with pytest.raises(SystemExit, match="all 30 images look the same"):
+        sort(tmp_path / "images", tmp_path / "out")
+
+
+def test_exclusions_add_up_and_last(first, tmp_path):
+    images, kinds, earlier = first
+    sort(images, tmp_path / "a", "--from", earlier, "--exclude=*-2.png", "--exclude=broken.png")
+    rows = sort(images, tmp_path / "b", "--from", tmp_path / "a", "--exclude=000-*")
+    assert rows.keys() == {path for path in kinds if kinds[path] < 2 and path[:3] != "000"}
+    assert (
+        sort(images, tmp_path / "c", "--from", tmp_path / "b", "--forget=exclude").keys()
+        == kinds.keys()
+    )
 
 
 def test_a_folder_of_one_kind_is_called_weak(tiny, tmp_path, capsys):

@@ -14,7 +14,7 @@ from lightning_modules.backbones.loaded import Loaded
 from tests.folders import photograph
 from tests.helpers import CONFIGS, clusters_of, results_of, train
 from tests.pretend_mps import NotOnMPS, pretend_mps
-from uvl.results.model import Model
+from uvl.store.model import read_model
 from uvl.training.devices.choice import prediction_device
 from uvl.training.isolation import isolated
 
@@ -114,7 +114,7 @@ def test_a_gmm_gives_the_cpus_clusters_and_predicts(tmp_path):
     train(*flags, tmp_path / "cpu", "--trainer.accelerator=cpu")
     with pretend_mps():
         train(*flags, tmp_path / "mps")
-        run = Model.open(tmp_path / "mps", "mps")
+        run = read_model(tmp_path / "mps", "mps")
         features = run.network.method.embed_all(Photographs(HEIGHTS["Pixels"]).splits.test.images)
         assert features.device.type == "mps"
         predicted = run.clusterer.predict(features).tolist()

@@ -36,7 +36,7 @@ def knowing(first, monkeypatch):
 
     monkeypatch.setattr(WordModel, "of_names", of_names)
     monkeypatch.setattr(
-        "uvl.words.matching.LOW", np.inf
+        "uvl.labelling.zero_shot.LOW", np.inf
     )  # these cosines are far above a real one's
 
 
@@ -111,6 +111,8 @@ def test_words_serve_a_sorter_with_other_features(first, knowing, tmp_path):
         ("--classes=cat,dog,Cat", "'Cat' is given twice"),
         ("--classes= , ", "list of classes is empty"),
         ("--classes=absent.txt", "no file absent.txt"),
+        ("--classes=cat", "'cat' is the only class name"),
+        ("--split_by=folder", "needs a split too"),
         ("--split=1", "between 0 and 1"),
         ("--split=nan", "between 0 and 1"),
         ("--select=0", "number of images from 1"),
@@ -122,3 +124,18 @@ def test_a_mistake_is_named_and_nothing_is_written(flag, message, first, tmp_pat
     with pytest.raises(SystemExit, match=message):
         main([f"--from={first[0]}/sorted", f"--out={tmp_path}/out", flag])
     assert not (tmp_path / "out").exists()
+
+
+def test_names_add_to_those_of_the_earlier_result_until_they_are_forgotten(
+    first, knowing, tmp_path
+):
+    home, _ = first
+
+    def classes_after(earlier, out, *flags):
+        rows = sort(home / "images", tmp_path / out, "--from", earlier, *flags)
+        return {row["label"] for row in rows.values()} - {""}
+
+    assert classes_after(home / "sorted", "a", "--classes=cat", "--classes=dog") == {"cat", "dog"}
+    assert classes_after(tmp_path / "a", "b", "--classes=bird,Cat") == {"cat", "dog", "bird"}
+    anew = "--forget=classes", "--classes=bird,dog"
+    assert classes_after(tmp_path / "b", "c", *anew) == {"bird", "dog"}

@@ -10,9 +10,8 @@ from PIL import Image
 
 import uvl
 from tests.folders import scene
-from tests.helpers import rows_of, sort, write_answers
+from tests.helpers import PIXELS, rows_of, sort, write_answers
 
-PIXELS = "--config=paper/kmeans_mnist", "--data.size=8", "--clusters=2"
 COUNT = 12
 OWN = {f"{place:02}.jpg": f"class {place}" for place in range(COUNT)}
 
@@ -119,3 +118,15 @@ def test_label_studios_exports_come_back_as_answers(form, made, images, tmp_path
             json.dump(tasks if form == "JSON" else rows, file)
     wanted = dict.fromkeys(list(renumber(images))[:-1], "new")
     assert answers_after(images, made / "plain", "--answers", export) == wanted
+
+
+def test_several_files_of_answers_are_joined(made, images, tmp_path):
+    first = write_answers(tmp_path / "first.csv", {"00.jpg": "cat", "01.jpg": "dog"})
+    second = write_answers(tmp_path / "second.csv", {"01.jpg": "dog", "02.jpg": "cat"})
+    found = answers_after(images, made / "plain", "--answers", first, "--answers", second)
+    assert found == {"00.jpg": "cat", "01.jpg": "dog", "02.jpg": "cat"}
+    write_answers(second, {"01.jpg": "cat"})
+    with pytest.raises(
+        ValueError, match=r"second.csv, line 2 says cat, but .*first.csv, line 3 says"
+    ):
+        uvl.load(made / "plain").teach([first, second])

@@ -23,26 +23,27 @@ from datamodules.files.labels import as_cell, read_labels
 from datamodules.preparation import Preparation
 from datamodules.sources import Source
 from datamodules.sources.catalogue import names_of
+from uvl.exports.folders import copy_function, write_cluster_folders
 from uvl.features.embedding import embed, gathered, suited_preparation
-from uvl.labelling.answers import Classes
+from uvl.labelling.scoring import Scoring
+from uvl.model import Model
 from uvl.progress import working
+from uvl.records import Classes, FileMode
 from uvl.report.page import write_report
 from uvl.report.sorting import PICTURE_SIDE, Sorting
 from uvl.report.text import counted
-from uvl.results.model import Model
-from uvl.results.placing import Placing, choose_placer, place_clusters
-from uvl.results.scoring import Scoring
-from uvl.results.staging import staged
+from uvl.store.fit import EMBEDDINGS, write_rows
+from uvl.store.staging import staged
+from uvl.store.tables import CLUSTERS, SKIPPED, write_skipped
 from uvl.tables import as_text, write_columns
 
-CLUSTERS, EMBEDDINGS, SKIPPED = "clusters.csv", "embeddings.npy", "skipped.csv"
 REPORT, FILES, UNFAMILIAR = "report.html", "clusters", "unfamiliar.csv"
 NAMES = EMBEDDINGS, SKIPPED, UNFAMILIAR, REPORT, FILES, CLUSTERS
 
 
 @dataclass
 class Sorted:
-    """Each array has a row for each image."""
+    """The clusters, features and classes of new images. Each array has a row for each image."""
 
     clusters: Indices
     confidence: Points  # in [0, 1]; it ranks images, and is no probability
@@ -56,7 +57,7 @@ class Sorted:
 
     @classmethod
     def of(cls, model: Model, images: Source | Points, progress: bool) -> "Sorted":
-        """Images are streamed, so only their features are held."""
+        """Apply a model to features, or to images, of which only the features are held."""
         if not isinstance(images, Source):
             return cls(*model.clusterer.judge(images), images, None, {}, None, model, None)
         network = model.require_network()
@@ -69,22 +70,23 @@ class Sorted:
 
     @cached_property
     def classes(self) -> Classes | None:
-        """If the sorter was given answers or class names."""
-        return self._model.namer.name(self.features) if self._model.namer else None
+        """The images' classes, if the sorter was given answers or class names."""
+        classifier = self._model.classifier
+        return classifier.predict(self.features) if classifier else None
 
     @cached_property
     def names(self) -> NDArray[np.object_] | None:
         """Each image's class."""
-        return self.classes.of_each() if self.classes else None
+        return self.classes.labels if self.classes else None
 
     @cached_property
     def unfamiliarity(self) -> Points:
-        """Above 1 for an image that is unlike any that the sorter saw."""
+        """Each image's distance from those that the sorter saw; above 1, it is unlike them all."""
         novelty = self._model.novelty
         return novelty.unfamiliarity(self.features) if novelty else np.zeros_like(self.confidence)
 
     def save(
-        self, folder: str | Path, files: Placing | None = None, labels: str | None = None
+        self, folder: str | Path, files: FileMode | None = None, labels: str | None = None
     ) -> dict[str, str]:
         """Write what `predict.py` does. It gives the facts at the top of the report."""
         if self._source is None or self.paths is None:
@@ -95,13 +97,14 @@ class Sorted:
         scoring = Scoring(*truth, self.clusters, count, self.names)
         unfamiliar = np.argsort(-self.unfamiliarity)[: (self.unfamiliarity > 1).sum()]
         with staged(Path(folder).expanduser(), NAMES, source.root) as out:
-            placer = files and choose_placer(files, self.paths[0], out)
+            copy = files and copy_function(files, self.paths[0], out)
             page = self._page(source, names, scoring, unfamiliar.tolist())
             with working("Writing the report", True):
                 write_report(page, out / REPORT)
             self._write_tables(out, source, list(map(as_text, names)), unfamiliar)
-            if placer:
-                place_clusters(out / FILES, self.paths, names, scoring, placer)
+            if copy:
+                images = zip(self.paths, names, self.clusters.tolist(), strict=True)
+                write_cluster_folders(out / FILES, images, count, copy)
         return {name: fact for name, fact in page.facts.items() if name != "Warning"}
 
     def _write_tables(
@@ -109,16 +112,15 @@ class Sorted:
     ) -> None:
         columns = {"path": paths, "cluster": self.clusters, "confidence": self.confidence}
         if self.classes:
-            columns["label"] = list(map(as_cell, self.classes.of_each()))
+            columns["label"] = list(map(as_cell, self.classes.labels))
             columns["label_confidence"] = self.classes.confidence
         write_columns(out / CLUSTERS, columns)
         unlike = [paths[row] for row in unfamiliar]
         write_columns(
             out / UNFAMILIAR, {"path": unlike, "unfamiliarity": self.unfamiliarity[unfamiliar]}
         )
-        unread = dict(source.skipped)
-        write_columns(out / SKIPPED, {"path": map(as_text, unread), "reason": unread.values()})
-        np.save(out / EMBEDDINGS, self.features)
+        write_skipped(out, dict(source.skipped))
+        write_rows(out / EMBEDDINGS, self.features, np.arange(len(paths)))
 
     def _page(
         self, source: Source, names: list[str], scoring: Scoring, unfamiliar: list[int]

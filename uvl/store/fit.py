@@ -3,7 +3,6 @@
 import json
 import zlib
 from collections.abc import Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,39 +13,46 @@ from clustering.neighbours.search import Indices, Points
 from clustering.space import ROWS_AT_ONCE
 from datamodules.files.preview import Preview, pack_measures, unpack_previews
 from datamodules.sources.catalogue import Catalogue
-from uvl.labelling.answers import Answers
-from uvl.quality.findings import Findings
-from uvl.results import migrations
-from uvl.results.fit import Fit
-from uvl.results.model import Model
+from uvl.model import Model
+from uvl.records import (
+    Answers,
+    Derived,
+    ExportOptions,
+    Findings,
+    Fit,
+    GivenLabels,
+    NameScores,
+    Outcome,
+    Split,
+)
+from uvl.store.migrations import FORMAT_VERSION, Stored, current_fit
 from uvl.training.runs.array_files import read_arrays, write_arrays
-from uvl.words.matching import Words
 
-FORMAT_VERSION = 2
 INDEX, ARRAYS = "sorter.json", "store.npz"
 THUMBNAILS, EMBEDDINGS = "thumbnails.bin", "embeddings.npy"
+NAMES = INDEX, ARRAYS, THUMBNAILS, EMBEDDINGS
 
 
-def write_fit(folder: Path, fit: Fit) -> None:
-    images = fit.images
+def write_fit(folder: Path, outcome: Outcome) -> None:
+    fit, images, scores = outcome.fit, outcome.fit.images, outcome.fit.name_scores
     write_rows(folder / EMBEDDINGS, fit.features, images.pictures)
-    arrays = vars(fit.findings) | {
+    arrays = outcome.findings._asdict() | {
         "identities": np.array(images.identities, bytes),
         "pictures": images.pictures,
         "stamps": np.array(images.stamps, bytes),
         "originals": fit.originals,
         "clusters": fit.verdict.clusters,
-        "hierarchy": np.stack(list(fit.hierarchy.values())).astype(np.int32),
-        "questions": np.array(fit.questions, np.int64),
-        "checksum": checksum(fit.features),
+        "hierarchy": np.stack(list(outcome.hierarchy.values())).astype(np.int32),
+        "questions": np.array(outcome.questions, np.int64),
+        "checksum": _checksum(fit.features),
     }
-    if fit.words:
-        arrays["word_logits"] = fit.words.logits
+    if scores:
+        arrays["word_logits"] = scores.logits
     if images.previews:
         arrays |= _write_previews(folder / THUMBNAILS, images.previews)
     write_arrays(folder / ARRAYS, arrays)
     # Without a root, relative paths would be lost from another working directory.
-    paths = [str(each if images.root else each.absolute()) for each in images.paths or ()]
+    paths = [str(path if images.root else path.absolute()) for path in images.paths or ()]
     index = {
         "format_version": FORMAT_VERSION,
         "parameters": fit.parameters,
@@ -54,31 +60,29 @@ def write_fit(folder: Path, fit: Fit) -> None:
         "paths": paths or None,
         "names": images.names,
         "skipped": images.skipped,
-        "answers": dict(fit.answers.given),
+        "answers": fit.answers.given,
         "asked": sorted(fit.answers.asked),
         "grouped": fit.answers.grouped,
-        "verdicts": fit.answers.verdicts,
-        "words": fit.words and {"given": fit.words.given, "names": fit.words.names},
+        "verdicts": fit.answers.decisions,
+        "words": scores and {"given": scores.given, "names": scores.names},
+        "given_labels": vars(fit.given_labels),
+        "split": vars(fit.split),
+        "options": vars(fit.options),
     }
     (folder / INDEX).write_text(json.dumps(index), encoding="utf-8")
 
 
-def read_fit(folder: Path, model: Model) -> Fit | None:
-    """None for a run of `train.py`."""
+def read_fit(folder: Path, model: Model) -> tuple[Fit, Derived] | None:
+    """Open the fit of a sorted folder, with what was derived from it. A training run has none."""
     if not (folder / INDEX).exists():
         return None
     try:
         index = json.loads((folder / INDEX).read_bytes())
         if index["format_version"] <= FORMAT_VERSION:
             arrays = read_arrays(folder / ARRAYS) if (folder / ARRAYS).exists() else {}
-            rows = np.load(folder / EMBEDDINGS, mmap_mode="r")
-            previews: Sequence[Preview] | None
-            if index["format_version"] == 1:
-                index, arrays, previews = migrations.from_version_1(index, arrays, rows)
-                index |= {"grouped": {}, "verdicts": {}, "words": None}
-            else:
-                previews = _read_previews(folder / THUMBNAILS, arrays)
-            return _fit(index, arrays, previews, folder / EMBEDDINGS, model)
+            stored = Stored(index, arrays, _read_previews(folder / THUMBNAILS, arrays))
+            stored = current_fit(stored, folder, np.load(folder / EMBEDDINGS, mmap_mode="r"))
+            return _fit(stored, folder / EMBEDDINGS, model), _derived(stored.arrays)
     except (OSError, ValueError, EOFError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(
             f"files in {folder} are damaged, missing or another result's ({error}); copy it again"
@@ -86,26 +90,21 @@ def read_fit(folder: Path, model: Model) -> Fit | None:
     raise ValueError(f"{folder / INDEX} was written by a newer release; upgrade to read it")
 
 
-def write_rows(path: Path, features: Points, places: Indices) -> None:
-    """`np.save(path, features[places])`, without that copy."""
-    header = {"descr": "<f4", "fortran_order": False, "shape": (len(places), features.shape[1])}
+def write_rows(path: Path, features: Points, rows: Indices) -> None:
+    """Do what `np.save(path, features[rows])` does, but with no copy, and name a full disk."""
+    header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), features.shape[1])}
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
-        for start in range(0, len(places), ROWS_AT_ONCE):
-            features[places[start : start + ROWS_AT_ONCE]].tofile(file)
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            file.write(features[rows[start : start + ROWS_AT_ONCE]].tobytes())
 
 
-def checksum(features: Points) -> int:
+def _checksum(features: Points) -> int:
     return zlib.crc32(np.ascontiguousarray(features).data)
 
 
-def _fit(
-    index: dict[str, Any],
-    arrays: dict[str, Any],
-    previews: Sequence[Preview] | None,
-    embeddings: Path,
-    model: Model,
-) -> Fit:
+def _fit(stored: Stored, embeddings: Path, model: Model) -> Fit:
+    index, arrays, previews = stored
     images = Catalogue(
         arrays["identities"].astype(str).tolist(),
         arrays["pictures"].reshape(model.record["n_test"]),
@@ -117,35 +116,37 @@ def _fit(
         index["names"],
     )
     features = _read_rows(embeddings, images.firsts)
-    if "checksum" in arrays and checksum(features) != arrays["checksum"]:
+    if "checksum" in arrays and _checksum(features) != arrays["checksum"]:
         raise ValueError(f"{embeddings.name} has changed")
     model.clusterer.n_features_in_ = features.shape[1]  # so it refuses others, as before saving
-    chosen = model.record["cluster_choice"]
-    fit = Fit(
+    chosen, asked = model.record["cluster_choice"], frozenset(index["asked"])
+    return Fit(
         dict(index["parameters"]),
         images,
         features,
         arrays["originals"],
         model.clusterer.judge(features)._replace(clusters=arrays["clusters"]),
         chosen and CountChoice({int(count): score for count, score in chosen["scores"].items()}),
-        Answers(
-            dict(index["answers"]), frozenset(index["asked"]), index["grouped"], index["verdicts"]
-        ),
-        model.network.preparation.levels if model.network else (),
+        index["words"] and NameScores(**index["words"], logits=arrays["word_logits"]),
+        Answers(dict(index["answers"]), asked, index["grouped"], index["verdicts"]),
+        GivenLabels(**index["given_labels"]),
+        Split(**index["split"]),
+        ExportOptions(**index["options"]),
     )
-    if index["words"]:
-        fit.words = Words(**index["words"], logits=arrays["word_logits"])
-    if "questions" in arrays:
-        fit.questions = arrays["questions"].tolist()
-    if "hierarchy" in arrays:
-        fit.hierarchy = {len(np.unique(each)): each.astype(int) for each in arrays["hierarchy"]}
-    if "outliers" in arrays:
-        fit.findings = Findings(*(arrays[each.name] for each in fields(Findings)))
-    return fit
+
+
+def _derived(arrays: dict[str, Any]) -> Derived:
+    """The slow results that were stored. Any that is missing is computed when it is needed."""
+    levels, found = arrays.get("hierarchy", ()), "outliers" in arrays
+    return Derived(
+        findings=Findings(*(arrays[name] for name in Findings._fields)) if found else None,
+        hierarchy={len(np.unique(level)): level.astype(int) for level in levels} or None,
+        questions=arrays["questions"].tolist() if "questions" in arrays else None,
+    )
 
 
 def _read_rows(path: Path, places: Indices) -> Points:
-    """With a map for each block, so that the pages read do not add up in this process."""
+    """Read some rows. Each block is mapped anew, so that the pages read do not add up."""
     order = np.argsort(places)
     rows = np.empty((len(places), np.load(path, mmap_mode="r").shape[1]), np.float32)
     for block in np.array_split(order, 1 + len(order) // ROWS_AT_ONCE):
@@ -155,8 +156,8 @@ def _read_rows(path: Path, places: Indices) -> Points:
 
 def _write_previews(path: Path, previews: Sequence[Preview]) -> dict[str, Any]:
     with path.open("wb") as file:
-        file.writelines(each.thumbnail for each in previews)
-    sums = [(len(each.thumbnail), zlib.crc32(each.thumbnail)) for each in previews]
+        file.writelines(preview.thumbnail for preview in previews)
+    sums = [(len(preview.thumbnail), zlib.crc32(preview.thumbnail)) for preview in previews]
     return pack_measures(previews) | {"thumbnail_sums": np.array(sums)}
 
 
@@ -166,6 +167,6 @@ def _read_previews(path: Path, arrays: dict[str, Any]) -> Sequence[Preview] | No
     lengths, sums = arrays["thumbnail_sums"].T.tolist()
     with path.open("rb") as file:
         previews = unpack_previews(map(file.read, lengths), arrays)
-    if [zlib.crc32(each.thumbnail) for each in previews] != sums:
+    if [zlib.crc32(preview.thumbnail) for preview in previews] != sums:
         raise ValueError(f"{path.name} has changed")
     return previews

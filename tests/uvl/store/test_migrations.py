@@ -11,7 +11,17 @@ from PIL import Image
 import uvl
 from studies.sweep.configs import planned_config
 from tests import released
-from tests.helpers import clusters_of, contents_of, method_of, results_of, rows_of, sort, train
+from tests.folders import write_scenes
+from tests.helpers import (
+    clusters_of,
+    contents_of,
+    method_of,
+    results_of,
+    rows_of,
+    sides_of,
+    sort,
+    train,
+)
 from tests.released import surface
 from uvl.training.configs.files import find_config
 
@@ -126,3 +136,17 @@ def test_an_unfinished_run_continues_as_it_would_have(made, tmp_path):
     assert now["global_step"] == then["global_step"]
     torch.testing.assert_close(now["state_dict"], then["state_dict"], atol=1e-4, rtol=1e-4)
     assert clusters_of(folder) == clusters_of(made / "continued")
+
+
+def test_the_answers_options_and_split_of_format_2_are_kept(tmp_path_factory, request, tmp_path):
+    made = released.made_by("91bd21b", tmp_path_factory, request)
+    then = rows_of(made / "sorted/clusters.csv")
+    assert uvl.load(made / "sorted").names_.tolist() == [row["label"] for row in then]
+    images = shutil.copytree(made / "images", tmp_path / "images")
+    write_scenes(images, [4, 4, 4], first=100)
+    sort(images, tmp_path / "out", "--from", made / "sorted")
+    before, after = sides_of(made / "sorted"), sides_of(tmp_path / "out")
+    assert after.items() > before.items()
+    assert list(after.values()).count("val") == 12
+    assert len(list(tmp_path.glob("out/classes/val/*/*.png"))) == 12
+    assert results_of(tmp_path / "out")["answers"] == 3

@@ -1,5 +1,6 @@
-"""Clusters and classes against the labels that a user gives for scoring alone."""
+"""Scoring clusters and classes against given labels."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,12 +10,13 @@ from numpy.typing import NDArray
 
 from clustering.assignment import contingency, majority, matched
 from datamodules.files.labels import one_spelling
-from uvl.report.sorting import NO_CLASS, Sorting
+from uvl.records import NO_CLASS, Classes, Fit
+from uvl.report.sorting import Sorting
 
 
 @dataclass
 class Scoring:
-    """Each array has a row for each image."""
+    """Scores clusters and classes against labels. Each array has a row for each image."""
 
     labels: NDArray[np.int64]  # -1 for none
     label_names: list[str]
@@ -31,8 +33,9 @@ class Scoring:
         """Each cluster's label under both assignments, if there are labels."""
         if not self.labelled:
             return {}
-        pair = (torch.from_numpy(each[self.labels >= 0]) for each in (self.clusters, self.labels))
-        table = contingency(next(pair), next(pair), self.cluster_count, len(self.label_names))
+        known = self.labels >= 0
+        clusters, labels = map(torch.from_numpy, (self.clusters[known], self.labels[known]))
+        table = contingency(clusters, labels, self.cluster_count, len(self.label_names))
         return {"matched": matched(table).numpy(), "majority": majority(table).numpy()}
 
     @property
@@ -51,7 +54,7 @@ class Scoring:
 
     @property
     def facts(self) -> dict[str, str]:
-        """The accuracy is that of the classes, if there are any."""
+        """The accuracy in words: that of the classes if there are any, else the clusters'."""
         if not self.labelled:
             return {}
         on = f"on {self.labelled:,} images"
@@ -70,12 +73,22 @@ class Scoring:
 
     @cached_property
     def _given_classes(self) -> tuple[NDArray[np.int64], list[str]]:
-        """As numbers, among the labels' names and then any others."""
+        """Each image's class as a number, and the names: the labels' first, then any others."""
         assert self.classes is not None
         spelt = one_spelling(filter(None, self.classes), self.label_names)
         names = list(dict.fromkeys([*self.label_names, *spelt.values()]))
         numbers = {label: names.index(name) for label, name in spelt.items()}
-        return np.array([numbers.get(each, NO_CLASS) for each in self.classes]), names
+        return np.array([numbers.get(name, NO_CLASS) for name in self.classes]), names
 
     def _share_right(self, given: NDArray[np.int64]) -> float:
         return float((given == self.labels)[self.labels >= 0].mean())
+
+
+def scoring_of(fit: Fit, classes: Classes, labels: Mapping[int, str], count: int) -> Scoring:
+    """Score a fit against labels by image. Classes that come from those labels get no score."""
+    rows = fit.images.pictures
+    names = sorted(set(labels.values()), key=lambda name: (not name.isdigit(), name.zfill(20)))
+    number_of = {name: number for number, name in enumerate(names)}
+    numbers = [number_of.get(labels.get(image, ""), NO_CLASS) for image in range(len(rows))]
+    own = classes.labels[rows] if classes.names and not fit.given_labels.are_classes else None
+    return Scoring(np.array(numbers), names, fit.verdict.clusters[rows], count, own)

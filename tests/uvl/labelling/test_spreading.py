@@ -5,11 +5,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from clustering.feature_graph import FeatureGraph
-from uvl.labelling.answers import Answers, Lesson
-from uvl.labelling.namer import Namer
+from uvl.labelling.answers import joined
 from uvl.labelling.questions import choose_questions
 from uvl.labelling.spreading import spread
 from uvl.labelling.suspects import find_suspects
+from uvl.labelling.voting import NeighbourClassifier
+from uvl.records import Answers, Feedback
 
 SIZE = 60
 KINDS = np.repeat(np.arange(4), SIZE)
@@ -28,7 +29,7 @@ def graph():
 
 
 def taught(graph, clusters, given):
-    return spread(graph, clusters, Answers(given)).of_each().tolist()
+    return spread(graph, clusters, Answers(given)).labels.tolist()
 
 
 @pytest.mark.parametrize("first", range(8))
@@ -61,7 +62,7 @@ def test_an_answered_image_keeps_its_answer_whatever_the_others_say(graph, seed)
     places = generator.permutation(len(KINDS))[: generator.integers(1, 80)].tolist()
     given = {place: f"class {generator.integers(9)}" for place in places}
     clusters = generator.integers(generator.integers(2, 30), size=len(KINDS))
-    found = spread(graph, clusters, Answers(given, frozenset(places[::2]))).of_each()
+    found = spread(graph, clusters, Answers(given, frozenset(places[::2]))).labels
     assert {place: found[place] for place in given} == given
     assert not found[~np.isin(clusters, clusters[places])].any()
 
@@ -71,13 +72,13 @@ def test_answers_in_one_part_of_a_mixed_cluster_name_that_part_and_the_rest_is_a
     assert taught(graph, clusters, given) == [""] * 2 * SIZE + ["skirt"] * SIZE + [""] * SIZE
     assert 3 in KINDS[choose_questions(graph, given)[:3]]
     named = Answers(given, grouped=dict.fromkeys(range(2 * SIZE, 4 * SIZE), "clothes"))
-    found = spread(graph, clusters, named).of_each()
+    found = spread(graph, clusters, named).labels
     assert found[2 * SIZE :].tolist() == ["skirt"] * SIZE + ["clothes"] * SIZE
 
 
 def test_one_correction_does_not_carry_a_named_cluster(graph):
     grouped = dict(enumerate(NAMES[KINDS]))
-    found = spread(graph, KINDS, Answers({0: "b"}, grouped=grouped)).of_each()
+    found = spread(graph, KINDS, Answers({0: "b"}, grouped=grouped)).labels
     assert found[0] == "b"
     assert (found == NAMES[KINDS]).mean() > 0.95
 
@@ -91,9 +92,9 @@ def overlapping():
 
 def after_questions(graph, kinds, count):
     asked = choose_questions(graph, [])[:count]
-    answers = Answers({each: NAMES[kinds[each]] for each in asked}, frozenset(asked))
+    answers = Answers({row: NAMES[kinds[row]] for row in asked}, frozenset(asked))
     classes = spread(graph, graph.cut(4, 0), answers)
-    return classes, classes.of_each() == NAMES[kinds]
+    return classes, classes.labels == NAMES[kinds]
 
 
 def test_the_confidence_tells_right_from_wrong_and_the_estimate_holds(overlapping):
@@ -133,13 +134,12 @@ def test_questions_go_to_each_kind_and_then_to_those_without_an_answer(graph):
 
 def test_a_new_answer_replaces_the_old_and_only_a_run_of_questions_counts_as_asked():
     new = {1: "b", 2: "b", 3: "b", 40: "c"}
-    answers = Answers({1: "a", 99: "a"}).joined(Lesson(new), range(1, 50))
+    answers = joined(Answers({1: "a", 99: "a"}), Feedback(new), range(1, 50))
     assert (answers.given, answers.asked) == (new | {99: "a"}, {1, 2, 3})
 
 
 def test_names_carry_to_new_images(graph):
     answers = Answers({0: "a", SIZE: "b", 2 * SIZE: "c"})
-    namer = Namer.taught(graph, spread(graph, KINDS, answers), answers)
-    stored = {name: np.asarray(each) for name, each in namer.arrays().items()}
+    classifier = NeighbourClassifier.of(graph, spread(graph, KINDS, answers), answers.given)
     expected = np.array(["a", "b", "c", ""])[KINDS].tolist()
-    assert Namer.of(stored).name(blobs(seed=1)).of_each().tolist() == expected
+    assert classifier.predict(blobs(seed=1)).labels.tolist() == expected

@@ -3,14 +3,15 @@
 import json
 import shutil
 from collections import Counter
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import uvl
-from tests.folders import scene, write_scenes, write_tiny_dinov2
-from tests.helpers import REPOSITORY, rows_of, sort, write_answers
+from tests.folders import difference, scene, write_scenes, write_tiny_dinov2
+from tests.helpers import PIXELS, REPOSITORY, exported_by, rows_of, sort, write_answers
 from uvl.cli.predict import main as predict
 
 SIZES = 40, 20, 10
@@ -38,7 +39,7 @@ def home(tmp_path_factory):
 
 def exported(home, out, *flags):
     sort(home / "images", out, "--from", home / "sorted", *flags)
-    return {row["path"]: row for row in rows_of(out / "exports/labels.csv")}
+    return exported_by(out)
 
 
 def test_copies_and_blanks_are_left_out_with_their_reasons(home):
@@ -105,3 +106,48 @@ def test_the_labeller_runs_in_onnxruntime(home, tmp_path):
         images = np.stack([scene(kind, 60, side) for kind in range(count)]).transpose(0, 3, 1, 2)
         [found] = session.run(None, {"images": images})
         np.testing.assert_allclose(found, sorter.predict_proba(images), atol=0.03)
+
+
+def test_a_round_keeps_the_flags_of_the_exports_until_they_are_forgotten(home, tmp_path):
+    first = exported(
+        home, tmp_path / "a", "--split=0.3", "--select=60", "--files=copy", "--keep_all"
+    )
+    sort(home / "images", tmp_path / "b", "--from", tmp_path / "a")
+    assert exported_by(tmp_path / "b") == first
+    assert len(list(tmp_path.glob("b/classes/*/*/*/*"))) == 60
+    forget = (f"--forget={flag}" for flag in ("split", "select", "files", "keep_all"))
+    sort(home / "images", tmp_path / "c", "--from", tmp_path / "b", *forget)
+    assert exported_by(tmp_path / "c") == exported_by(home / "sorted")
+    assert not (tmp_path / "c/classes").exists()
+
+
+def test_dropped_images_leave_a_result_that_has_no_classes(tmp_path):
+    kinds = write_scenes(tmp_path / "images", [8, 8])
+    (tmp_path / "a.csv").write_text("path,label,identity,action,was\n003-1.png,,,drop outliers,\n")
+    sort(
+        tmp_path / "images",
+        tmp_path / "out",
+        *PIXELS,
+        "--answers",
+        tmp_path / "a.csv",
+        "--files=link",
+    )
+    kept = kinds.keys() - {"003-1.png"}
+    assert exported_by(tmp_path / "out").keys() == kept
+    assert {path.name for path in tmp_path.glob("out/clusters/*/*")} == kept
+
+
+def test_label_studio_is_shown_a_jpeg_of_a_file_that_no_browser_reads(tmp_path):
+    write_scenes(tmp_path / "my images", [6, 6])
+    scene(0, 50).save(tmp_path / "my images/scan.tif")
+    answers = write_answers(tmp_path / "a.csv", {"scan.tif": "a", "000-1.png": "b"})
+    sort(tmp_path / "my images", tmp_path / "first", *PIXELS, "--answers", answers)
+    sort(tmp_path / "my images", tmp_path / "next", "--from", tmp_path / "first")
+    for out in "first", "next":
+        tasks = json.loads((tmp_path / out / "exports/label-studio/tasks.json").read_text())
+        assert len(tasks) == 13
+        for task in tasks:
+            with Image.open(tmp_path / unquote(task["data"]["image"].partition("?d=")[2])) as shown:
+                assert shown.format in ("PNG", "JPEG")
+                with Image.open(tmp_path / "my images" / task["data"]["path"]) as original:
+                    assert difference(shown, original) < 10

@@ -1,0 +1,103 @@
+"""A `Model` on disk, as a run folder."""
+
+import shutil
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from clustering.novelty import Novelty
+from clustering.protocol import NamedClusters
+from clustering.space import Space
+from clustering.storage import load_clusters
+from lightning_modules.shared.plain import OWN_MODULE
+from uvl.features.network import RECORD_KEYS, Device, Network
+from uvl.labelling.voting import NeighbourClassifier
+from uvl.model import OWN_FEATURES, Model
+from uvl.store.migrations import current_classifier
+from uvl.training.runs import record as results
+from uvl.training.runs.array_files import read_arrays, write_arrays
+from uvl.training.runs.folder import RunFolder
+from uvl.training.runs.integrity import digest_of, is_damaged, refuse_other_clusterer
+
+
+def read_model(
+    path: str | Path, device: Device = "cpu", objects: Mapping[str, Any] | None = None
+) -> Model:
+    """Open a finished run or a sorted folder. The network is built when it is first used."""
+    folder = RunFolder(Path(path).expanduser().absolute())
+    record, network = results.read(folder), None
+    if record["method"] != OWN_FEATURES:
+        if "preparation" not in record:
+            raise ValueError(
+                f"{folder.path} does not say how its images were prepared; score it again with "
+                f"--config {folder.config} --ckpt_path {folder.checkpoint} --evaluate_only true"
+            )
+        own = {key: record[key] for key in RECORD_KEYS if key in record}
+        build = partial(_build_method, folder, record, objects or {})
+        config = folder.config.read_text("utf-8-sig")
+        network = Network(config, own, build=build, checkpoint=folder.checkpoint, device=device)
+    clusters = _read_clusters(folder.clusterer)
+    refuse_other_clusterer(folder, record, clusters.clusterer)
+    novelty = Novelty(**read_arrays(folder.novelty)) if folder.novelty.exists() else None
+    classifier = _read_classifier(folder.namer) if folder.namer.exists() else None
+    return Model(network, clusters, record, novelty, classifier, folder)
+
+
+def write_model(folder: RunFolder, model: Model, record: dict[str, Any]) -> None:
+    """Write the run's files. `record` becomes `results.json`, which is the last of them."""
+    if network := model.network:
+        config = yaml.safe_load(network.config) | {"clusters": model.clusterer.clusters}
+        folder.config.write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+        record = record | _write_weights(folder.checkpoint, network)
+    if model.classifier:
+        arrays = vars(model.classifier).copy()
+        write_arrays(folder.namer, vars(arrays.pop("space")) | arrays)
+    digests = record.get("digests", {}) | {"clusterer": digest_of(model.clusterer.fitted)}
+    results.finish_run(folder, record | {"digests": digests}, model.clusters, model.novelty)
+
+
+def _write_weights(path: Path, network: Network) -> dict[str, Any]:
+    """Store the weights, unless the network's name finds them. Returns the record's entries."""
+    stored = network.checkpoint
+    if network.built is None and "digests" in network.record:
+        if stored and (network.record["steps"] or stored.exists()):
+            path.parent.mkdir()
+            shutil.copyfile(stored, path)
+        return {}
+    from uvl.training.checkpoints.files import save_weights  # it loads Lightning
+
+    method = network.method
+    by_name = method.pretrained_identity and OWN_MODULE not in network.config
+    if method.learns or (method.state_dict() and not by_name):
+        pixels = network.preparation
+        rules = {"levels": "type" if pixels.levels is None else "data", "edition": pixels.edition}
+        save_weights(path, method, network.record["steps"], rules)
+    weights = digest_of(method.state_dict())
+    return {"digests": {"weights": weights}, "pretrained": method.pretrained_identity}
+
+
+def _build_method(folder: RunFolder, record: dict[str, Any], objects: Mapping[str, Any]) -> Any:
+    from uvl.training.runs.stored_method import stored_method  # it loads Lightning
+
+    return stored_method(folder, record, "cpu", objects)
+
+
+def _read_classifier(path: Path) -> NeighbourClassifier:
+    arrays = current_classifier(read_arrays(path))
+    votes = arrays["names"].tolist(), arrays["numbers"], arrays["probabilities"]
+    return NeighbourClassifier(Space.of(arrays), arrays["points"], *votes)
+
+
+def _read_clusters(path: Path) -> NamedClusters:
+    remedy = "copy it again, or score the checkpoint anew with --evaluate_only true"
+    if not path.is_file():
+        raise FileNotFoundError(f"there is no clusterer {path}; {remedy}")
+    if is_damaged(path):
+        raise ValueError(f"{path} is truncated or damaged; {remedy}")
+    try:
+        return load_clusters(path)
+    except KeyError as error:
+        raise ValueError(f"{path} is damaged, or holds no clusterer; {remedy}") from error

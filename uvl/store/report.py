@@ -1,0 +1,161 @@
+"""What `results.json` and `report.html` say of a sorted folder. The page has no absolute path."""
+
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+from PIL import Image
+
+from clustering.clusterer import Clusterer
+from clustering.storage import settings
+from datamodules.files.preview import Preview
+from uvl.labelling.answers import present_answers, rekeyed
+from uvl.labelling.scoring import Scoring
+from uvl.labelling.suspects import Suspect
+from uvl.model import OWN_FEATURES
+from uvl.quality.flaws import BLANK, BLURRED
+from uvl.records import Classes, Fit, Outcome
+from uvl.report.page import write_report
+from uvl.report.sorting import Sorting
+from uvl.report.text import counted
+from uvl.report.workbench import Workbench
+from uvl.training.runs.titles import describe_method
+
+MOST_WORDS = 12
+
+
+def results_of(
+    clusterer: Clusterer, fit: Fit, classes: Classes, scoring: Scoring
+) -> dict[str, Any]:
+    """The entries of `results.json` that describe the clusters and the classes."""
+    count, choice, estimate = len(fit.images.names), fit.choice, classes.estimate
+    sizes = np.bincount(scoring.clusters, minlength=clusterer.clusters) / count
+    scores = scoring.cluster_accuracies
+    scores |= {"largest_cluster": sizes.max(), "smallest_cluster": sizes.min()}
+    return {
+        "dataset": "image-folder",
+        "dataset_details": {"labelled": scoring.labelled, "skipped": fit.images.skipped},
+        "n_train": count,
+        "n_test": count,
+        "accuracy": scores.get("matched_accuracy"),
+        "clusters": clusterer.clusters,
+        "assignment": "matched",
+        "clusterer": clusterer.name,
+        "validation_clusterer": clusterer.name,
+        "cluster_choice": choice
+        and {key: getattr(choice, key) for key in ("reason", "scores", "levels")},
+        "evaluations": {clusterer.name: settings(clusterer) | scores},
+        "answers": len(present_answers(fit).given),
+        "estimated_accuracy": estimate and {k: round(v, 4) for k, v in estimate._asdict().items()},
+        "answered_accuracy": scoring.class_accuracy,
+    }
+
+
+def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
+    """The lines that the command prints, and that stand at the top of the report."""
+    fit, found, classes = outcome.fit, outcome.findings, outcome.classes
+    rows, new = fit.images.pictures, record.get("n_embedded", 0)
+    sizes = np.bincount(fit.verdict.clusters[rows], minlength=record["clusters"])
+    findings = [
+        f"{counted(int(outcome.copies.groups.max()) + 1, 'group')} of duplicates",
+        *(
+            counted(int((found.flaws[rows] == flaw).sum()), f"{flaw} image")
+            for flaw in (BLANK, BLURRED)
+        ),
+        counted(int(found.outliers[rows].sum()), "outlier"),
+    ]
+    reused = new < len(fit.features) and record["method"] != OWN_FEATURES
+    told = {
+        "Features": describe_method(record),
+        "Images": f"{len(rows):,}" + (f", of which {new:,} were embedded" if reused else ""),
+        "Clusters": f"{len(sizes)}, of {sizes.min():,} to {sizes.max():,} images",
+        "Found": ", ".join(findings),
+    }
+    if fit.choice:
+        told["Number"] = fit.choice.reason
+    if classes.names:
+        named, count = int((classes.numbers[rows] >= 0).sum()), len(classes.names)
+        sources = ["the given labels"] * fit.given_labels.are_classes
+        sources += ["the names"] * bool(fit.name_scores or fit.answers.grouped)
+        sources += [counted(record["answers"], "answer")] * bool(record["answers"])
+        told["Answers"] = (
+            f"{' and '.join(sources)} put {counted(named, 'image')} "
+            f"into {count:,} class{'es' * (count > 1)}"
+        )
+        if estimate := classes.estimate:
+            told["Estimate"] = "{:.0%} of the labels are right, or {:.0%} to {:.0%}".format(
+                *estimate
+            )
+        elif not fit.given_labels.are_classes:
+            told["Estimate"] = (
+                "too few answers tell how right the labels are; answer some questions"
+            )
+    elif words := record.get("cluster_words"):
+        firsts = [suggested[0] for suggested in words if suggested]
+        told["Words"] = ", ".join(firsts[:MOST_WORDS]) + ", ..." * (len(firsts) > MOST_WORDS)
+    return told
+
+
+def write_page(
+    path: Path,
+    out: Path,
+    outcome: Outcome,
+    record: dict[str, Any],
+    facts: dict[str, str],
+    scoring: Scoring,
+    suspects: list[Suspect],
+) -> None:
+    """Write the report to `path`. Its links start from `out`, the folder that it will lie in."""
+    fit, found, classes = outcome.fit, outcome.findings, outcome.classes
+    images, choice, rows = fit.images, fit.choice, fit.images.pictures
+    previews = images.previews or [Preview.of(Image.new("L", (8, 8), "grey"))] * len(fit.features)
+    workbench = Workbench(
+        originals=_relative_address(images.root, out) if images.root else None,
+        identities=[images.identities[row] for row in rows],
+        thumbnails=(previews[row].thumbnail for row in rows),
+        places=found.places[rows],
+        neighbours=images.firsts[found.neighbours[rows]],
+        class_names=classes.names,
+        classes=classes.numbers[rows],
+        label_confidence=classes.confidence[rows],
+        said=rekeyed(present_answers(fit), lambda picture: int(images.firsts[picture])),
+        levels=[level[rows] for level in outcome.hierarchy.values()],
+        cluster_words=record["cluster_words"] or [],
+        suspects=[suspect[:3] for suspect in suspects],
+        questions=images.firsts[outcome.questions].tolist(),
+        duplicate_groups=outcome.copies.groups,
+        kept=outcome.copies.kept,
+        flaws=found.flaws[rows].tolist(),
+        outlier_scores=found.outlier_scores[rows],
+        outliers=found.outliers[rows],
+        of_a_folder=images.root is not None,
+        note=record.get("features_choice", ""),
+    )
+    sorting = Sorting(
+        title=(images.root or out).resolve().name,
+        facts={name: fact for name, fact in facts.items() if name != "Number"},
+        names=images.names,
+        clusters=scoring.clusters,
+        cluster_count=scoring.cluster_count,
+        confidence=fit.verdict.confidence[rows],
+        typicality=fit.verdict.typicality[rows],
+        features=np.empty((len(rows), 0), np.float32),  # the workbench has its map already
+        picture=lambda image: previews[rows[image]].picture(),
+        skipped=list(images.skipped.items()),
+        count_scores=choice.scores if choice else {},
+        count_reason=choice.reason if choice else "",
+        workbench=workbench,
+    )
+    scoring.show_in(sorting)
+    write_report(sorting, path)
+
+
+def _relative_address(root: Path, out: Path) -> str | None:
+    """The images' folder as an address from `out`, or None if that would name a home folder."""
+    root, out = root.resolve(), out.resolve()
+    shared = next((above for above in root.parents if out.is_relative_to(above)), None)
+    if shared is None or shared == shared.parent or shared in Path.home().parents:
+        return None
+    return quote(Path(os.path.relpath(root, out)).as_posix(), errors="surrogateescape")
