@@ -39,7 +39,7 @@ class Meshes:
 
     @property
     def up(self) -> str:
-        """Their upright axis, as far as their origin tells."""
+        """The meshes' upright axis, as far as their origin tells."""
         return "z" if self.origin == MODELNET else "y"
 
 

@@ -22,7 +22,7 @@ def shapenet_id(number):
 
 
 def write_shapenet_model(synset, number, version=2, texture_mode="RGB"):
-    """A doubled square: in front a texture, black above and white below; behind, dark grey."""
+    """Write a doubled square. Its front is black above and white below, and its back is grey."""
     model = synset / shapenet_id(number)
     stem, images = (
         ("models/model_normalized", "../images") if version == 2 else ("model", "./images")

@@ -23,6 +23,8 @@ Grid = dict[str, list[str]]  # each flag's values, as they were typed
 
 @dataclass(kw_only=True)
 class Sweep(Study):
+    """A study with a run for each combination of the grid's values and each seed."""
+
     name = "sweep"
     grid: Sequence[str]  # each is KEY=A,B,C
 

@@ -16,6 +16,8 @@ LONGEST_NAME = 150
 
 @dataclass(frozen=True)
 class Trial:
+    """One run of `train.py`, with one seed."""
+
     out: Path
     seed: int
     settings: Mapping[str, str]  # what tells it from the study's other runs, as flags' values
@@ -30,7 +32,7 @@ class Trial:
 
     @property
     def name(self) -> str:
-        """Its folder's name, which stays the same when a grid grows and differs with any value."""
+        """The name of the run's folder. It differs with any value, but not when a grid grows."""
         parts = [self.label] if self.label else []
         parts += (f"{key}={value}" for key, value in sorted(self.settings.items()))
         name = quote(",".join([*parts, f"seed={self.seed}"]), "=,", errors="surrogateescape")
@@ -46,7 +48,7 @@ class Trial:
 
     @property
     def record(self) -> Path:
-        """The file that holds the fingerprint of the data that it was trained on."""
+        """The file that holds the fingerprint of the data that the run was trained on."""
         return self.out / "fingerprints" / f"{self.name}.json"
 
     @property
@@ -55,13 +57,13 @@ class Trial:
 
     @property
     def has_trained(self) -> bool:
-        """Whether it has a result or a checkpoint. A run that the user names does not count."""
+        """Whether the run has a result or a checkpoint. One that the user names does not count."""
         begun = self.folder.config.exists() and (self.finished or self.folder.checkpoint.exists())
         return begun and not self.taken_from
 
     @property
     def cell(self) -> tuple[str, ...]:
-        """The arguments that it shares with its other seeds."""
+        """The arguments that the run shares with those of the other seeds."""
         return *self.presets, *self.flags, *as_flags(self.settings if self.sets_flags else {})
 
     @property

@@ -50,7 +50,8 @@ class Table(Study):
         self.entries = self.list_entries()
 
     @abstractmethod
-    def list_entries(self) -> list[Entry]: ...
+    def list_entries(self) -> list[Entry]:
+        """Check this table's own flags, and list the entries that they choose."""
 
     @abstractmethod
     def lay_out(self, runs: Runs) -> Report:

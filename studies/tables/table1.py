@@ -33,6 +33,8 @@ Panels = dict[str, list[Entry]]  # by the data set's title
 
 @dataclass(kw_only=True)
 class Table1(Table):
+    """Each method's accuracy and time beside the study's."""
+
     name = "table1"
     datasets: Sequence[str]
     methods: Sequence[str]

@@ -15,6 +15,8 @@ NOTE = "The study's figures are matched, at 10 clusters. Its runs on chairs did 
 
 @dataclass(kw_only=True)
 class Table2(Table):
+    """SCAE's accuracy at the study's three sizes."""
+
     name = "table2"
     datasets: Sequence[str]
     pure: bool

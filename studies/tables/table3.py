@@ -33,6 +33,8 @@ LAST_SHARE = 0.1  # of the logged losses
 
 
 class Table3(Table):
+    """MoCo's accuracy and final loss in each cell of the study's grid."""
+
     name = "table3"
 
     def list_entries(self) -> list[Entry]:

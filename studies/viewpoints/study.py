@@ -25,6 +25,8 @@ TUNED_EPOCH = 55_000  # images, in the set that the configs were tuned on
 
 @dataclass(kw_only=True)
 class Viewpoints(Study):
+    """A study that renders the same meshes in several ways, and trains each method on each set."""
+
     name = "viewpoints"
     source: Path | None
     views: Sequence[int]

@@ -35,7 +35,7 @@ def read(path):
 
 
 def colours_of(path):
-    """Of each face's first corner."""
+    """Return the colour of each face's first corner."""
     (piece,) = read(path)
     return (piece.colours[:, 0] * piece.material.colour).round(2).tolist()
 
@@ -58,7 +58,7 @@ def textured(tmp_path, look):
 
 
 def write_ply(path, encoding, vertex, face, textures=()):
-    """Each element is its properties, and its rows as they stand in the file."""
+    """Write a PLY file. `vertex` and `face` each hold their properties, and then their rows."""
     header = ["ply", f"format {encoding} 1.0", *(f"comment TextureFile {t}" for t in textures)]
     codes, order, body = {"uchar": "B", "int": "i", "float": "f"}, "<>"["big" in encoding], b""
     for name, (properties, rows) in {"vertex": vertex, "face": face}.items():
@@ -151,7 +151,7 @@ def test_an_stl_keeps_its_colours(header, packed, tmp_path):
 
 
 def write_gltf(folder, uv=UV * [1, -1] + [0, 1], texture=None, change=lambda tree: None):
-    """A square whose data and texture are files beside it. glTF's v runs downwards."""
+    """Write a square whose data and texture are files beside it. glTF's v runs downwards."""
     uv = uv if uv.dtype.kind == "u" else np.float32(uv)
     arrays = (POINTS, "VEC3"), (FACES.ravel(), "SCALAR"), (uv, "VEC2")
     types, data, views, accessors = {"float32": 5126, "uint32": 5125, "uint16": 5123}, b"", [], []
@@ -205,7 +205,7 @@ def test_a_text_gltf_keeps_its_texture(options, textured, look, tmp_path):
 
 
 def stored(tree, values, kind="VEC3", dtype="float32", **more):
-    """The number of a new accessor."""
+    """Store values in a new accessor, and return its number."""
     values = np.asarray(values, dtype)
     uri = f"data:;base64,{base64.b64encode(values.tobytes()).decode()}"
     tree["buffers"].append({"uri": uri, "byteLength": values.nbytes})

@@ -25,7 +25,7 @@ FEW_IMAGES = "--data.train_size=64", "--data.val_size=16"
 
 
 def study(*words):
-    """The command's error message, or None."""
+    """Run `python -m studies` in this process, and return its error message or None."""
     try:
         main([str(word) for word in words])
     except SystemExit as stop:
@@ -34,7 +34,7 @@ def study(*words):
 
 
 def train_in_this_process(patch):
-    """Spares each run its imports and its report. Returns the list of the runs' arguments."""
+    """Train runs in this process, with no report. Return a list that gets each run's arguments."""
     started = []
 
     class Process:

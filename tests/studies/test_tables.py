@@ -12,7 +12,7 @@ from tests.studies.test_sweep import rows_in, study, train_in_this_process
 
 
 def planned(capsys, *words):
-    """The arguments of each run in the plan."""
+    """Return the arguments of each run that a dry run would start."""
     assert study(*words, "--dry_run") is None
     lines = capsys.readouterr().out.splitlines()
     return [tuple(shlex.split(line)[3:]) for line in lines if line.startswith("start")]
