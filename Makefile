@@ -23,10 +23,11 @@ test: test-setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 # For use while working: the equations, the augmentations, the data and the scores, with no long run.
-QUICK := architecture augmentation baselines clusterers configs diffusion gmm mnist moco \
+QUICK := augmentation baselines clusterers configs diffusion gmm mnist moco \
 	photograph_augmentation scores shared_losses sweep_report titles torchvision_data
 QUICK_FILES = $(foreach name,$(QUICK),$(wildcard $(addsuffix /test_$(name).py,tests tests/* tests/*/*)))
 test-quick: export OMP_NUM_THREADS = 1
@@ -44,7 +45,7 @@ test-setup: setup
 	@sh tests/system-packages.sh
 	@$(PIP) show --quiet clustpy 2>/dev/null || { echo "Installing clustpy"; $(PIP) install clustpy; }
 
-.venv/installed: setup.cfg .venv/torch-installed
+.venv/installed: setup.cfg uvl/__init__.py .venv/torch-installed
 	$(PIP) install --editable ".[dev]"
 	$(TOUCH) $@
 

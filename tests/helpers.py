@@ -78,7 +78,7 @@ def write_mnist(folder, train, test, packed=False):
 
 def train(*arguments):
     """`train.py`, in this process."""
-    main([str(each) for each in arguments])
+    main([str(word) for word in arguments])
 
 
 def skip_figures(patch):
@@ -133,7 +133,7 @@ def sort(images, out, *flags):
     """`python -m uvl`, in this process. Returns the rows of `clusters.csv`, by path."""
     from uvl.cli.sort import main as sort_folder
 
-    sort_folder([str(each) for each in (images, "--out", out, *flags)])
+    sort_folder([str(word) for word in (images, "--out", out, *flags)])
     return {row["path"]: row for row in rows_of(out / "clusters.csv")}
 
 

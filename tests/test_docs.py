@@ -93,7 +93,7 @@ def test_every_other_command_is_understood(page, tmp_path, monkeypatch):
 
 def test_the_commands_that_sort_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_digits(tmp_path / "my images", 60)
+    write_digits(tmp_path / "my images", 60, by_class=True)
     write_digits(tmp_path / "more images", 9)
     lines = (tuple(words) for page in PAGES for words in commands_in(page, "-m uvl"))
     first, *later = dict.fromkeys(lines)
@@ -144,7 +144,7 @@ def test_the_added_clusterer_sorts_and_is_stored(tmp_path):
 def anchors_in(page):
     prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
     headings = re.findall(r"^#+ (.*)", prose.lower(), re.MULTILINE)
-    return [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+    return [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
 def test_links_lead_somewhere():
@@ -158,7 +158,7 @@ def test_links_lead_somewhere():
 
 def test_the_pages_that_code_and_configs_name_exist():
     patterns = "Makefile", "configs/**/*.yaml", "[a-z]*/**/*.py"
-    texts = (path.read_text("utf-8") for each in patterns for path in REPOSITORY.glob(each))
+    texts = (path.read_text("utf-8") for pattern in patterns for path in REPOSITORY.glob(pattern))
     named = {name for text in texts for name in re.findall(r"docs/[\w-]+\.md", text)}
     assert named
     assert [name for name in named if not (REPOSITORY / name).exists()] == []

@@ -46,7 +46,7 @@ def test_the_installed_commands(tmp_path):
 
     # The checkout is installed too, and would stand in for a module that the wheel lacks.
     packages = {name.split("/")[0] for name in files} - {"bin"}
-    in_packages = (path for each in packages for path in (source / each).rglob("*.*"))
+    in_packages = (path for package in packages for path in (source / package).rglob("*.*"))
     assert {path.relative_to(source).as_posix() for path in in_packages} <= set(files)
     assert {path.parent.name for path in source.glob("*/__init__.py")} - packages == {
         "benchmarks",

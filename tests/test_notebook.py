@@ -45,7 +45,7 @@ class Noisy(torch.utils.data.Dataset):
 before = state()
 first = uvl.Sorter(3, overrides={"trainer.max_steps": 2}).fit("my images")
 first.predict(Noisy())
-assert [name for name, each in state().items() if each != before[name]] == []
+assert [name for name, now in state().items() if now != before[name]] == []
 first
 """
 SILENT = """
@@ -84,7 +84,7 @@ def test_in_a_notebook(tmp_path, monkeypatch):
     assert "Sorter(clusters=3" in shown[-1].data["text/plain"]
     assert silent == []
     assert (home / "work/sorted/report.html").exists()
-    assert any("image/png" in each.get("data", {}) for each in notebook.cells[-3].outputs)
+    assert any("image/png" in output.get("data", {}) for output in notebook.cells[-3].outputs)
     assert len(rows_of(home / "work/example sorter/clusters.csv")) == 600
     assert results_of(home / "work/example sorter")["answers"] == 30
     assert (home / "work/example sorter/exports/labels.csv").exists()

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from uvl.training.runner import run_method
     from uvl.training.settings import RunSettings
 
+__version__ = "0.4.0.dev0"
 __all__ = ["EvaluationSettings", "Result", "RunSettings", "Sorter", "load", "run_method"]
 
 _HOMES = {

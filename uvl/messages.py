@@ -11,13 +11,13 @@ MAKE_ROOM = "The disk is full, or a limit on your files is reached; make room fi
 
 
 def warn(message: str) -> None:
-    """Of several ranks, only the first speaks."""
+    """Print a warning. Of several ranks, only the first does."""
     if getattr(rank_zero_only, "rank", 0) == 0:
         print(f"warning: {message}", file=sys.stderr)
 
 
 def lacks_room(failure: BaseException) -> bool:
-    return any(getattr(each, "errno", None) in NO_ROOM for each in (failure, failure.__cause__))
+    return any(getattr(fault, "errno", None) in NO_ROOM for fault in (failure, failure.__cause__))
 
 
 def describe(mistake: Exception) -> str:

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 @contextmanager
 def working(title: str, shown: bool) -> Iterator[None]:
-    """After two seconds it shows the title, and the time so far."""
+    """Show the title and the time so far, once the work has taken two seconds."""
     done = threading.Event()
     with tqdm(desc=title, bar_format="{desc}: {elapsed}", delay=2, disable=not shown) as bar:
 

@@ -19,7 +19,7 @@ def as_text(name: str) -> str:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A name that is not UTF-8 keeps its bytes."""
+    """Write a CSV file in UTF-8. A file name that is not UTF-8 keeps its bytes."""
     with path.open("w", newline="", encoding="utf-8", errors="surrogateescape") as file:
         plain = csv.writer(file, lineterminator="\n")
         quoting = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
@@ -31,13 +31,13 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def write_columns(path: Path, columns: Mapping[str, Any]) -> None:
-    """Lists and arrays, by title. Fractions get four places, and NaN an empty cell."""
+    """Write lists and arrays as columns. Fractions get four places, and NaN an empty cell."""
 
     def cells(column: Any) -> Sequence[object]:
         if not isinstance(column, np.ndarray):
             return column
         if column.dtype.kind != "f":
             return column.tolist()
-        return ["" if math.isnan(each) else round(each, 4) for each in column.tolist()]
+        return ["" if math.isnan(value) else round(value, 4) for value in column.tolist()]
 
     write_table(path, list(columns), zip(*map(cells, columns.values()), strict=True))

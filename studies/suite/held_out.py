@@ -24,15 +24,17 @@ Scores = dict[tuple[float, float], float]  # by sharpness and tolerance
 
 
 def scores_by_setting(own: LabelledSet, trained: Points | None, caches: Path, seed: int) -> Scores:
-    """`trained` holds each image's features, if the sorter trained a network for them."""
+    """Score a set under every setting. `trained` holds the features of a network trained on it."""
     source = source_of(own.images, progress=False)
     images = Catalogue.of(source, None, progress=False)
     if trained is None:
         embedder = Embedder(images, source.take(images.firsts.tolist()), caches, 1, False)
         network, pictures = frozen_network(embedder.source), range(len(images.firsts))
         first, second = (embedder.rows(network, pictures, m) for m, _ in network.method.members())
-        factors = [weigh(first[:SAMPLE], second[:SAMPLE], each)[1] for each in SHARPNESSES]
-        features = {each: np.hstack([first, each * second]) if each else first for each in factors}
+        factors = [weigh(first[:SAMPLE], second[:SAMPLE], power)[1] for power in SHARPNESSES]
+        features = {
+            factor: np.hstack([first, factor * second]) if factor else first for factor in factors
+        }
     else:
         factors, features = [0] * len(SHARPNESSES), {0: trained[images.firsts]}
     found = {}
@@ -44,10 +46,13 @@ def scores_by_setting(own: LabelledSet, trained: Points | None, caches: Path, se
             by_name = dict(zip(images.names, clusters, strict=True))
             found[factor, tolerance] = matched_accuracy(by_name, own.truth)
     settings = product(zip(SHARPNESSES, factors, strict=True), TOLERANCES)
-    return {(sharpness, each): found[factor, each] for (sharpness, factor), each in settings}
+    return {
+        (sharpness, tolerance): found[factor, tolerance]
+        for (sharpness, factor), tolerance in settings
+    }
 
 
 def held_out(scores: dict[str, Scores], name: str) -> float:
-    others = [each for other, each in scores.items() if other != name]
-    best = max(scores[name], key=lambda setting: mean(each[setting] for each in others))
+    others = [scored for other, scored in scores.items() if other != name]
+    best = max(scores[name], key=lambda setting: mean(scored[setting] for scored in others))
     return scores[name][best]

@@ -22,7 +22,7 @@ Truth = dict[int, str]  # by the image's place
 
 def from_questions(sorter: Sorter, truth: Truth) -> dict[str, Any]:
     count = QUESTIONS_PER_CLASS * len(set(truth.values()))
-    answers = {each: truth[each] for each in sorter.questions_[:count] if each in truth}
+    answers = {image: truth[image] for image in sorter.questions_[:count] if image in truth}
     return _judged(sorter.teach(answers), truth, answers, "questions")
 
 
@@ -34,20 +34,22 @@ def from_names(sorter: Sorter, truth: Truth) -> dict[str, Any]:
 
 
 def from_corrections(sorter: Sorter, truth: Truth, seed: int) -> dict[str, Any]:
-    """The person mends some mistakes, and confirms a few images of each class."""
+    """Score the labels after some mistakes are mended, and a few right images are confirmed."""
     before = matched_names(dict(enumerate(sorter.labels_.tolist())), truth)
     order = np.random.default_rng(seed).permutation(sorted(truth)).tolist()
-    picked = [each for each in order if before[each] != truth[each]][:CORRECTIONS]
+    picked = [image for image in order if before[image] != truth[image]][:CORRECTIONS]
     for name in set(truth.values()):
-        picked += [each for each in order if before[each] == truth[each] == name][:RIGHT_PER_CLASS]
-    answers = {each: truth[each] for each in picked}
-    uncorrected = np.mean([before[each] == name for each, name in truth.items()])
+        picked += [image for image in order if before[image] == truth[image] == name][
+            :RIGHT_PER_CLASS
+        ]
+    answers = {image: truth[image] for image in picked}
+    uncorrected = np.mean([before[image] == name for image, name in truth.items()])
     judged = _judged(sorter.teach(answers), truth, answers, "corrected")
     return {"uncorrected": float(uncorrected)} | judged
 
 
 def wrong_labels_found(features: Points, truth: Truth, seed: int) -> dict[str, Any]:
-    """Some labels are made wrong. The figure is their share of as many first suspects."""
+    """Make some labels wrong, and measure their share among as many first suspects."""
     features, generator = features[list(truth)], np.random.default_rng(seed)
     names, labels = np.unique(list(truth.values()), return_inverse=True)
     wrong = generator.permutation(len(labels))[: max(1, round(WRONG_SHARE * len(labels)))]
@@ -61,18 +63,18 @@ def wrong_labels_found(features: Points, truth: Truth, seed: int) -> dict[str, A
 
 
 def _judged(sorter: Sorter, truth: Truth, answered: Truth, key: str) -> dict[str, Any]:
-    """An image with no class is wrong, but the confidence and the estimate do not speak of it."""
+    """Score labels, confidences and the estimate. The last two pass over unlabelled images."""
     names, confidence, estimate = (
         sorter.names_,
         sorter.label_confidence_,
         sorter.estimated_accuracy_,
     )
-    right = {each: names[each] == name for each, name in truth.items() if names[each]}
+    right = {image: names[image] == name for image, name in truth.items() if names[image]}
     figures: dict[str, Any] = {key: sum(right.values()) / len(truth)}
-    guessed = [each for each in right if each not in answered]
-    if len({right[each] for each in guessed}) == 2:
+    guessed = [image for image in right if image not in answered]
+    if len({right[image] for image in guessed}) == 2:
         figures[f"{key}_auc"] = roc_auc_score(
-            [right[each] for each in guessed], confidence[guessed]
+            [right[image] for image in guessed], confidence[guessed]
         )
     if estimate:
         accuracy = sum(right.values()) / len(right)

@@ -24,7 +24,7 @@ def kmeans_clusters(features: Points, count: int, seed: int) -> list[int]:
 
 
 def clustimage_clusters(paths: list[Path], count: int) -> dict[Path, int] | None:
-    """With its defaults, principal components of the pixels and Ward's linkage, cut at `count`."""
+    """Cluster as clustimage does by default: principal components, and Ward's linkage."""
     if not find_spec("clustimage"):
         return None
     from clustimage import Clustimage
@@ -37,11 +37,11 @@ def clustimage_clusters(paths: list[Path], count: int) -> dict[Path, int] | None
         tool = Clustimage(method="pca", embedding=None, tempdir=scratch, verbose=50)
         read = tool.import_data(list(copies))
         clusters = fcluster(linkage(tool.extract_feat(read), "ward"), count, "maxclust")
-    return dict(zip((copies[each] for each in read["pathnames"]), clusters.tolist(), strict=True))
+    return dict(zip((copies[copy] for copy in read["pathnames"]), clusters.tolist(), strict=True))
 
 
 def cleanlab_ranking(features: Points, labels: Indices) -> Indices | None:
-    """As its guide has it: by the held-out probabilities of a logistic regression."""
+    """Rank labels as cleanlab's guide does, by a cross-validated logistic regression."""
     if not find_spec("cleanlab"):
         return None
     from cleanlab.rank import get_label_quality_scores
@@ -66,11 +66,11 @@ def cleanvision_groups(folder: Path) -> list[list[str]] | None:
         lab = Imagelab(data_path=str(folder.absolute()), verbose=False)
         lab.find_issues({kind: {} for kind in kinds}, n_jobs=1, verbose=False)
     groups = (group for kind in kinds for group in lab.info[kind]["sets"])
-    return [[Path(each).relative_to(folder.absolute()).as_posix() for each in g] for g in groups]
+    return [[Path(file).relative_to(folder.absolute()).as_posix() for file in g] for g in groups]
 
 
 def imagededup_groups(folder: Path) -> list[list[str]] | None:
-    """Pairs, by its perceptual hash at its default distance."""
+    """Find pairs by imagededup's perceptual hash, at its default distance."""
     if not find_spec("imagededup"):
         return None
     from imagededup.methods import PHash

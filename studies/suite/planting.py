@@ -36,7 +36,7 @@ def _brightened(picture: Image.Image, draw: Generator) -> Image.Image:
 
 
 def _captioned(picture: Image.Image, draw: Generator) -> Image.Image:
-    """At the top or the bottom, on a bar or straight on the picture."""
+    """Write a caption at the top or the bottom, on a bar or straight on the picture."""
     captioned, (width, height) = picture.copy(), picture.size
     pen, middle = ImageDraw.Draw(captioned), draw.choice([0.08, 0.92]) * height
     if draw.random() < 0.5:
@@ -66,7 +66,7 @@ EDITS: dict[str, Callable[[Image.Image, Generator], Image.Image]] = {
 
 
 def plant_copies(images: Path, names: Sequence[str], folder: Path, seed: int = 0) -> dict[str, str]:
-    """The `EDITS` take turns, and begin their files' names. Returns each copy's original."""
+    """Copy a set, and add edited copies named after their edits. Returns each one's original."""
     originals, draw = {}, np.random.default_rng(seed)
     drawn = _drawn(names, COPIED_SHARE * len(names), seed)
     for number, (name, edit) in enumerate(zip(drawn, cycle(EDITS))):
@@ -79,7 +79,7 @@ def plant_copies(images: Path, names: Sequence[str], folder: Path, seed: int = 0
 def plant_strangers(
     images: Path, names: Sequence[str], others: Sequence[Path], folder: Path
 ) -> list[str]:
-    """Each gets the size of one of the set's own images, so that size gives none away."""
+    """Copy a set, and add images of another, resized so that their size gives none away."""
     planted, hosts = [], _drawn(names, STRANGERS_SHARE * len(names))
     strangers = _drawn(list(map(str, others)), len(hosts))
     for number, (host, other) in enumerate(zip(hosts, strangers, strict=False)):

@@ -27,12 +27,12 @@ class LabelledSet:
 
 
 def find_sets(folder: Path, unpacked: Path) -> list[LabelledSet]:
-    """Each is a folder that holds `images` and `labels.csv`, or a zip of one."""
+    """Find the folders that hold `images` and `labels.csv`, and unpack zips of such."""
     if not folder.is_dir():
         raise FileNotFoundError(f"there is no folder {folder}; give one that holds the sets")
-    homes = {each.stem: _unpacked(each, unpacked) for each in folder.glob("*.zip")
-             if not (folder / each.stem).is_dir()}  # fmt: skip
-    homes |= {each.parent.name: each.parent for each in folder.glob(f"*/{LABELS}")}
+    homes = {file.stem: _unpacked(file, unpacked) for file in folder.glob("*.zip")
+             if not (folder / file.stem).is_dir()}  # fmt: skip
+    homes |= {file.parent.name: file.parent for file in folder.glob(f"*/{LABELS}")}
     if not homes:
         raise ValueError(f"{folder} holds no set; each needs NAME/{IMAGES}/ and NAME/{LABELS}")
     return [_read(name, home) for name, home in sorted(homes.items())]

@@ -58,8 +58,8 @@ def run(
     sets: Path, out: Path, seeds: Sequence[int], parts: Sequence[str], backbone: str | None = None
 ) -> None:
     found = find_sets(sets, out / "unpacked")
-    for each in found:
-        refuse_inside(each.images, out, "--out")
+    for own in found:
+        refuse_inside(own.images, out, "--out")
     _refuse_another_study(out, found, backbone)
     rows: list[Figures] = []
     by_setting = {seed: dict[str, Scores]() for seed in seeds}
@@ -82,7 +82,7 @@ def run(
             figures["held_out"] = held_out(scores, figures["set"])
     write_rows(out / "suite.csv", rows)
     tables = {title: _table(rows, keys) for title, keys in TABLES.items()}
-    page = "\n\n".join(f"## {title}\n\n{each}" for title, each in tables.items() if each)
+    page = "\n\n".join(f"## {title}\n\n{text}" for title, text in tables.items() if text)
     which = "median over the seeds" if len(seeds) > 1 else "result of the seed"
     note = f"Each figure is the {which} {', '.join(map(str, seeds))}."
     (out / "suite.md").write_text(f"# The suite\n\n{note}\n\n{page}\n", encoding="utf-8")
@@ -90,11 +90,11 @@ def run(
 
 
 def _refuse_another_study(out: Path, sets: list[LabelledSet], backbone: str | None) -> None:
-    """Results that are found in `out` are used, so they must be of the same images."""
-    for each in sets:
-        sizes = {path: (each.images / path).stat().st_size for path in each.truth}
-        identity = json.dumps([each.truth, sizes, backbone, [other.name for other in sets]])
-        file = out / each.name / "identity.json"
+    """Refuse an `out` that holds results of other images, since they would be used."""
+    for own in sets:
+        sizes = {path: (own.images / path).stat().st_size for path in own.truth}
+        identity = json.dumps([own.truth, sizes, backbone, [other.name for other in sets]])
+        file = out / own.name / "identity.json"
         if file.exists() and file.read_text() != identity:
             raise FileExistsError(
                 f"{out} holds a study of other sets or flags; choose another --out"
@@ -111,9 +111,10 @@ def _table(rows: list[Figures], titles: Mapping[str, str]) -> str | None:
         for name in dict.fromkeys(row["set"] for row in rows)
     }
     columns = (
-        [x for x in each if isinstance(x, float)] for each in zip(*medians.values(), strict=True)
+        [x for x in column if isinstance(x, float)]
+        for column in zip(*medians.values(), strict=True)
     )
-    means = [statistics.mean(each) if each else None for each in columns]
+    means = [statistics.mean(column) if column else None for column in columns]
     lines = [[name, *map(_cell, cells)] for name, cells in medians.items()]
     lines.append(["mean", *map(_cell, means)])
     header = ["set", *(titles[key] for key in keys)]
@@ -121,7 +122,7 @@ def _table(rows: list[Figures], titles: Mapping[str, str]) -> str | None:
 
 
 def _median(values: list) -> object:
-    if not (values := [each for each in values if each is not None]):
+    if not (values := [value for value in values if value is not None]):
         return None
     return (statistics.median if isinstance(values[0], float) else statistics.median_low)(values)
 

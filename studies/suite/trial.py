@@ -26,7 +26,7 @@ Figures = dict[str, Any]
 
 @dataclass
 class Trial:
-    """A result that is in `out` already is taken as it is, so a stopped study continues."""
+    """The measurements of one set with one seed. Results that `out` holds already are used."""
 
     set: LabelledSet
     out: Path
@@ -143,6 +143,6 @@ class Trial:
 
 
 def _column(folder: Path, name: str, file: str = "clusters.csv") -> dict[str, str]:
-    """By path."""
+    """Read one column of a table, by path."""
     with (folder / file).open(newline="", encoding="utf-8", errors="surrogateescape") as table:
         return {row["path"].removeprefix("./"): row[name] for row in csv.DictReader(table)}

@@ -24,5 +24,5 @@ def flags(command):
     found, plain = set(), re.sub(r"\x1b\[[\d;]*m", "", text.getvalue())
     for entry in re.findall(r"^  (-\S.*?)(?:  |$)", plain, re.MULTILINE):
         for flag, choices in re.findall(r"(?:^|, )(-[\w.+-]+)(?: \{(.*?)\})?", entry):
-            found |= {flag, *(f"{flag}={each}" for each in choices.split(",") if each)}
+            found |= {flag, *(f"{flag}={choice}" for choice in choices.split(",") if choice)}
     return sorted(found)

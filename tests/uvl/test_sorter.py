@@ -142,7 +142,9 @@ def test_each_methods_encoder_is_exported(config, digits):
     backbone = nn.Conv2d(1, 4, 5) if config == "pretrained" else None
     sorter = brief(3, config, plain, backbone=backbone).fit(digits)
     encoder, images = sorter.encoder_, torch.tensor(digits[:, None])
-    assert not any(isinstance(each, LightningModule) or each.training for each in encoder.modules())
+    assert not any(
+        isinstance(layer, LightningModule) or layer.training for layer in encoder.modules()
+    )
     any_count = {"images": {0: torch.export.Dim("count")}}
     exported = torch.export.export(encoder, (images[:3],), dynamic_shapes=any_count).module()
     wanted = torch.tensor(sorter.transform(digits))

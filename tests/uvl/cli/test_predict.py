@@ -18,7 +18,7 @@ ODD_NAMES = ["=SUM(1).png", "-2+3.png", 'a,"b";c.png', "line\nbreak.png", "é猫
 
 
 def predict(*arguments):
-    main([str(each) for each in arguments])
+    main([str(word) for word in arguments])
 
 
 @pytest.fixture(scope="module")

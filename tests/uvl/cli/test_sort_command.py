@@ -136,7 +136,7 @@ def test_classes_are_exported(first, answered):
     tasks = json.loads((exports / "label-studio/tasks.json").read_text())
     assert (len(tasks), sum("annotations" in task for task in tasks)) == (80, 3)
     choices = ET.parse(exports / "label-studio/interface.xml").iter("Choice")
-    assert {each.get("value") for each in choices} == set(CLASSES)
+    assert {choice.get("value") for choice in choices} == set(CLASSES)
 
 
 def test_the_exported_table_reads_back_as_labels(first, answered, tmp_path):
@@ -147,8 +147,8 @@ def test_the_exported_table_reads_back_as_labels(first, answered, tmp_path):
 def test_each_name_gets_a_folder_of_its_own():
     names = ["a/b", "a%2Fb", "..", "Cat", "cat", "con", "x" * 300, "x" * 301, " end."]
     folders = folder_names(names)
-    assert len({each.casefold() for each in folders}) == len(names)
-    assert all("/" not in each and each[0] != "." and len(each) < 255 for each in folders)
+    assert len({folder.casefold() for folder in folders}) == len(names)
+    assert all("/" not in folder and folder[0] != "." and len(folder) < 255 for folder in folders)
 
 
 def test_prediction_gives_names_and_finds_the_unfamiliar(answered, tmp_path):
@@ -249,8 +249,8 @@ def test_python_writes_what_the_command_does(first, tiny, tmp_path):
     sorter = uvl.Sorter(backbone=tiny[0].partition("=")[2], overrides={"data.size": 42})
     with pytest.warns(UserWarning, match="broken.png"):
         sorter.fit(images).save(tmp_path)
-    assert {each.name for each in tmp_path.iterdir()} == {
-        each.name for each in by_command.iterdir()
+    assert {file.name for file in tmp_path.iterdir()} == {
+        file.name for file in by_command.iterdir()
     }
     for table in by_command.glob("*.csv"):
         assert rows_of(tmp_path / table.name) == rows_of(table)
@@ -288,7 +288,7 @@ def test_a_head_trains_on_the_stored_features_alone(head, first, tmp_path, monke
     assert results_of(tmp_path)["clusterer"] == "own3"
     assert (
         adjusted_rand_score(
-            [row["cluster"] for row in rows.values()], [kinds[each] for each in rows]
+            [row["cluster"] for row in rows.values()], [kinds[path] for path in rows]
         )
         > 0.5
     )
@@ -307,7 +307,7 @@ def test_a_new_seed_is_used_and_then_kept(first, tmp_path, monkeypatch):
     monkeypatch.setattr(Diffusion, "_fit", lambda *given: seeds.append(given[2]) or fit(*given))
     sort(first[0], tmp_path / "a", "--from", first[2], "--seed=5")
     sort(first[0], tmp_path / "b", "--from", tmp_path / "a", "--clusters=4")
-    assert seeds == [5, 5] == [results_of(tmp_path / each)["seed"] for each in "ab"]
+    assert seeds == [5, 5] == [results_of(tmp_path / out)["seed"] for out in "ab"]
 
 
 def test_an_earlier_result_keeps_its_network(first, tmp_path):

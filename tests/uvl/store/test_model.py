@@ -49,7 +49,7 @@ def drop_digests(run):
 def test_embedding_gives_the_runs_clusters_and_changes_nothing(run):
     saved, images = uvl.load(run), real_digits()[1].images[:100]
     method = method_of(run)
-    before = {name: each.clone() for name, each in method.state_dict().items()}
+    before = {name: weight.clone() for name, weight in method.state_dict().items()}
     features = method.embed(torch.tensor(images) / 255).detach()
     assert saved.clusterer_.predict(features).tolist() == clusters_of(run)
     torch.testing.assert_close(method.state_dict(), before, rtol=0, atol=0)

@@ -53,7 +53,7 @@ def test_the_text_tower_is_transformers_own(first):
     )
     cosines = ours @ unit(theirs.numpy())[0]
     assert cosines[0] == cosines[1] > 0.999 > cosines[2]
-    assert all(len(each) == 3 for each in results_of(first[0] / "sorted")["cluster_words"])
+    assert all(len(words) == 3 for words in results_of(first[0] / "sorted")["cluster_words"])
 
 
 def test_names_label_the_folder_and_answers_win(first, knowing, tmp_path):
@@ -84,8 +84,8 @@ def test_an_image_that_fits_no_class_has_none_and_a_new_name_lasts(first, knowin
 def test_clusters_get_words_and_search_finds_by_text_and_by_picture(first, knowing, capsys):
     home, _ = first
     sorter = uvl.load(home / "sorted")
-    assert [each[0] for each in sorter.suggest_words()] == ["cat", "dog", "bird"]
-    assert {sorter.paths_[each].name[-5] for each in sorter.search("bird", count=15)} == {"2"}
+    assert [words[0] for words in sorter.suggest_words()] == ["cat", "dog", "bird"]
+    assert {sorter.paths_[image].name[-5] for image in sorter.search("bird", count=15)} == {"2"}
     assert sorter.paths_[sorter.search(scene(1, 7))[0]].name == "007-1.png"
     main([f"--from={home}/sorted", f"--search={home}/images/004-2.png", "--count=3"])
     lines = capsys.readouterr().out.splitlines()
