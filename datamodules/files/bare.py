@@ -1,7 +1,6 @@
-"""A PNG or a JPEG without its metadata and its trailer, over which Pillow can fail."""
+"""Strips a PNG or a JPEG of its metadata and its trailer, over which Pillow can fail."""
 
 import re
-from typing import NamedTuple
 
 PNG_PIXEL_CHUNKS = b"IHDR", b"PLTE", b"tRNS", b"IDAT"
 PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
@@ -11,12 +10,8 @@ SCAN, EXIF, ADOBE, COMMENT = 0xDA, 0xE1, 0xEE, 0xFE
 BETWEEN_SCANS, LONGEST_TABLES = (0xC4, SCAN, 0xDB, 0xDD), 1200
 
 
-class Bare(NamedTuple):
-    content: bytes
-    exif: bytes
-
-
-def bare_png(content: bytes) -> Bare:
+def bare_png(content: bytes) -> tuple[bytes, bytes]:
+    """Return a PNG with only the chunks that hold pixels, and its EXIF."""
     kept, exif, place = [content[:8]], b"", 8
     while place < len(content) and (kind := content[place + 4 : place + 8]) != b"IEND":
         end = place + 12 + int.from_bytes(content[place : place + 4])
@@ -25,11 +20,11 @@ def bare_png(content: bytes) -> Bare:
         elif kind == b"eXIf":
             exif = content[place + 8 : end - 4]
         place = end
-    return Bare(b"".join([*kept, PNG_END]), exif)
+    return b"".join([*kept, PNG_END]), exif
 
 
-def bare_jpeg(content: bytes) -> Bare:
-    """It stops after the last scan, and lacks `JPEG_END`."""
+def bare_jpeg(content: bytes) -> tuple[bytes, bytes]:
+    """Return a JPEG without metadata, up to its last scan and before `JPEG_END`, and its EXIF."""
     kept, exif, place, scanned = [content[:2]], b"", 2, False
     while found := MARKER.search(content, place):
         start, marker = found.start(), found[0][1]
@@ -44,4 +39,4 @@ def bare_jpeg(content: bytes) -> Bare:
             exif = exif or content[start + 4 : place]
         elif marker == ADOBE or not 0xE0 <= marker <= COMMENT:  # Adobe's tells the colour space
             kept.append(content[start:place])
-    return Bare(b"".join(kept), exif)
+    return b"".join(kept), exif

@@ -5,7 +5,6 @@ Each file of pixels has a new name, since Windows cannot replace one that a run 
 """
 
 import hashlib
-import io
 import json
 import math
 import shutil
@@ -20,8 +19,7 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from datamodules.files.identity import stamp_of
-from datamodules.files.listing import Skipped, list_images
+from datamodules.files.listing import Skipped, list_images, stamp_of
 from datamodules.files.reading import Read, none_readable, read_image, read_with_notices
 from datamodules.preparation import DRAWING_SIDE, Preparation
 from datamodules.preparation.survey import PreparationSettings, readable_pictures, shuffled
@@ -30,7 +28,7 @@ FORMAT_VERSION = 4  # it is part of the cache's name, so raise it when pixels ar
 
 
 def cache_key(*facts: object) -> str:
-    """It changes when pixels come to be prepared otherwise."""
+    """Return a digest of `facts` to name a cache by, which also changes with `FORMAT_VERSION`."""
     return hashlib.sha256(ascii((FORMAT_VERSION, *facts)).encode()).hexdigest()[:32]
 
 
@@ -40,6 +38,8 @@ class Unwritable(OSError):
 
 @dataclass
 class Decoded:
+    """A folder's prepared images, and what could not be read."""
+
     images: NDArray[np.uint8]  # (N, C, H, W), in an order that is random and never changes
     names: list[str]
     skipped: list[Skipped]
@@ -50,6 +50,8 @@ class Decoded:
 
 @dataclass
 class _Index:
+    """The content of `index.json`: which files the cache holds, and how they were prepared."""
+
     stamps: dict[str, str]  # by name, in the order of the images
     preparation: Preparation
     fingerprint: str
@@ -58,6 +60,7 @@ class _Index:
 
     @classmethod
     def of(cls, cache: Path) -> "_Index | None":
+        """Read a cache's index, or return None if the cache is missing or damaged."""
         try:
             stored = json.loads((cache / "index.json").read_bytes())
             index = cls(**stored | {"preparation": Preparation.of(stored["preparation"])})
@@ -72,13 +75,13 @@ class _Index:
         return None
 
     def faults_if_current(self, root: Path, stamps: dict[str, str]) -> list[Skipped] | None:
-        """Why the other files are not in the cache; None if a file has changed or is new."""
+        """Return why the other files are not in the cache, or None if a file is changed or new."""
         if not self.stamps.items() <= stamps.items():
             return None
-        others = (name for name in stamps if name not in self.stamps)
         faults = []
-        for name in others:
-            if not isinstance(read := read_image(root, name, self.preparation), Skipped):
+        for name in stamps.keys() - self.stamps.keys():
+            read = read_image(root, name, self.preparation.working_side, self.preparation.pixels)
+            if not isinstance(read, Skipped):
                 return None
             faults.append(read)
         return faults
@@ -89,6 +92,7 @@ class _Index:
 
 
 def decode_folder(root: Path, settings: PreparationSettings, caches: Path) -> Decoded:
+    """Return a folder's prepared images from its cache in `caches`, which is first updated."""
     listing, whole = list_images(root), root.resolve()
     stamps = {name: stamp_of(whole / name) for name in shuffled(listing.names)}
     cache = caches / cache_key(whole, settings)
@@ -109,6 +113,7 @@ def decode_folder(root: Path, settings: PreparationSettings, caches: Path) -> De
 def _current(
     root: Path, stamps: dict[str, str], settings: PreparationSettings, cache: Path
 ) -> tuple[_Index, list[Skipped]]:
+    """Update a cache, and return its index and the files that cannot be read."""
     old = _Index.of(cache)
     if old and (unreadable := old.faults_if_current(root, stamps)) is not None:
         return old, unreadable
@@ -131,27 +136,24 @@ def _current(
 def _old_or_new(
     root: Path, stamps: dict[str, str], cache: Path, old: _Index | None, new: _Index
 ) -> Iterator[Read]:
-    kept, size = {}, math.prod(new.preparation.shape)
+    """Yield each image's pixels, from the old cache if its file has not changed."""
+    kept = {}
     if old is not None and old.preparation == new.preparation:
         rows = enumerate(old.stamps.items())
         kept = {name: row for row, (name, stamp) in rows if stamps.get(name) == stamp}
         new.notices |= {name: notice for name, notice in old.notices.items() if name in kept}
     others = [name for name in stamps if name not in kept]
     fresh = read_with_notices(root, others, new.preparation, new.notices)
-    with (cache / old.file).open("rb") if old else io.BytesIO() as file:
-        for name in stamps:
-            if name in kept:
-                file.seek(kept[name] * size)
-                yield np.frombuffer(file.read(size), np.uint8)
-            else:
-                yield next(fresh)
+    images = old.images(cache) if old else np.empty(0, np.uint8)
+    for name in stamps:
+        yield images[kept[name]] if name in kept else next(fresh)
     yield from fresh  # nothing is left, but its progress bar and its workers must end
 
 
 def _store(
     root: Path, stamps: dict[str, str], cache: Path, reads: Iterator[Read], index: _Index
 ) -> list[Skipped]:
-    """Fills `index` in, and writes it."""
+    """Write the pixels, fill `index` in and write it, and return the files that were skipped."""
     skipped, digest, staged = [], hashlib.sha256(), cache / "staged"
     try:
         with staged.open("wb") as file:

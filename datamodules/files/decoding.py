@@ -1,4 +1,4 @@
-"""An image file as a viewer shows it."""
+"""Decodes an image file into the picture that a viewer shows."""
 
 import io
 import warnings
@@ -40,11 +40,11 @@ TO_UPRIGHT = {
 
 
 class Unreadable(ValueError):
-    """Its message completes "the file is"."""
+    """A file cannot be decoded. The message completes "the file is"."""
 
 
 class NoRoom(Unreadable):
-    """The picture would take more bytes than the caller allows."""
+    """A picture would take more bytes than the caller allows."""
 
     def __init__(self, size: int) -> None:
         super().__init__(f"too large: its pixels take {size / 2**30:.1f} GiB")
@@ -52,26 +52,26 @@ class NoRoom(Unreadable):
 
 
 def open_picture(path: Path, side: int, levels: tuple[Levels, ...] | None = ()) -> Image.Image:
-    """Upright, opaque and of mode L or RGB. A large picture shrinks, but to no less than `side`."""
+    """Decode a file to mode L or RGB, upright and opaque. It may shrink, down to `side`."""
     return decode(path, side).shown(side, levels)
 
 
 def decode(path: Path, side: int, room: int = MOST_BYTES) -> Picture:
-    """Upright, and at its own depth. A JPEG may come smaller, but no smaller than `side`."""
+    """Decode a file, upright and at its own depth. A JPEG may shrink, down to `side`."""
     with _opened(path, side, room) as opened:
         first, count = opened.first_page, opened.frames
         size, whole = opened.size or first.size, partial(_every_frame, path.absolute())
         if opened.frame is None:
             return Picture([first], size, whole=None if size == first.size else whole)
         places = sorted(set(places_on_sheet(count)))
-        frames = [x if count == 1 else x.within(TILE_SIDE) for x in opened.frames_at(places)]
+        frames = [one if count == 1 else one.within(TILE_SIDE) for one in opened.frames_at(places)]
         notice = DAMAGED_FRAME if len(frames) < len(places) else ""
         frames = [frames[place] for place in places_on_sheet(len(frames))] if frames else [first]
         return Picture(frames, size, notice, first, whole if count > 1 else None)
 
 
 def loads_as_shown(path: Path) -> bool:
-    """Whether torchvision's `ImageFolder` takes this file, and loads the picture that we show."""
+    """Tell whether torchvision's `ImageFolder` would load from a file the picture that we show."""
     if not path.name.lower().endswith(TORCHVISION_SUFFIXES):
         return False
     try:
@@ -89,13 +89,15 @@ def loads_as_shown(path: Path) -> bool:
 
 
 class _Opened(NamedTuple):
+    """An open file's first page, and a way to decode its frames."""
+
     first_page: Frame
     frames: int = 1
     frame: Callable[[int], Frame] | None = None  # by its place, if the first page is not all
     size: tuple[int, int] | None = None  # if the first page may have been decoded smaller
 
     def frames_at(self, places: Iterable[int]) -> Iterator[Frame]:
-        """Up to the first that is damaged."""
+        """Decode the frames at `places`, up to the first that is damaged."""
         for place in places:
             try:
                 frame = self.frame(place) if self.frame else self.first_page
@@ -113,6 +115,7 @@ def _every_frame(path: Path) -> Iterator[Frame]:
 
 @contextmanager
 def _opened(path: Path, side: int, room: int) -> Iterator[_Opened]:
+    """Open a file, and turn any fault of its decoder into `Unreadable`."""
     kind = None
     try:
         # Given a path, Pillow would map the file, and scramble a TIFF that is turned.
@@ -137,6 +140,8 @@ def _opened(path: Path, side: int, room: int) -> Iterator[_Opened]:
 
 @dataclass
 class _Decoder:
+    """Opens a file with the library that reads it best, if its pixels fit into `room` bytes."""
+
     side: int
     room: int
 
@@ -188,7 +193,7 @@ class _Decoder:
             file.seek(0)
             content = file.read()
             if image.format == "PNG":
-                values = imagecodecs.png_decode(bare_png(content).content)
+                values = imagecodecs.png_decode(bare_png(content)[0])
             else:
                 values = imagecodecs.jpeg2k_decode(content)
             first = Frame.of(tiff.upright(values, orientation), image.info.get("icc_profile"))
@@ -200,7 +205,7 @@ class _Decoder:
         return _Opened(first, size=turned if image.format in ("JPEG", "MPO") else None)
 
     def _bare_jpeg(self, content: bytes) -> _Opened:
-        """It is whole if nothing that is put after it changes a pixel."""
+        """Decode a JPEG without its metadata. It is whole if bytes put after it change no pixel."""
         content, exif = bare_jpeg(content)
         first, second = (
             self._by_pillow(io.BytesIO(content + filling + JPEG_END), exif)
@@ -220,12 +225,11 @@ class _Decoder:
             raise
         if tiff.is_camera_raw(opened):
             raise Unreadable(not_read("camera raw"))
-        if stack.too_long:
-            raise _too_long()
+        self._admit((1, 1), 0, stack.page_count)
         page, count = stack.pages[0], len(stack.frames)
         for pages, _ in stack.frames:
             width, height = pages[0].imagewidth, pages[0].imagelength
-            depth = sum(each.nbytes for each in pages) // max(1, width * height)
+            depth = sum(channel.nbytes for channel in pages) // max(1, width * height)
             self._admit((width, height), max(4, depth), count // pages[0].imagedepth)
         first = None
         if tiff.is_ordinary(page):
@@ -254,20 +258,17 @@ class _Decoder:
         return _Opened(frame(opened.primary_index), len(opened), frame if len(opened) > 1 else None)
 
     def _admit(self, size: tuple[int, int], bytes_per_pixel: int, frames: int = 1) -> None:
+        """Refuse a picture that is too large, before it is decoded."""
         pixels = size[0] * size[1]
         if pixels > MOST_PIXELS:
             raise _too_large()
         if frames > MOST_FRAMES or frames * pixels > MOST_PIXELS_IN_ALL:
-            raise _too_long()
+            limits = f"{MOST_FRAMES:,} frames, or {MOST_PIXELS_IN_ALL // 10**9} gigapixels in all"
+            raise Unreadable(f"a stack or an animation of more than {limits}")
         if frames > 1:  # the first, one in hand, and those of the sheet
             pixels = 2 * pixels + min(frames, 9) * min(pixels, TILE_SIDE**2)
         if pixels * bytes_per_pixel > self.room:
             raise NoRoom(pixels * bytes_per_pixel)
-
-
-def _too_long() -> Unreadable:
-    limits = f"{MOST_FRAMES:,} frames, or {MOST_PIXELS_IN_ALL // 10**9} gigapixels in all"
-    return Unreadable(f"a stack or an animation of more than {limits}")
 
 
 def _too_large() -> Unreadable:

@@ -1,6 +1,5 @@
-"""What a file holds, by its first bytes or else by its name."""
+"""Tells a file's format by its first bytes, or else by its name."""
 
-import mimetypes
 import re
 from pathlib import PurePath
 
@@ -41,30 +40,26 @@ OTHER_EXTENSIONS = {
     "OpenEXR": "exr",
     "FITS": "fit fits fts",
     "SVG": "svg svgz",
-    **{each.upper(): each for each in ("dds", "hdr", "ico", "jxr", "pcx", "qoi", "tga", "xcf")},
+    **{name.upper(): name for name in ("dds", "hdr", "ico", "jxr", "pcx", "qoi", "tga", "xcf")},
 }
 POSING_AS = {
     "TIFF": ("camera raw", "a microscope's own", "a sidecar's"),
     "JPEG": ("a microscope's own", "a sidecar's"),
 }
 _BY_EXTENSION = {
-    f".{extension}": name for name, each in OTHER_EXTENSIONS.items() for extension in each.split()
+    f".{extension}": name for name, text in OTHER_EXTENSIONS.items() for extension in text.split()
 }
 
 
 def format_by_content(head: bytes) -> str | None:
-    return next((name for name, each in SIGNATURES.items() if re.match(each, head, re.S)), None)
+    return next((name for name, start in SIGNATURES.items() if re.match(start, head, re.S)), None)
 
 
 def format_of(name: str, head: bytes) -> str | None:
-    """The content decides, unless the name is that of a format which poses as such content."""
+    """Tell a format by the content, unless the name is that of one which poses as another."""
     named = _BY_EXTENSION.get(PurePath(name.lower().removesuffix(".gz")).suffix)
     content = format_by_content(head)
     return named if content is None or named in POSING_AS.get(content, ()) else content
-
-
-def is_named_as_image(extension: str) -> bool:
-    return mimetypes.types_map.get(extension, "").startswith("image/")
 
 
 def not_read(format_name: str) -> str:

@@ -1,4 +1,4 @@
-"""Label Studio's exports: its addresses of images, and its JSON."""
+"""Reads what Label Studio exports: its addresses of images, and its JSON."""
 
 import json
 import re

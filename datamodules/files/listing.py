@@ -1,5 +1,7 @@
 """Finding the image files in a folder."""
 
+import hashlib
+import mimetypes
 import os
 import unicodedata
 import warnings
@@ -36,11 +38,15 @@ FEWEST_IMAGES, MOST_FILES = 10, 2_000_000
 
 
 class Skipped(NamedTuple):
+    """A file that cannot be used. The reason completes "the file is"."""
+
     name: str
     reason: str
 
 
 class Listing(NamedTuple):
+    """The images in a folder, and the files that were skipped."""
+
     names: list[str]  # relative to the folder, with forward slashes, sorted
     skipped: list[Skipped]
 
@@ -68,6 +74,16 @@ def list_images(root: Path, progress: bool = True, exclude: Sequence[str] = ()) 
         cause = " that are not excluded" if search.matched else cause
         raise FileNotFoundError(f"{root} holds no PNG, JPEG, BMP, TIFF or WebP images{cause}")
     return Listing(sorted(search.names), sorted(search.skipped))
+
+
+def stamp_of(path: Path) -> str:
+    """Return a digest of a file's path, inode, size and times, which changes if the file does."""
+    try:
+        status = path.stat()
+    except OSError:  # reading says why
+        return ""
+    facts = path.absolute(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
 def has_image_extension(name: str) -> bool:
@@ -150,7 +166,7 @@ class _Search:
         kind, extension = formats.format_of(path.name, head), path.suffix.lower()
         if kind in formats.READ:
             self.names.append(name)
-        elif kind or formats.is_named_as_image(extension):
+        elif kind or mimetypes.types_map.get(extension, "").startswith("image/"):
             self.skipped.append(Skipped(name, formats.not_read(kind or extension[1:].upper())))
         elif b"\0" in head and not any(map(str.isalpha, extension)):  # scanners number their files
             self.skipped.append(Skipped(name, "not an image of any known format"))

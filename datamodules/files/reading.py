@@ -1,6 +1,5 @@
-"""Many files decoded: in parallel, in order, and in bounded memory."""
+"""Decodes many files: in parallel, in order, and in bounded memory."""
 
-import math
 import multiprocessing
 import os
 import sys
@@ -8,7 +7,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,8 +21,7 @@ from datamodules.preparation import Preparation
 from datamodules.preparation.levels import EIGHT_BIT
 from datamodules.preparation.picture import Picture
 
-FILES_IN_A_TASK = 32
-FILES_AT_ONCE, BYTES_AT_ONCE = 4096, 2**27
+FILES_AT_ONCE, BYTES_AT_ONCE, FEWEST_FOR_A_WORKER = 4096, 2**27, 32
 BYTES_FOR_A_WORKER, FILES_FOR_A_WORKER = 2**22, 500  # less is read before a process has started
 MOST_WORKERS = 16
 WARNINGS_SHOWN = 10
@@ -36,24 +33,30 @@ T = TypeVar("T")
 def read_each(
     root: Path, names: Sequence[str], side: int, convert: Callable[[Picture], T]
 ) -> Iterator[T | Skipped]:
-    """What `convert` makes of each picture. A JPEG may come smaller, but no smaller than `side`."""
+    """Yield what `convert` makes of each file's picture. A JPEG may shrink, down to `side`."""
     root, workers = root.resolve(), _workers(root, names)
     if workers > 1:
         workers = max(1, min(workers, MOST_BYTES // _usual_size(root, names, side)))
-    at_once = min(FILES_AT_ONCE, max(FILES_IN_A_TASK * workers, BYTES_AT_ONCE // side**2))
+    at_once = min(FILES_AT_ONCE, max(FEWEST_FOR_A_WORKER * workers, BYTES_AT_ONCE // side**2))
     room = MOST_BYTES // workers
     with Parallel(
         workers, return_as="generator", initializer=_end_with, initargs=(os.getpid(),)
     ) as parallel:
-        for block in _pieces(names, at_once):
-            tasks = _pieces(block, min(FILES_IN_A_TASK, math.ceil(len(block) / workers)))
-            done = parallel(delayed(_read_all)(root, each, side, convert, room) for each in tasks)
-            for name, read in zip(block, chain.from_iterable(done), strict=True):
-                yield _read_alone(root, name, side, convert) if read is None else read
+        for start in range(0, len(names), at_once):  # so that unread results cannot pile up
+            block = names[start : start + at_once]
+            reads = parallel(
+                delayed(_read_within)(root, name, side, convert, room) for name in block
+            )
+            for name, read in zip(block, reads, strict=True):
+                yield read_image(root, name, side, convert) if read is None else read
 
 
-def read_image(root: Path, name: str, preparation: Preparation) -> Read:
-    return _read_alone(root, name, preparation.working_side, preparation.pixels)
+def read_image(root: Path, name: str, side: int, convert: Callable[[Picture], T]) -> T | Skipped:
+    """Decode one file in this process, and return what `convert` makes of its picture."""
+    try:
+        return convert(decode(root / name, side))
+    except Unreadable as fault:
+        return Skipped(name, str(fault))
 
 
 def read_with_notices(
@@ -63,7 +66,7 @@ def read_with_notices(
     notices: dict[str, str],
     progress: bool = True,
 ) -> Iterator[Read]:
-    """What is lost of a file that is read is added to `notices`, under its name."""
+    """Yield each file's prepared pixels, and note in `notices`, by name, what is lost of it."""
     reads = read_each(root, names, preparation.working_side, partial(_prepared, preparation))
     for read, name in zip(with_progress(reads, len(names), progress), names, strict=True):
         if isinstance(read, Skipped):
@@ -79,7 +82,7 @@ def with_progress(images: Iterator[T], count: int, shown: bool) -> Iterator[T]:
 
 
 def depth_notices(trained: Preparation, suited: Preparation) -> list[str]:
-    """What was guessed for images of another depth than training's."""
+    """Word the levels that were guessed for images of another depth than training's."""
     return [
         f"the {levels.type} images have another depth or range than training's; "
         f"{levels.black:.5g} is taken for black and {levels.white:.5g} for white"
@@ -89,8 +92,9 @@ def depth_notices(trained: Preparation, suited: Preparation) -> list[str]:
 
 
 def give_notice(notices: Mapping[str, str]) -> None:
+    """Print each kind of notice once, with the first file that it is about."""
     for notice in sorted(set(notices.values())):
-        first, *others = sorted(name for name, each in notices.items() if each == notice)
+        first, *others = sorted(name for name, text in notices.items() if text == notice)
         more = f" (like {len(others):,} more)" if others else ""
         print(f"warning: {first!r}{more} {notice}", file=sys.stderr)
 
@@ -111,26 +115,14 @@ def _prepared(preparation: Preparation, picture: Picture) -> tuple[NDArray[np.ui
     return pixels, picture.notice or _lost_contrast(picture, pixels, preparation)
 
 
-def _read_alone(root: Path, name: str, side: int, convert: Callable[[Picture], T]) -> T | Skipped:
+def _read_within(
+    root: Path, name: str, side: int, convert: Callable[[Picture], T], room: int
+) -> T | Skipped | None:
+    """Read a file in a worker. One too large for its `room` is left to the parent, as None."""
     try:
-        return convert(decode(root / name, side))
+        return convert(decode(root / name, side, room))
     except Unreadable as fault:
-        return Skipped(name, str(fault))
-
-
-def _read_all(
-    root: Path, names: Sequence[str], side: int, convert: Callable[[Picture], T], room: int
-) -> list[T | Skipped | None]:
-    """A picture too large for a worker's share of the memory is left to the parent, as None."""
-    results: list[T | Skipped | None] = []
-    for name in names:
-        try:
-            results.append(convert(decode(root / name, side, room)))
-        except NoRoom:
-            results.append(None)
-        except Unreadable as fault:
-            results.append(Skipped(name, str(fault)))
-    return results
+        return None if isinstance(fault, NoRoom) else Skipped(name, str(fault))
 
 
 def _lost_contrast(picture: Picture, pixels: NDArray[np.uint8], preparation: Preparation) -> str:
@@ -144,7 +136,7 @@ def _lost_contrast(picture: Picture, pixels: NDArray[np.uint8], preparation: Pre
 
 
 def _usual_size(root: Path, names: Sequence[str], side: int) -> int:
-    """Of a decoded picture, in bytes. With no room, only headers are read."""
+    """Estimate the bytes of a decoded picture, from the headers of the first files."""
     sizes = [1]
     for name in names[:MOST_WORKERS]:
         try:
@@ -155,7 +147,7 @@ def _usual_size(root: Path, names: Sequence[str], side: int) -> int:
 
 
 def _end_with(parent: int) -> None:
-    """A worker would otherwise outlive a parent that is killed."""
+    """Make this worker end with its parent, which it would outlive if that were killed."""
 
     def watch() -> None:
         if sys.platform == "win32" and (process := multiprocessing.parent_process()):
@@ -173,7 +165,3 @@ def _workers(root: Path, names: Sequence[str]) -> int:
     size = sum(path.stat().st_size for path in first if path.exists())
     wanted = max(len(names) // FILES_FOR_A_WORKER, size // BYTES_FOR_A_WORKER)
     return max(1, min(wanted, cpu_count(), MOST_WORKERS))
-
-
-def _pieces(names: Sequence[str], size: int) -> Iterator[Sequence[str]]:
-    return (names[start : start + size] for start in range(0, len(names), size))

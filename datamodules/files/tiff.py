@@ -1,4 +1,4 @@
-"""The TIFFs of microscopes and satellites: deep, of many bands, or of many pages."""
+"""Reads the TIFFs of microscopes and satellites: deep, of many bands, or of many pages."""
 
 import copy
 import logging
@@ -6,7 +6,7 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 import numpy as np
@@ -37,9 +37,9 @@ class Stack:
             pages.extend(page.aspage() for page in islice(file.pages, most_pages + 1))
         if not pages:
             raise ValueError("it has no page, and may be truncated")
-        self.too_long = len(pages) > most_pages
+        self.page_count = len(pages)
         scans: list[TiffPageSeries] = []
-        if (len(pages) > 1 or file.is_imagej) and not self.too_long:
+        if (len(pages) > 1 or file.is_imagej) and len(pages) <= most_pages:
             with suppress(Exception):  # metadata never costs an image
                 scans, others = _scans(file)
                 pages = [page for page in pages if page.offset not in others] or pages
@@ -49,13 +49,14 @@ class Stack:
             with suppress(Exception):
                 groups = [group for series in scans for group in _channels(series)]
         self.frames = [(group, z) for group in groups for z in range(group[0].imagedepth)]
-        self._planes = lru_cache(maxsize=1)(_planes)  # a volume is one page
+        # A volume is one page, which is decoded once.
+        self._planes = lru_cache(maxsize=1)(partial(TiffPage.asarray, squeeze=False, maxworkers=1))
 
     def frame(self, place: int) -> Frame:
         (page, *others), z = self.frames[place]
         if not others:
             return self.of_page(page, z)
-        bands = np.concatenate([self._values(each, z) for each in (page, *others)], axis=2)
+        bands = np.concatenate([self._values(channel, z) for channel in (page, *others)], axis=2)
         return Frame.of_bands(bands)
 
     def of_page(self, page: TiffPage, z: int = 0) -> Frame:
@@ -82,7 +83,7 @@ class Stack:
 
 
 def is_camera_raw(file: TiffFile) -> bool:
-    """The first page is often a preview, and the sensor's values lie in a page below it."""
+    """Tell whether a TIFF holds a sensor's values, which often lie in a page below a preview."""
     pages = [file.pages.first]
     with suppress(Exception):
         pages += [page.aspage() for page in islice(TiffPages(pages[0]), 8) if pages[0].subifds]
@@ -91,14 +92,10 @@ def is_camera_raw(file: TiffFile) -> bool:
 
 
 def is_ordinary(page: TiffPage) -> bool:
-    """Pillow knows more of these pages' colour spaces."""
+    """Tell whether a page is best left to Pillow, which knows more 8-bit colour spaces."""
     bands = page.photometric == PHOTOMETRIC.MINISBLACK and page.samplesperpixel > 1
     bands |= page.photometric == PHOTOMETRIC.RGB and EXTRASAMPLE.UNSPECIFIED in page.extrasamples
     return page.index == 0 and page.dtype in (np.uint8, bool) and not bands
-
-
-def _planes(page: TiffPage) -> NDArray:
-    return page.asarray(squeeze=False, maxworkers=1)
 
 
 def _scans(file: TiffFile) -> tuple[list[TiffPageSeries], set[int]]:
@@ -117,7 +114,7 @@ def _scans(file: TiffFile) -> tuple[list[TiffPageSeries], set[int]]:
 
 
 def _channels(series: TiffPageSeries) -> list[list[TiffPage]]:
-    """The pages of each frame, by the axes that OME, ImageJ or a microscope has named."""
+    """Group a series' pages into frames, by the axes that OME, ImageJ or a microscope names."""
     pages = [page.aspage() for page in series if page is not None]
     shape = series.shape[: series.ndim - series.keyframe.ndim]
     if series.is_truncated:  # in a stack of over 4 GiB, ImageJ gives only the first page its tags
@@ -145,7 +142,7 @@ def _lab_image(values: NDArray, page: TiffPage) -> Image.Image:
 
 
 def _light(values: NDArray, page: TiffPage) -> NDArray:
-    """Higher values are brighter."""
+    """Convert a page's values so that higher ones are brighter, and a palette's are colours."""
     if page.photometric == PHOTOMETRIC.PALETTE and page.colormap is not None:
         colours = page.colormap.T
         colours = (colours >> 8).astype(np.uint8) if values.dtype.itemsize == 1 else colours
@@ -162,7 +159,7 @@ def _light(values: NDArray, page: TiffPage) -> NDArray:
 
 
 def upright(values: NDArray, orientation: object) -> NDArray:
-    """EXIF took this tag from TIFF."""
+    """Turn and mirror (H, W, C) values as the orientation tag of TIFF and EXIF says."""
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
     if orientation in (2, 3, 6, 7):

@@ -23,7 +23,8 @@ PAPER_SHARE, SMALLEST_PAPER = 0.7, 12  # a rectangle this full, and this many pi
 
 @dataclass(frozen=True)
 class Preparation:
-    """
+    """The rules that turn a picture into a run's pixels.
+
     Args:
         shape: Channels, height and width.
         content: A drawing becomes light ink on black; a photograph is squeezed to fit.
@@ -48,15 +49,15 @@ class Preparation:
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Preparation":
-        """From its fields, as JSON gives them back."""
+        """Rebuild a preparation from its fields, as JSON gives them back."""
         tuples: dict[str, Any] = {key: tuple(stored[key]) for key in ("shape", "whole")}
         levels = stored.get("levels")
-        tuples["levels"] = None if levels is None else tuple(Levels(*each) for each in levels)
+        tuples["levels"] = None if levels is None else tuple(Levels(*fields) for fields in levels)
         return cls(**stored | tuples | {"edition": stored.get("edition", 1)})
 
     @classmethod
     def like(cls, images: NDArray[np.uint8]) -> "Preparation":
-        """What makes other pictures look like this sample of a data set, (N, C, H, W)."""
+        """Return the rules that make pictures look like this sample of a data set, (N, C, H, W)."""
         if np.median([_border(image) for image in images]) > PLAIN_DEVIATION:
             return cls(images.shape[1:])
         boxes = np.array([ink_box(image.max(0).astype(np.float32)) for image in images])
@@ -66,14 +67,14 @@ class Preparation:
 
     @property
     def working_side(self) -> int:
-        """A larger picture may be decoded at this size."""
+        """The side down to which a large picture may be shrunk as it is decoded."""
         return max(2 * max(self.shape[1:]), DRAWING_SIDE if self.content == "drawings" else 0)
 
     def suited_to(self, sample: Iterable[Picture]) -> "Preparation":
-        """The same, but that pictures of another depth than training's get levels to match."""
+        """Return a copy with levels for the pictures of another depth than training's."""
         if self.levels is None or self.content == "drawings":  # a drawing's ink is stretched anyway
             return self
-        levels = {each.type: each for each in self.levels}
+        levels = {known.type: known for known in self.levels}
         as_is = EIGHT_BIT if EIGHT_BIT in levels or not levels else None
         seen = (picture.under(self.edition) for picture in sample)
         for spans in by_type(picture.span for picture in seen if picture.type != as_is):
@@ -85,7 +86,7 @@ class Preparation:
         return replace(self, levels=tuple(levels.values()))
 
     def pixels(self, original: Picture) -> NDArray[np.uint8]:
-        """(C, H, W)."""
+        """Return a picture's prepared pixels, (C, H, W)."""
         picture = original.under(self.edition).shown(self.working_side, self.levels)
         channels, size = self.shape[0], (self.shape[2], self.shape[1])
         drawing = self.content == "drawings"
@@ -115,7 +116,7 @@ class Preparation:
 
 
 def ink_of(picture: Image.Image) -> NDArray[np.float32]:
-    """(C, H, W). Of a sheet of paper that lies on another ground, only the sheet is taken."""
+    """Return a drawing's ink, (C, H, W). Of paper on another ground, only the paper is taken."""
     pixels = planes_of(picture).astype(np.float32)
     ink = _against_border(pixels)
     marks = ink.max(0) > INK_LEVEL * ink.max()
@@ -131,13 +132,13 @@ def ink_of(picture: Image.Image) -> NDArray[np.float32]:
 
 
 def _against_border(pixels: NDArray[np.float32]) -> NDArray[np.float32]:
-    """How far each pixel is from the colour of the border, less that border's noise."""
+    """Return how far each pixel is from the border's colour, less that border's noise."""
     ink = np.abs(pixels - np.median(_border(pixels), axis=1)[:, None, None])
     return (ink - 3 * min(np.median(_border(ink)), PLAIN_DEVIATION)).clip(0)
 
 
 def ink_box(ink: NDArray[np.float32]) -> tuple[float, float, float, float]:
-    """Left, top, right and bottom of the ink in (H, W), between pixels."""
+    """Return the left, top, right and bottom of the ink in (H, W), in fractions of pixels."""
     marks = np.where(ink > INK_LEVEL * ink.max(), ink, 0)
     if not marks.any():
         return 0, 0, ink.shape[1], ink.shape[0]
@@ -168,7 +169,7 @@ def _border_deviations(planes: NDArray) -> NDArray[np.float32]:
 
 
 def _resample(plane: NDArray, window: NDArray, size: tuple[int, int]) -> NDArray[np.float32]:
-    """The window may lie between pixels, and reach beyond the plane, where there is no ink."""
+    """Resize a window of a plane. It may lie between pixels, or beyond, where there is no ink."""
     whole = np.concatenate([np.floor(window[:2]) - 1, np.ceil(window[2:]) + 1])
     cut = Image.fromarray(plane.astype(np.float32)).crop(tuple(whole.astype(int).tolist()))
     inside = tuple((window - np.tile(whole[:2], 2)).tolist())

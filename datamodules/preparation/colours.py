@@ -1,4 +1,4 @@
-"""From a file's values to the colours of a screen: profiles, bands and transparency."""
+"""Turns a file's values into a screen's colours: profiles, bands and transparency."""
 
 import io
 from functools import lru_cache
@@ -17,7 +17,7 @@ NEARLY_WHITE = 240
 
 @lru_cache(maxsize=16)
 def srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None if the ICC profile changes nothing, is broken, or is of another colour space."""
+    """Build an ICC profile's transform to sRGB, unless it is broken, unfit or changes nothing."""
     try:
         source, screen = io.BytesIO(profile), ImageCms.createProfile("sRGB")
         # The library's shortcut for grey is coarse in the shadows.
@@ -32,7 +32,7 @@ def srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | No
 
 
 def in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    """From mode L, RGB or CMYK to L or RGB."""
+    """Convert an image of mode L, RGB or CMYK to L or RGB, through its ICC profile."""
     transform = srgb_transform(profile, image.mode) if profile else None
     if transform is None:
         return image.convert("RGB") if image.mode == "CMYK" else image
@@ -43,8 +43,10 @@ def in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
 
 
 def mixed(bands: NDArray[np.uint8]) -> Image.Image:
-    """From (H, W, C). Two bands are red and green. More are spread evenly from red through green
-    to blue, so that each has a hue of its own, and each primary is a weighted mean of bands.
+    """Mix the bands of (H, W, C) into a grey or RGB image.
+
+    Two bands are red and green. More than three are spread evenly from red through green to blue,
+    so that each has a hue of its own, and each primary is a weighted mean of bands.
     """
     count = bands.shape[2]
     if count <= 3:
@@ -63,7 +65,7 @@ def on_ground(image: Image.Image, alpha: NDArray[np.uint8], grey: int) -> Image.
 
 
 def clearest_ground(image: Image.Image, alpha: NDArray[np.uint8]) -> int:
-    """The grey that hides least of the outline, which is all that the ground touches."""
+    """Choose the grey ground that hides least of a transparent picture's outline."""
     clear = np.pad(alpha < 255, 1)
     touched = clear[1:-1, 1:-1] | clear[:-2, 1:-1] | clear[2:, 1:-1]
     outline = (touched | clear[1:-1, :-2] | clear[1:-1, 2:]) & (alpha > 0)
@@ -78,6 +80,6 @@ def clearest_ground(image: Image.Image, alpha: NDArray[np.uint8]) -> int:
 
 
 def white_unless_all_white(image: Image.Image, alpha: NDArray[np.uint8]) -> int:
-    """The ground of the first edition."""
+    """Choose the ground as the first edition did: white, or black under a white picture."""
     darkest = ImageStat.Stat(image.convert("L"), Image.fromarray(alpha)).extrema[0][0]
     return 0 if darkest >= NEARLY_WHITE else 255

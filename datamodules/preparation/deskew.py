@@ -33,15 +33,15 @@ def size_normalised(images: Tensor) -> Tensor:
 
 
 def _ink(images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each pixel's share of its image's mass, and the x of each column and y of each row."""
+    """Return each pixel's share of its image's mass, each column's x, and each row's y."""
     places = (torch.arange(side, device=images.device) for side in images.shape[2:])
-    y, x = (((each * 2 + 1) / len(each) - 1).to(images) for each in places)
+    y, x = (((place * 2 + 1) / len(place) - 1).to(images) for place in places)
     ink = images.sum(1)
     return ink / ink.sum((1, 2), keepdim=True).clamp_min(TINY), x, y
 
 
 def _resampled(images: Tensor, *entries: Tensor) -> Tensor:
-    """`entries` are those of the 2x3 matrices that move the sampling grid."""
+    """Warp images by the 2x3 matrices that move the sampling grid, given entry by entry."""
     matrix = torch.stack(entries, dim=1).view(-1, 2, 3)
     grid = F.affine_grid(matrix, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, align_corners=False)

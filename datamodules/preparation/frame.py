@@ -1,4 +1,4 @@
-"""One still image as its file holds it: at its own depth, with all of its bands."""
+"""One frame of a picture, as its file holds it."""
 
 import hashlib
 import math
@@ -16,6 +16,8 @@ PROFILE_HEADER = 128  # bytes, which hold its date and its maker
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """A still picture, or one of an animation or a stack, at its own depth and with all bands."""
+
     content: Image.Image | NDArray  # of mode L, RGB or CMYK, or any other values as (H, W, C)
     alpha: NDArray | None = None
     profile: bytes = b""  # ICC
@@ -23,7 +25,7 @@ class Frame:
 
     @classmethod
     def of(cls, image: Image.Image | NDArray, profile: object = None) -> "Frame":
-        """An array is (H, W) or (H, W, C); the last of two or four channels is alpha."""
+        """Wrap a PIL image or an array, (H, W) or (H, W, C). The last of 2 or 4 bands is alpha."""
         if not isinstance(image, Image.Image):
             values = np.atleast_3d(image)
             if values.shape[2] in (2, 4):
@@ -45,7 +47,7 @@ class Frame:
     def of_bands(
         cls, values: NDArray, alpha: NDArray | None = None, profile: object = None
     ) -> "Frame":
-        """From (H, W, C)."""
+        """Wrap (H, W, C) values, none of whose channels is alpha."""
         if values.ndim != 3 or not values.size or values.dtype.kind not in "buif":
             raise ValueError(f"{values.dtype} values of shape {values.shape} are no picture")
         if values.dtype == bool:
@@ -57,7 +59,7 @@ class Frame:
 
     @property
     def values(self) -> NDArray:
-        """(H, W, C)."""
+        """The values as an array, (H, W, C)."""
         return np.atleast_3d(np.asarray(self.content))
 
     @property
@@ -77,7 +79,7 @@ class Frame:
 
     @property
     def digest(self) -> bytes:
-        """Of all that can be seen, however a format stores it. It must never change."""
+        """A hash of all that can be seen, however a format stores it. It must never change."""
         values, alpha = self.values, self.alpha
         if alpha is not None:
             values = np.where(alpha[..., None] > 0, values, values.dtype.type(0))
@@ -100,7 +102,7 @@ class Frame:
         return digest.digest()
 
     def within(self, side: int) -> "Frame":
-        """With no side longer than this. Deep values are not averaged, since some mark gaps."""
+        """Shrink the frame to fit `side`. Deep values are not averaged, since some mark gaps."""
         step = math.ceil(max(self.size) / side)
         alpha = None if self.alpha is None else self.alpha[::step, ::step].copy()
         if isinstance(self.content, Image.Image):
@@ -109,12 +111,12 @@ class Frame:
 
 
 def _bytes(profile: object) -> bytes:
-    """A damaged tag may hold anything."""
+    """Return a profile, or none if its damaged tag held something other than bytes."""
     return profile if isinstance(profile, bytes) else b""
 
 
 def _canonical(values: NDArray) -> NDArray:
-    """Deep values take one type, with one zero and one NaN."""
+    """Return values in one form for hashing: deep ones as doubles, with one zero and one NaN."""
     if values.dtype == np.uint8:
         return np.ascontiguousarray(values)
     return np.ascontiguousarray(np.where(np.isnan(values), np.nan, values.astype(float) + 0), "<f8")

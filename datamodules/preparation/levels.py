@@ -1,5 +1,6 @@
-"""Which values of a deep picture are black and white. Its type does not say: a 16-bit file may
-hold 12 bits, or a dim exposure, and floats may hold anything.
+"""Chooses which values of a deep picture, one of over 8 bits, are black and white.
+
+Its type does not say: a 16-bit file may hold 12 bits, or a dim exposure, and floats anything.
 """
 
 import math
@@ -19,7 +20,7 @@ MANY = 8  # fewer pictures may all be dark by chance
 
 
 class Span(NamedTuple):
-    """The values that one picture uses."""
+    """The range of the values that one picture uses."""
 
     type: str
     low: float
@@ -27,7 +28,7 @@ class Span(NamedTuple):
 
 
 class Levels(NamedTuple):
-    """How a folder's pictures of one type are shown. They keep their relative brightness."""
+    """Black and white for a folder's pictures of one type, which keep their relative brightness."""
 
     type: str
     black: float
@@ -38,7 +39,7 @@ class Levels(NamedTuple):
 
     @classmethod
     def of(cls, spans: Sequence[Span]) -> "Levels":
-        """Data that fill much of a usual depth take all of it, and so equal their 8-bit copies."""
+        """Choose levels. Spans that fill half of a usual depth take all of it, as bytes would."""
         kind, (lows, highs) = spans[0].type, np.array([span[1:] for span in spans]).T
         bottom = np.quantile(lows, 0.05, method="higher" if len(spans) >= MANY else "lower")
         top = np.quantile(highs, 0.95, method="lower" if len(spans) >= MANY else "higher")
@@ -51,25 +52,25 @@ class Levels(NamedTuple):
         return cls(kind, black, white, low, high, float(highs.min()))
 
     def suit(self, spans: Sequence[Span]) -> bool:
-        """Whether these pictures may be of this depth. One type can hold several."""
+        """Tell whether pictures may be of the depth of these levels. One type can hold several."""
         lows, highs = np.array([span[1:] for span in spans]).T
         beyond = np.maximum(highs - self.white, self.black - lows) > 2 * (self.white - self.black)
         dimmer = len(spans) >= MANY and 0 < highs.max() < self.dimmest / 2
         return self.type == EIGHT_BIT or not (beyond.mean() > 0.25 or dimmer)
 
     def flatten(self, span: Span) -> bool:
-        """Whether a picture's differences would all fall within one grey level."""
+        """Tell whether a picture's differences would all fall within one grey level."""
         used = min(span.high, self.white) - max(span.low, self.black)
         return span.low < span.high and used < (self.white - self.black) / 255
 
     def carried_to(self, spans: Sequence[Span]) -> "Levels":
-        """Levels under which pictures of another depth look as ours do."""
+        """Return levels under which pictures of another depth look as ours do under these."""
         new, few = Levels.of(spans), len(spans) < MANY
         if (new.type == EIGHT_BIT and few) or self.low == self.high or new.low == new.high:
             return new
         full = _full_scale(self.type, self.high)
         gain, offset = _full_scale(new.type, new.high) / full, 0.0
-        start, end = ((each / gain - self.low) / (self.high - self.low) for each in new[3:5])
+        start, end = ((value / gain - self.low) / (self.high - self.low) for value in new[3:5])
         depths_known = new.type == EIGHT_BIT and (self.black, self.white) == (0, full)
         least = 0 if depths_known else 0.25 if few else 0.8
         if start < -0.1 or end > 1.1 or end - start < least:  # more than the depth differs
@@ -79,7 +80,7 @@ class Levels(NamedTuple):
 
 
 def by_type(spans: Iterable[Span]) -> list[list[Span]]:
-    """The commonest type comes first. Values of different types share no scale."""
+    """Group spans by their type, the commonest first, since types share no scale."""
     groups: dict[str, list[Span]] = {}
     for span in spans:
         groups.setdefault(span.type, []).append(span)
@@ -91,7 +92,7 @@ def type_of(values: NDArray) -> str:
 
 
 def span_of(values: NDArray, no_data: float = math.nan) -> Span:
-    """Of (H, W, C), without no-data values and hot pixels."""
+    """Find the range of (H, W, C) values, without no-data values and hot pixels."""
     windows = _windows(values)
     windows[windows == no_data] = math.nan
     valid = _is_data(windows)
@@ -111,22 +112,22 @@ def span_of(values: NDArray, no_data: float = math.nan) -> Span:
 def eight_bit(
     values: NDArray, black: float, white: float, no_data: float = math.nan
 ) -> NDArray[np.uint8]:
-    """What is no data or no number becomes black."""
+    """Scale values from `black` and `white` to bytes. No-data values and NaN become black."""
     shown, huge = [], max(HUGE, 1000 * max(abs(black), abs(white)))
-    for strip in (each.astype(np.float64) for each in strips(values)):
+    for strip in (rows.astype(np.float64) for rows in strips(values)):
         data = np.where((np.abs(strip) < huge) & (strip != no_data), strip, black)
         shown.append(np.rint(((data - black) / (white - black)).clip(0, 1) * 255).astype(np.uint8))
     return np.concatenate(shown)
 
 
 def strips(values: NDArray) -> list[NDArray]:
-    """Some rows at a time, so that a large picture is never copied whole as floats."""
+    """Cut values into strips of rows, so that a large picture is never copied whole as floats."""
     rows = math.ceil(2**20 / values[0].size)
     return [values[start : start + rows] for start in range(0, len(values), rows)]
 
 
 def eight_bit_by_type(values: NDArray) -> NDArray[np.uint8]:
-    """As runs that store no levels were trained: 16 bits by their whole range."""
+    """Scale values to bytes as runs without levels did: 16 bits by their whole range."""
     if values.dtype.name == "uint16" and values.shape[2] > 1:
         return (values >> 8).astype(np.uint8)
     floats = np.nan_to_num(values.astype(np.float32), copy=False, posinf=0, neginf=0)
@@ -142,7 +143,7 @@ def _full_scale(kind: str, high: float) -> float:
 
 
 def _windows(values: NDArray) -> NDArray[np.float64]:
-    """(N, 9), on an even grid."""
+    """Sample windows of 3x3 values on an even grid, as (N, 9)."""
     height, width, _ = values.shape
     step = math.ceil(math.sqrt(height * width / WINDOWS))
     rows, columns = (
@@ -153,7 +154,7 @@ def _windows(values: NDArray) -> NDArray[np.float64]:
 
 
 def _is_data(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """A no-data value is a customary one, such as -9999, that lies far from all the others."""
+    """Mask the values that are data, and no customary mark of a gap, such as a lone -9999."""
     distinct = np.unique(values[np.isfinite(values)])
     huge = np.abs(distinct) >= HUGE
     limit = math.inf if huge.sum() > 2 else HUGE if (~huge).sum() > 1 else HUGEST

@@ -1,4 +1,8 @@
-"""A picture at its own depth, from a file, a PIL image or an array."""
+"""Pictures in memory, at their own depth.
+
+Throughout the project, an *image* is one file or item of the input, and a *picture* is its decoded
+content. Identical images share one picture, which is known by its `identity`.
+"""
 
 import hashlib
 import math
@@ -29,14 +33,15 @@ TILE_SIDE = 1024  # of a frame on a sheet, at most
 
 
 def places_on_sheet(count: int) -> list[int]:
-    """Which of so many frames stand for all: one, or four or nine that are evenly spaced."""
+    """Choose the frames that stand for `count` of them: one, or four or nine evenly spaced."""
     tiles = 1 if count == 1 else 4 if count <= 4 else 9
     return np.rint(np.linspace(0, count - 1, tiles)).astype(int).tolist()
 
 
 @dataclass
 class Picture:
-    """
+    """The decoded content of an image.
+
     Args:
         frames: The only one, or those that are shown side by side for an animation or a stack.
         size: Width and height in the file, even if it was decoded smaller.
@@ -54,7 +59,7 @@ class Picture:
 
     @classmethod
     def of(cls, image: Image.Image | NDArray) -> "Picture":
-        """An array is (H, W) or (H, W, C); the last of two or four channels is alpha."""
+        """Wrap a PIL image or an array, as `Frame.of` takes them."""
         frame = Frame.of(image)
         return cls([frame], frame.size)
 
@@ -73,7 +78,7 @@ class Picture:
         return self._span(self.type)
 
     def under(self, edition: Edition) -> "Picture":
-        """The first edition saw three bands of the first page, and no colour profile."""
+        """Return what an edition sees. The first saw three bands of one page, and no profile."""
         if edition == self.edition:
             return self
         page = self.first_page or self.frames[0]
@@ -87,23 +92,23 @@ class Picture:
         return replace(self, frames=[replace(page, content=content, profile=b"")], edition=edition)
 
     def shown(self, side: int, levels: tuple[Levels, ...] | None = ()) -> Image.Image:
-        """Opaque and of mode L or RGB. A large picture shrinks, but to no less than `side`.
+        """Return the picture opaque, in mode L or RGB. A large one shrinks, down to `side`.
 
         Args:
             levels: If none is of the picture's type, it has its own. None scales by the type alone.
         """
-        chosen = {kind: self._levels(kind, levels) for kind in {x.type for x in self.frames}}
+        chosen = {kind: self._levels(kind, levels) for kind in {one.type for one in self.frames}}
         image = _sheet([self._opaque(frame, chosen[frame.type]) for frame in self.frames])
         image = image.reduce(max(1, min(image.size) // side))
         image.info = {}  # its profile and its orientation have been applied
         return image
 
     def _span(self, kind: str) -> Span:
-        spans = [span_of(x.values, x.no_data) for x in set(self.frames) if x.type == kind]
-        return Span(kind, min(each.low for each in spans), max(each.high for each in spans))
+        spans = [span_of(one.values, one.no_data) for one in set(self.frames) if one.type == kind]
+        return Span(kind, min(span.low for span in spans), max(span.high for span in spans))
 
     def _levels(self, kind: str, levels: tuple[Levels, ...] | None) -> Levels | None:
-        shared = next((each for each in levels or () if each.type == kind), None)
+        shared = next((known for known in levels or () if known.type == kind), None)
         if kind == EIGHT_BIT or levels is None:
             return shared
         if shared and (kind != "float" or self.edition == 1):
@@ -119,9 +124,8 @@ class Picture:
         elif levels is None:
             image = colours.mixed(eight_bit_by_type(frame.content))
         else:
-            image = colours.mixed(
-                eight_bit(frame.content, levels.black, levels.white, frame.no_data)
-            )
+            bands = eight_bit(frame.content, levels.black, levels.white, frame.no_data)
+            image = colours.mixed(bands)
         image = colours.in_srgb(image, frame.profile)
         if (alpha := frame.opacity) is not None:
             ground = colours.clearest_ground if self.edition > 1 else colours.white_unless_all_white
@@ -133,7 +137,7 @@ class Picture:
 
 
 def _sheet(tiles: Sequence[Image.Image]) -> Image.Image:
-    """A square number of them, in rows, each at the size of the first."""
+    """Lay a square number of tiles out in rows, each at the size of the first."""
     if len(tiles) == 1:
         return tiles[0]
     across, (width, height) = math.isqrt(len(tiles)), tiles[0].size

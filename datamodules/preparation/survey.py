@@ -1,4 +1,4 @@
-"""Choosing how to prepare a folder, from a sample of its images."""
+"""Chooses how to prepare a folder, from a sample of its pictures."""
 
 import hashlib
 import os
@@ -36,6 +36,8 @@ CORE, SPAN = 7, 32  # a solid shape of this span holds a square of this side; no
 
 
 class _Traits(NamedTuple):
+    """What the survey measures of one picture."""
+
     plain: bool
     tinted: bool  # on the whole
     vivid: bool  # anywhere
@@ -57,21 +59,21 @@ class PreparationSettings:
     edition: Edition = EDITION
 
     def preparation_of(self, pictures: Iterable[Picture]) -> Preparation:
-        """`pictures` are in a random order, and only the first are looked at."""
+        """Settle each `auto` by the first of `pictures`, which must be in a random order."""
         content, colour = self.content, self.colour
         levels: tuple[Levels, ...] | None = () if self.levels == "data" else None
         sample: list[_Traits] = []
         spans: list[Span] = []
-        for picture in sample_of(each.under(self.edition) for each in pictures):
+        for picture in sample_of(picture.under(self.edition) for picture in pictures):
             spans.append(picture.span)
             if len(sample) < SAMPLE:
                 sample.append(_traits(picture.shown(DRAWING_SIDE, levels)))
         objects = self.edition > 1 and colour is not False and _differ_in_colour(sample)
         if content == "auto":
-            plain = sum(each.plain for each in sample) >= PLAIN_SHARE * len(sample)
+            plain = sum(traits.plain for traits in sample) >= PLAIN_SHARE * len(sample)
             content = "drawings" if plain and not objects else "photographs"
         if colour == "auto":  # the colour of a pen should not decide a cluster
-            coloured = any(each.tinted or (each.vivid and self.edition > 1) for each in sample)
+            coloured = any(one.tinted or (one.vivid and self.edition > 1) for one in sample)
             colour = objects or (content == "photographs" and coloured)
         shape = 3 if colour else 1, self.size, self.size
         if content == "photographs" and levels is not None:  # their brightness may be a cue
@@ -85,15 +87,13 @@ class PreparationSettings:
 
 
 def are_solid(pictures: Iterable[Picture]) -> bool:
-    """Whether most of the first few are solid shapes, and not strokes."""
-    return bool(
-        np.mean([_traits(each.shown(DRAWING_SIDE)).solid for each in islice(pictures, SAMPLE)])
-        > 0.5
-    )
+    """Tell whether most of the first few pictures are solid shapes, and not strokes."""
+    solid = [_traits(picture.shown(DRAWING_SIDE)).solid for picture in islice(pictures, SAMPLE)]
+    return sum(solid) > len(solid) / 2
 
 
 def shuffled(names: Iterable[str]) -> list[str]:
-    """In an order that is random, and that other names do not change."""
+    """Put names in a random order that adding or removing others does not change."""
     return sorted(names, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
 
 
@@ -104,7 +104,7 @@ def readable_pictures(root: Path, names: Iterable[str], side: int) -> Iterator[P
 
 
 def sample_of(pictures: Iterable[Picture]) -> Iterator[Picture]:
-    """The first few, and more if any is deep, so that a rare bright one is not clipped."""
+    """Yield the first few pictures; more if any is deep, so that a rare bright one is seen."""
     deep = False
     for count, picture in enumerate(pictures, 1):
         yield picture
@@ -114,18 +114,18 @@ def sample_of(pictures: Iterable[Picture]) -> Iterator[Picture]:
 
 
 def _differ_in_colour(sample: Sequence[_Traits]) -> bool:
-    chromas = np.array([each.chroma for each in sample if each.solid])
+    chromas = np.array([traits.chroma for traits in sample if traits.solid])
     return len(chromas) > len(sample) / 2 and bool(np.ptp(chromas, axis=0).max() > VIVID)
 
 
 def _shared_fill(sample: Sequence[_Traits]) -> float | None:
-    """How much of the side the ink spans, if one square frame suits all of these drawings.
+    """Return the share of the side that the ink spans, if one square frame suits all drawings.
 
     Then an object's size is a cue, and cropping would make neighbouring views of it jump.
     """
-    if len({side for each in sample for side in each.size}) != 1:
+    if len({side for traits in sample for side in traits.size}) != 1:
         return None
-    starts, ends = np.hsplit(np.stack([each.box for each in sample]), 2)
+    starts, ends = np.hsplit(np.stack([traits.box for traits in sample]), 2)
     spans, offsets = (ends - starts).max(1), np.abs((starts + ends) / 2 - 0.5).max(1)
     small, usual = np.quantile(spans, [0.1, 0.5])
     even = FRAMED_SPANS[0] <= usual <= FRAMED_SPANS[1] and small >= 0.75 * usual
@@ -155,7 +155,7 @@ def _is_solid(marks: NDArray[np.bool_]) -> bool:
 
 
 def _chroma(planes: NDArray[np.uint8]) -> NDArray[np.float64]:
-    """Of what stands out from the ground, which is the colour of the corners."""
+    """Measure the hue of what stands out from the ground, which is the colour of the corners."""
     ground = np.median(planes[:, [0, 0, -1, -1], [0, -1, 0, -1]], axis=1)
     contrast = np.abs(planes - ground[:, None, None]).max(0)
     colour = planes[:, contrast >= INK_LEVEL * contrast.max()].mean(1)

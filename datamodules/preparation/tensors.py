@@ -27,7 +27,7 @@ TINY = 1e-6
 
 
 class TensorPreparation(nn.Module):
-    """(B, 1 or 3, H, W), as bytes or floats in [0, 1] -> a run's pixels, in [0, 1].
+    """Turns (B, 1 or 3, H, W) bytes, or floats in [0, 1], into a run's pixels in [0, 1].
 
     A run that was trained on deep photographs takes values of their type on their own scale.
     """
@@ -60,7 +60,7 @@ class TensorPreparation(nn.Module):
         return images.float() * (255 / white)
 
     def _shares(self, images: Tensor, levels: Levels) -> Tensor:
-        """Of the way from black to white. Floats that would come out plain get their own range."""
+        """Scale from black and white to [0, 1]. Floats that would be plain use their own range."""
         values = images if images.dtype == torch.float64 else images.float()
         shares = ((values - levels.black) / (levels.white - levels.black)).clamp(0, 1)
         if levels.type != "float" or self.preparation.edition == 1:
@@ -72,7 +72,7 @@ class TensorPreparation(nn.Module):
         )
 
     def _fitted(self, pixels: Tensor) -> Tensor:
-        """All of it, or in the first edition the central part that has the run's proportions."""
+        """Resize to the run's shape: all of the picture, or in the first edition its centre."""
         channels, *wanted = self.preparation.shape
         scales = [side / count for side, count in zip(pixels.shape[2:], wanted, strict=True)]
         if self.preparation.edition == 1:
@@ -120,14 +120,14 @@ def _reduced(pixels: Tensor, factor: int) -> Tensor:
 
 
 def _ink(pixels: Tensor) -> tuple[Tensor, Tensor]:
-    """As `ink_of`, with the box of the sheet, (B, 4). There is no ink beyond that box."""
+    """Return the ink as `ink_of` does, and the paper's box, (B, 4), beyond which there is none."""
     whole = _whole(pixels)
     ink = _against_border(pixels, whole)
     most = ink.amax((1, 2, 3))
     marks = ink.amax(1) > INK_LEVEL * most[:, None, None]
     columns, rows = marks.any(1).int(), marks.any(2).int()
-    starts = [each.argmax(1) + 1 for each in (columns, rows)]
-    ends = [each.shape[1] - 1 - each.flip(1).argmax(1) for each in (columns, rows)]
+    starts = [lines.argmax(1) + 1 for lines in (columns, rows)]
+    ends = [lines.shape[1] - 1 - lines.flip(1).argmax(1) for lines in (columns, rows)]
     large = torch.minimum(columns.sum(1), rows.sum(1)) >= SMALLEST_PAPER
     paper = torch.where(large[:, None], torch.stack(starts + ends, 1), whole)
 
@@ -151,7 +151,7 @@ def _against_border(pixels: Tensor, box: Tensor) -> Tensor:
 
 
 def _ink_box(ink: Tensor, if_blank: Tensor) -> Tensor:
-    """As `ink_box`, of (B, H, W)."""
+    """Return the box of the ink in (B, H, W), as `ink_box` does."""
     marks = ink * (ink > INK_LEVEL * ink.amax((1, 2), keepdim=True))
     total, edges = marks.sum((1, 2))[:, None], []
     for share in STRAY_SHARE, 1 - STRAY_SHARE:
@@ -162,19 +162,19 @@ def _ink_box(ink: Tensor, if_blank: Tensor) -> Tensor:
 
 
 def _whole(pixels: Tensor) -> Tensor:
-    """Left, top, right and bottom of each picture."""
+    """Return the box of each whole picture: left, top, right and bottom."""
     zero = torch.zeros_like(pixels[:, 0, 0, 0], dtype=torch.int64)
     return torch.stack([zero, zero, zero + pixels.shape[3], zero + pixels.shape[2]], 1)
 
 
 def _within(pixels: Tensor, box: Tensor) -> tuple[Tensor, Tensor]:
-    """Which columns, (B, W), and which rows, (B, H), pass through each box."""
+    """Mask the columns, (B, W), and the rows, (B, H), that pass through each box."""
     x, y = (torch.arange(pixels.shape[axis], device=pixels.device) for axis in (3, 2))
     return (x >= box[:, :1]) & (x < box[:, 2:3]), (y >= box[:, 1:2]) & (y < box[:, 3:])
 
 
 def _border(pixels: Tensor, box: Tensor) -> tuple[Tensor, Tensor]:
-    """The four lines along each box, (B, C, L), and which of their pixels touch it, (B, 1, L)."""
+    """Return the four lines along each box, (B, C, L), and which pixels touch it, (B, 1, L)."""
 
     def line(planes: Tensor, place: Tensor) -> Tensor:
         index = place[:, None, None, None].expand(-1, planes.shape[1], 1, planes.shape[3])
@@ -188,18 +188,18 @@ def _border(pixels: Tensor, box: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _quantile(values: Tensor, valid: Tensor, share: float, of_all: bool = False) -> Tensor:
-    """Of each channel's valid values, (B, C, 1), or of all channels' together, (B, 1, 1)."""
+    """Return a quantile of the valid values of each channel, (B, C, 1), or of all, (B, 1, 1)."""
     valid = valid.expand_as(values)
     if of_all:
         values, valid = values.flatten(1)[:, None], valid.flatten(1)[:, None]
     ranked = values.masked_fill(~valid, math.inf).sort(2).values
     rank = (valid.sum(2, keepdim=True) - 1) * share
-    below, above = (ranked.gather(2, each.long()) for each in (rank.floor(), rank.ceil()))
+    below, above = (ranked.gather(2, place.long()) for place in (rank.floor(), rank.ceil()))
     return below + (above - below) * (rank - rank.floor())
 
 
 def _window(centre: Tensor, scale: Tensor, count: int, side: int, largest: float) -> Tensor:
-    """(B, 1, count, side). Places beyond the picture hold no ink, but take their weight."""
+    """Build matrices, (B, 1, count, side), that resample a window. No ink lies beyond the side."""
     margin = math.ceil(count * largest / 2) + 2
     places = torch.arange(-margin, side + margin, device=centre.device)
     centre, scale = centre[:, None, None], scale[:, None, None]
@@ -212,7 +212,7 @@ def _window(centre: Tensor, scale: Tensor, count: int, side: int, largest: float
 def _filter(
     kernel: Callable[[Tensor], Tensor], places: Tensor, start: Tensor, scale: Tensor, count: int
 ) -> Tensor:
-    """The weight of each place in each of `count` new pixels. It widens when shrinking."""
+    """Weigh each place for each of `count` new pixels, by a kernel that widens when shrinking."""
     centres = start + (torch.arange(count, device=places.device)[:, None] + 0.5) * scale
     return kernel(((places + 0.5 - centres) / scale.clamp_min(1)).abs())
 
@@ -222,6 +222,6 @@ def _triangle(x: Tensor) -> Tensor:
 
 
 def _cubic(x: Tensor) -> Tensor:
-    """Keys's (1981), with a = -0.5."""
+    """Evaluate the cubic kernel of Keys (1981), with a = -0.5."""
     near, far = (1.5 * x - 2.5) * x * x + 1, ((2.5 - 0.5 * x) * x - 4) * x + 2
     return torch.where(x < 1, near, far * (x < 2))

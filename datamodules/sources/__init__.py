@@ -1,4 +1,4 @@
-"""Images in whatever form a program holds them, as one kind of thing that can be read in order."""
+"""Wraps images, in whatever form a program holds them, as one thing that is read in order."""
 
 import copy
 import os
@@ -26,7 +26,7 @@ FORMS = "a folder, a list of paths, PIL images or arrays, an array of images, or
 
 
 class Source:
-    """`names`, `paths` and `skipped` are final once `read` has ended."""
+    """A sequence of images. Its `names`, `paths` and `skipped` are final once `read` has ended."""
 
     names: list[str]
     root: Path | None = None  # of a folder
@@ -45,38 +45,40 @@ class Source:
         return {Path(self.root or "", name): reason for name, reason in self.skipped}
 
     def survey(self, settings: PreparationSettings) -> Preparation:
-        """How to prepare these images for training."""
+        """Choose how to prepare these images for training."""
         return settings.preparation_of(self.pictures(DRAWING_SIDE))
 
     def pictures(self, side: int, trained: Preparation | None = None) -> Iterator[Picture]:
-        """In a random order. A large one may come smaller, but no smaller than `side`."""
+        """Yield the pictures in a random order. A large one may shrink, down to `side`."""
         raise NotImplementedError
 
     def suit(self, trained: Preparation) -> Preparation:
-        """How to prepare these images for a finished run, whatever their depth."""
+        """Adapt a finished run's preparation to the depth of these images."""
         return trained.suited_to(sample_of(self.pictures(trained.working_side, trained)))
 
     def read(self, preparation: Preparation, progress: bool) -> Iterator[NDArray[np.uint8]]:
-        """Each image's pixels, in order. `preparation` comes from `survey` or `suit`."""
+        """Yield each image's pixels in order, as a preparation from `survey` or `suit` says."""
         raise NotImplementedError
 
     def map(self, convert: Callable[[Picture], T], side: int) -> Iterator[T | Skipped]:
-        """What `convert` makes of each picture, in order. It may run in another process."""
+        """Yield what `convert` makes of each picture, in order. It may run in another process."""
         raise NotImplementedError
 
     def take(self, places: Sequence[int]) -> Self:
-        """These images alone, in this order. None of them may be skipped."""
+        """Return a source of just these images, in this order, which may skip none of them."""
         part = copy.copy(self)
         part.names, part.skipped = [self.names[place] for place in places], []
         part.skips, part.notices = False, {}
         return part
 
     def skip(self, place: int, unread: Skipped) -> None:
+        """Note that an image cannot be read, or refuse it if this source skips none."""
         if not self.skips:
             raise ValueError(f"image {place}, {unread.name}, is {unread.reason}; leave it out")
         self.skipped.append(unread)
 
     def drop_skipped(self) -> None:
+        """Remove the skipped images from `names`, with a warning."""
         self.skipped.sort()
         unread = {name for name, _ in self.skipped}
         self.names = [name for name in self.names if name not in unread]
@@ -89,6 +91,8 @@ class Source:
 
 
 class Files(Source):
+    """Image files: those of the folder `root` or, without one, a list of paths."""
+
     def __init__(self, names: list[str], root: Path | None, skipped: Iterable[Skipped] = ()):
         super().__init__()
         self.names, self.root, self.skipped = names, root, list(skipped)
@@ -120,7 +124,7 @@ class Files(Source):
 
 
 class Items(Source):
-    """Anything with a length and an image at each place. Only one image is held at a time."""
+    """Images in anything with a length and an index. Only one is held at a time."""
 
     def __init__(self, items: Any) -> None:
         super().__init__()
@@ -136,7 +140,7 @@ class Items(Source):
 
     def pictures(self, side: int, trained: Preparation | None = None) -> Iterator[Picture]:
         order = random_order(len(self.names)).tolist()
-        self.depths = Depths.of((self._content(each, side) for each in order[:SAMPLE]), trained)
+        self.depths = Depths.of((self._content(place, side) for place in order[:SAMPLE]), trained)
         return (self._picture(place, side) for place in order)
 
     def _picture(self, place: int, side: int) -> Picture:
@@ -168,7 +172,7 @@ def source_of(images: Any, progress: bool = True, exclude: Sequence[str] = ()) -
     if not len(items):
         raise ValueError("there are no images: 0 samples were given")
     if isinstance(items, list) and all(map(is_path, items)):
-        paths = [Path(each).expanduser() for each in items]
+        paths = [Path(path).expanduser() for path in items]
         if missing := next((path for path in paths if not path.is_file()), None):
             raise FileNotFoundError(f"image {paths.index(missing)}, {missing}, is no file")
         return Files(list(map(os.fspath, paths)), None)
@@ -176,7 +180,7 @@ def source_of(images: Any, progress: bool = True, exclude: Sequence[str] = ()) -
 
 
 def _with_places(images: Any) -> Any:
-    """A list, an array of images, or a Dataset."""
+    """Return the images as something with a length and an index: a list, array or Dataset."""
     if isinstance(images, Image.Image):
         raise TypeError("this is a single image; put it in a list")
     if isinstance(images, DataLoader):

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datamodules.files.decoding import MOST_PIXELS
-from datamodules.files.identity import identified, stamp_of
-from datamodules.files.listing import Skipped
-from datamodules.files.preview import SIDE, Preview, Previews
+from datamodules.files.listing import Skipped, stamp_of
+from datamodules.files.preview import SIDE, Preview, Previews, identified
 from datamodules.files.reading import with_progress
 from datamodules.preparation.levels import EIGHT_BIT, Levels, by_type
 from datamodules.preparation.survey import sample_of

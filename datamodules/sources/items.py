@@ -1,4 +1,4 @@
-"""One item of a list, an array or a Dataset, as a picture."""
+"""Turns one item of a list, an array or a Dataset into a picture."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -26,7 +26,10 @@ def is_path(item: object) -> bool:
 
 
 def content_of(item: Any, side: int) -> Picture | NDArray:
-    """A picture, or values as (H, W, C) whose scale is still open. An error completes "it is"."""
+    """Return an item's picture, or its (H, W, C) values if their scale is still to be chosen.
+
+    The message of an error completes "the image is".
+    """
     if isinstance(item, Mapping) and "image" in item:
         item = item["image"]
     elif isinstance(item, tuple | list) and item and _is_image(item[0]):  # with its label
@@ -86,7 +89,7 @@ def _finite(values: NDArray) -> NDArray:
 
 @dataclass
 class Depths:
-    """Which values are 8-bit pictures in another type, and so must give those pictures' pixels.
+    """Tells which arrays are 8-bit pictures held in another type, and so must give those pixels.
 
     All others are deep, and get levels as a deep file does.
     """
@@ -96,6 +99,7 @@ class Depths:
 
     @classmethod
     def of(cls, sample: Iterable[Picture | NDArray], trained: Preparation | None) -> "Depths":
+        """Find, for each type in a sample, the whites under which all of its values are bytes."""
         known = {levels.type for levels in trained.levels or ()} if trained else set()
         depths = cls(rounds_floats=known == {EIGHT_BIT})
         found: dict[str, set[int | None]] = {}
@@ -108,6 +112,7 @@ class Depths:
         return depths
 
     def plain(self, values: NDArray) -> NDArray:
+        """Return values as bytes if they are an 8-bit picture, and otherwise as they are."""
         white = self._white(values, self.whites.get(type_of(values), ()))
         return values if white is None else np.rint(_grey_levels(values, white)).astype(np.uint8)
 

@@ -128,12 +128,12 @@ def test_workers_end_with_a_parent_that_is_killed(tmp_path):
 
 
 def test_a_picture_too_large_for_a_worker_is_left_to_the_parent(tmp_path, monkeypatch):
-    root, alone, read_alone = write_digits(tmp_path, 12), [], reading._read_alone
+    root, alone, read_alone = write_digits(tmp_path, 12), [], reading.read_image
     digit_picture(0).resize((100, 100)).save(root / "large.png")
     monkeypatch.setattr(reading, "_workers", lambda *_: 2)
     monkeypatch.setattr(reading, "MOST_BYTES", 4 * 100 * 100)
     monkeypatch.setattr(
-        reading, "_read_alone", lambda *given: alone.append(given[1]) or read_alone(*given)
+        reading, "read_image", lambda *given: alone.append(given[1]) or read_alone(*given)
     )
     assert len(images_of(root)) == 13
     assert alone == ["large.png"]

@@ -1,1 +1,1 @@
-"""What may not belong: duplicates, flaws, outliers and unfamiliar images."""
+"""Finds what may not belong: duplicates, flaws and outliers."""

@@ -1,4 +1,4 @@
-"""How one picture lies over another, by the method of Lucas and Kanade (1981).
+"""Aligns one picture with another, by the method of Lucas and Kanade (1981).
 
 A picture spans -1 to 1 both ways. A warp is (2, 2): a scale and then a shift, each across and down,
 which take a place in the first picture to the same place in the second.
@@ -22,7 +22,7 @@ DAMPING = np.diag([30, 30, 10, 10, 1, 10, 100, 1e-3])
 def overlays(
     first: Points, second: Points, aspects: Points
 ) -> tuple[Indices, Indices, Points, Points]:
-    """The ways in which pairs of sketches match: of each, its pair, turn, warp and error.
+    """Align pairs of sketches, and return the pair, turn, warp and error of each match.
 
     `aspects` is the first picture's width to its height, over the second's.
     """
@@ -49,7 +49,7 @@ def overlays(
 
 
 def align(first: Points, second: Points, warps: Points, steps: int) -> tuple[Points, Points]:
-    """Better warps for grey pictures, each (P, H, W), and the errors as shares of their contrast.
+    """Refine the warps between grey pictures, (P, H, W); also return errors relative to contrast.
 
     Tones and sharpness may differ, and rows that a caption may have changed count less.
     """
@@ -82,7 +82,7 @@ def align(first: Points, second: Points, warps: Points, steps: int) -> tuple[Poi
 
 
 def turned(pixels: NDArray, turn: int) -> NDArray:
-    """In the last two axes."""
+    """Apply one of the `TURNS` to the last two axes."""
     pixels = pixels.swapaxes(-1, -2) if turn & 1 else pixels
     return pixels[..., :: -1 if turn & 2 else 1, :: -1 if turn & 4 else 1]
 
@@ -100,7 +100,7 @@ def chained(earlier: Points, later: Points) -> Points:
 
 
 def _framings(aspects: Points) -> Points:
-    """(7, P, 2, 2): squeezed, or longer along one axis, at both of its ends or at either."""
+    """Return first guesses at warps, (7, P, 2, 2): squeezed, or cropped at either end or both."""
     framings = np.tile(WHOLE, (7, len(aspects), 1, 1))
     for axis, scales in enumerate(np.stack([aspects, 1 / aspects])):
         for place, anchor in enumerate((0, -1, 1), 1 + 3 * axis):
@@ -109,7 +109,7 @@ def _framings(aspects: Points) -> Points:
 
 
 def _likeness(first: Points, second: Points, overlap: Points | float = 1) -> NDArray:
-    """The correlation, in which the middle rows count most."""
+    """Correlate pairs of pictures, with most weight on the middle rows."""
     rows = (1 - _centres(first.shape[1])[:, None] ** 2) ** 3
     weights = rows * overlap * np.ones((1, *first.shape[1:]), np.float32)
     first, second = first - _mean(first, weights), second - _mean(second, weights)
@@ -118,7 +118,7 @@ def _likeness(first: Points, second: Points, overlap: Points | float = 1) -> NDA
 
 
 def _warped(pictures: Points, warps: Points, shape: tuple[int, int]) -> tuple[Points, Points]:
-    """Also 1 where a pixel comes from within the picture, and 0 elsewhere."""
+    """Return the warped pictures, and a mask of the pixels that come from within them."""
     matrices, inside = [], []
     for axis, new, old in zip((1, 0), shape, pictures.shape[1:], strict=True):
         places = (warps[:, 0, axis, None] * _centres(new) + warps[:, 1, axis, None])[..., None]

@@ -1,4 +1,4 @@
-"""Whether two pictures that lie over each other are one picture, judged pixel by pixel.
+"""Judges, pixel by pixel, whether two aligned pictures are edits of one original.
 
 An edit leaves a little noise everywhere, while another number or word changes one spot far beyond
 that noise. What counts as an edit depends on the kind of picture. A symbol that is mirrored, turned
@@ -33,41 +33,43 @@ GAINS, DRAWING_GAINS, LARGEST_OFFSET = (0.6, 1.6), (0.75, 1.33), 50
 Pair = tuple[Image.Image, Image.Image]
 
 
-class Verdict(NamedTuple):
+class Match(NamedTuple):
+    """Whether two pictures are duplicates, and how far apart they are."""
+
     same: bool
     distance: float  # 0 for equal pictures; 1 where the error is as strong as the fine detail
 
 
-UNRELATED = Verdict(False, np.inf)
+UNRELATED = Match(False, np.inf)
 
 
 def compare(
     first: Image.Image, second: Image.Image, turn: int, warp: Points, kind: Kind | None = None
-) -> Verdict:
-    """`warp` need only be roughly right. `kind` is told from the pictures, unless it is given."""
+) -> Match:
+    """Compare two pictures under a rough warp. Their `kind` is told from them, unless given."""
     if turn:
         bands = [Image.fromarray(turned(np.asarray(band), turn)) for band in second.split()]
         second = Image.merge(second.mode, bands)
     kind = _shared_kind(first, second) if kind is None else kind
-    small, large = sorted(min(each.size) for each in (first, second))
+    small, large = sorted(min(picture.size) for picture in (first, second))
     illegible = kind == Kind.PAGE and small < min(LEGIBLE_SCALE * large, LEGIBLE_SIDE)
     if small < SMALLEST_SIDE or illegible or (kind == Kind.SYMBOL and turn):
         return UNRELATED
     pair = _same_tones((first, second), warp, kind)
     warp, span = _refined(pair, warp)
-    verdicts, snapped = [], kind == Kind.SYMBOL
+    matches, snapped = [], kind == Kind.SYMBOL
     for rigid, reach in zip(_rigid_warps(first.size, second.size, warp), REACHES, strict=False):
         miss = (np.abs(rigid - warp).sum(0) * span / 2).max()
         snapped |= miss < SNAP
         if miss < reach or kind == Kind.SYMBOL:
-            verdicts.append(_judge(pair, rigid, kind, miss))
+            matches.append(_judge(pair, rigid, kind, miss))
     if not snapped:
-        verdicts.append(_judge(pair, warp, kind, None))
-    return min(verdicts, key=lambda each: (not each.same, each.distance))
+        matches.append(_judge(pair, warp, kind, None))
+    return min(matches, key=lambda match: (not match.same, match.distance))
 
 
-def _judge(pair: Pair, warp: Points, kind: Kind, miss: float | None) -> Verdict:
-    """`miss` is how many pixels a rigid warp lies from the best one. It is None for a free warp."""
+def _judge(pair: Pair, warp: Points, kind: Kind, miss: float | None) -> Match:
+    """Compare a pair under one warp, which lies `miss` pixels from the best if it is rigid."""
     if not (parts := _common_parts(pair, warp)):
         return UNRELATED
     photograph = kind == Kind.PHOTOGRAPH
@@ -84,19 +86,15 @@ def _judge(pair: Pair, warp: Points, kind: Kind, miss: float | None) -> Verdict:
     evidence = 0.6 * max(0.3, share) if miss is None else max(0.7, share)
     unmoved = photograph and miss is not None and miss < UNMOVED
     farthest = FARTHEST * evidence if photograph else FARTHEST_DRAWING
-    same = (
-        distance <= farthest
-        and noise <= MOST_NOISE
-        and spot
-        <= (LARGEST_SPOT if evidence == 1 or unmoved or distance <= SURELY else DOUBTFUL_SPOT)
-        and _same_colours(parts, rows, photograph)
-    )
-    return Verdict(bool(same), float(max(distance, spot - LARGEST_SPOT)))
+    largest_spot = LARGEST_SPOT if evidence == 1 or unmoved or distance <= SURELY else DOUBTFUL_SPOT
+    alike = distance <= farthest and noise <= MOST_NOISE and spot <= largest_spot
+    same = alike and _same_colours(parts, rows, photograph)
+    return Match(bool(same), float(max(distance, spot - LARGEST_SPOT)))
 
 
 def _shared_kind(first: Image.Image, second: Image.Image) -> Kind:
-    """A much smaller copy has no say, since shrunken text looks like shading."""
-    areas = [each.width * each.height for each in (first, second)]
+    """Tell a pair's kind. A much smaller copy has no say, as shrunken text looks like shading."""
+    areas = [picture.width * picture.height for picture in (first, second)]
     kind = Kind.SYMBOL
     for picture, area in zip((first, second), areas, strict=True):
         if kind < Kind.PHOTOGRAPH and 1.5 * area >= max(areas):
@@ -105,18 +103,18 @@ def _shared_kind(first: Image.Image, second: Image.Image) -> Kind:
 
 
 def _same_tones(pair: Pair, warp: Points, kind: Kind) -> Pair:
-    """The second takes the first's brightness, and each loses what the other lost by clipping."""
+    """Give the second the first's brightness, and clip each where the other was clipped."""
     ends = _overlap(warp)
     resampling = Image.Resampling.BOX  # blur moves ink about, but keeps its amount
     if kind == Kind.PHOTOGRAPH:
         resampling = Image.Resampling.NEAREST  # a mean would hide what is clipped
         ends[:, 1] += np.ptp(ends[:, 1]) * CAPTION_BAND * np.array([1, -1])
     samples = [
-        each.resize((64, 64), resampling, _box(corners, each.size)).convert("RGB")
-        for each, corners in zip(pair, (ends, ends * warp[0] + warp[1]), strict=True)
+        picture.resize((64, 64), resampling, _box(corners, picture.size)).convert("RGB")
+        for picture, corners in zip(pair, (ends, ends * warp[0] + warp[1]), strict=True)
     ]
-    if any(is_grey(each) for each in samples):
-        samples = [each.convert("L") for each in samples]
+    if any(is_grey(sample) for sample in samples):
+        samples = [sample.convert("L") for sample in samples]
     levels = np.array(samples)
     brighter = levels.max(0)
     ours, theirs = levels[:, (brighter < CLIPPED) & (brighter > 255 - CLIPPED)]
@@ -138,19 +136,19 @@ def _same_tones(pair: Pair, warp: Points, kind: Kind) -> Pair:
 
 
 def _refined(pair: Pair, warp: Points) -> tuple[Points, Points]:
-    """Also the first's width and height, in the pixels at which both were aligned."""
+    """Refine a warp, and also return the first's size in the pixels at which that was done."""
     span = np.minimum(pair[0].size, pair[1].size * warp[0])
     span = span * min(1, ALIGNED_SIDE / np.sqrt(span.prod()))
     sizes = np.rint([span, span / warp[0]]).clip(4).astype(int).tolist()
     first, second = (
-        _smoothed(_grey(each.convert("L").resize(size)))[None]
-        for each, size in zip(pair, sizes, strict=True)
+        _smoothed(_grey(picture.convert("L").resize(size)))[None]
+        for picture, size in zip(pair, sizes, strict=True)
     )
     return align(first, second, warp[None], 3)[0][0], span
 
 
 def _rigid_warps(first: tuple[int, int], second: tuple[int, int], near: Points) -> list[Points]:
-    """The whole picture resized, and a crop or bars of whole pixels."""
+    """Return the warps of a plain resizing, and of a crop or bars of whole pixels."""
     scale, spare = np.divide(first, second), np.subtract(second, first)
     start = np.rint((near[1] + 1 - scale) / 2 * second).clip(spare.clip(max=0), spare.clip(0))
     crop = np.array([scale, 2 * start / second - 1 + scale], np.float32)
@@ -158,7 +156,7 @@ def _rigid_warps(first: tuple[int, int], second: tuple[int, int], near: Points) 
 
 
 def _common_parts(pair: Pair, warp: Points) -> Pair | None:
-    """What both show, on the pixels of the coarser one. None if that is too little."""
+    """Cut out what both show, on the pixels of the coarser one; None if that is too little."""
     first, second = pair
     if (second.size * warp[0]).prod() < np.prod(first.size):
         first, second, warp = second, first, inverse(warp)
@@ -174,7 +172,7 @@ def _common_parts(pair: Pair, warp: Points) -> Pair | None:
 
 
 def _overlap(warp: Points) -> Points:
-    """Its two corners, in the first picture."""
+    """Return two corners of what both pictures show, as places in the first."""
     return ((np.array([[-1], [1]]) - warp[1]) / warp[0]).clip(-1, 1)
 
 
@@ -184,14 +182,14 @@ def _box(corners: Points, size: tuple[int, int]) -> tuple[float, float, float, f
 
 
 def _errors(parts: Pair, photograph: bool) -> tuple[Points, Points]:
-    """What other sharpness and a gentle curve of tones do not explain, and the fine detail."""
-    ours, theirs = (_smoothed(_grey(each)) for each in parts)
+    """Return the differences that sharpness and tones do not explain, and the fine detail."""
+    ours, theirs = (_smoothed(_grey(part)) for part in parts)
     errors, mean = ours - theirs, (ours + theirs) / 2
     softer, tone = _smoothed(mean), mean / 128 - 1
     detail = mean - _smoothed(softer)
     terms: list[NDArray] = [detail, mean - softer, np.ones_like(tone), tone, tone * tone]
     sample = np.s_[_middle(len(mean)) if photograph else ..., :: max(1, mean.shape[1] // 128)]
-    basis = np.stack([each[sample].ravel() for each in terms]).astype(float)
+    basis = np.stack([term[sample].ravel() for term in terms]).astype(float)
     fit = np.linalg.solve(basis @ basis.T + np.eye(len(terms)), basis @ errors[sample].ravel())
     limits = np.array([3, 6, *[30 if photograph else 6] * 3])
     for weight, term in zip(fit.clip(-limits, limits).tolist(), terms, strict=True):
@@ -200,7 +198,7 @@ def _errors(parts: Pair, photograph: bool) -> tuple[Points, Points]:
 
 
 def _rows_without_caption(errors: Points, parts: Pair) -> slice:
-    """A caption is a wide change near the top or the bottom, unless both have writing there."""
+    """Find the rows beside any caption: a wide change at the top or bottom that only one has."""
     height, middle = len(errors), _middle(len(errors))
     changed = errors > max(CAPTION_CONTRAST, 1.5 * errors[middle].max())
 
@@ -209,7 +207,7 @@ def _rows_without_caption(errors: Points, parts: Pair) -> slice:
         if not len(rows) or np.ptp(columns) < NARROWEST_CAPTION * min(errors.shape):
             return False
         box = columns.min(), start + rows.min(), columns.max() + 1, start + rows.max() + 1
-        less, more = sorted(ink(each.crop(box)) for each in parts)
+        less, more = sorted(ink(part.crop(box)) for part in parts)
         return less <= 0.4 * more
 
     top = middle.start if is_captioned(0, middle.start) else 0
@@ -219,14 +217,14 @@ def _rows_without_caption(errors: Points, parts: Pair) -> slice:
 def _same_colours(parts: Pair, rows: slice, photograph: bool) -> bool:
     box = 0, rows.start, parts[0].width, rows.stop
     size = max(1, box[2] // COLOUR_BLOCK), max(1, (rows.stop - rows.start) // COLOUR_BLOCK)
-    ours, theirs = (each.crop(box).resize(size, Image.Resampling.BILINEAR) for each in parts)
+    ours, theirs = (part.crop(box).resize(size, Image.Resampling.BILINEAR) for part in parts)
     if photograph and (is_grey(ours) or is_grey(theirs)):
         return True
     return bool(np.abs(chroma(ours) - chroma(theirs)).max() <= OTHER_COLOUR)
 
 
 def _smoothed(grey: NDArray) -> NDArray:
-    """By weights of 1, 2 and 1 each way, which is twice as fast as `ndimage`."""
+    """Blur by weights of 1, 2 and 1 each way, twice as fast as `ndimage` does."""
     for _ in range(2):
         total = 2 * grey
         total[1:] += grey[:-1]

@@ -1,11 +1,10 @@
-"""Copies of one picture, even if they were edited.
+"""Finds the pictures that are edited copies of one another.
 
 Neighbours are only candidates. Sketches rule out most of them, thumbnails some more, and the
 pictures themselves decide. People delete duplicates, so a pair in doubt is none.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,9 +13,8 @@ from tqdm import tqdm
 
 from clustering.neighbours.search import Indices, Points
 from datamodules.files.preview import SIDE, Preview
-from uvl.quality.alignment import WHOLE
-from uvl.quality.comparison import FARTHEST, SURELY, UNRELATED, Verdict, compare
-from uvl.quality.crowds import READ_SIDE, Read, likely_pairs
+from uvl.quality.candidates import READ_SIDE, Read, worth_comparing
+from uvl.quality.comparison import FARTHEST, SURELY, UNRELATED, Match, compare
 from uvl.quality.flaws import BLANK, find_flaws
 from uvl.quality.originals import best_copy
 from uvl.quality.sketches import Overlay, Sketches
@@ -24,9 +22,7 @@ from uvl.quality.texture import Kind
 
 __all__ = ["best_copy", "duplicate_groups"]
 
-COMPARED = 3  # for each picture, of those that match its sketch best
 LARGE = 3 * SIDE  # a picture's longer side, from which it is worth sparing a read
-ALIKE, SMALLEST_CROWD = 0.02, 4  # an error of sketches, and a number of pictures
 FARTHEST_THUMBNAILS = 1
 GAP, LARGEST_DOUBTFUL = 1.8, 20
 
@@ -34,28 +30,28 @@ GAP, LARGEST_DOUBTFUL = 1.8, 20
 def duplicate_groups(
     previews: Sequence[Preview], features: Points, read: Read, progress: bool = False
 ) -> Indices:
-    """Each picture's group, counted from 0, or -1 if it has no copy.
+    """Return each picture's group of duplicates, counted from 0, or -1 if it has no copy.
 
     `read(places, side)` yields those pictures, reduced to no less than `side` on their shorter
     side, or None for one that has gone.
     """
     sketches, leaders = Sketches(previews, features, progress), np.arange(len(previews))
     shows_something = find_flaws(previews) != BLANK
-    areas = np.array([np.prod(each.size) for each in previews])
-    large = np.array([max(each.size) >= LARGE for each in previews])
-    verdicts: dict[tuple[int, int], Verdict] = {}
+    areas = np.array([np.prod(preview.size) for preview in previews])
+    large = np.array([max(preview.size) >= LARGE for preview in previews])
+    matches: dict[tuple[int, int], Match] = {}
     grown = np.flatnonzero(shows_something)
     while len(grown):  # copies hide further copies from a search, so each group looks again
         pairs = sketches.neighbours(grown, np.unique(leaders[shows_something]))
-        worthy = _worth_comparing(sketches, pairs, large, read)
-        overlays = [each for each in worthy if (each.first, each.second) not in verdicts]
+        worthy = worth_comparing(sketches, pairs, large, read)
+        overlays = [new for new in worthy if (new.first, new.second) not in matches]
         bar = tqdm(overlays, "Comparing", unit=" pairs", delay=2, disable=not progress)
-        verdicts |= {(o.first, o.second): _verdict(o, previews, large, read) for o in bar}
+        matches |= {(o.first, o.second): _match(o, previews, large, read) for o in bar}
 
         # A picture follows one larger picture only. A copy that is too small to show a page's
         # number matches all such pages, and must not join them.
         follows: dict[int, int] = {}
-        for pair in _links(verdicts, leaders):
+        for pair in _links(matches, leaders):
             smaller, larger = sorted(pair, key=lambda place: (areas[place], -place))
             follows.setdefault(smaller, larger)
         leaders[list(follows)] = list(follows.values())
@@ -68,32 +64,10 @@ def duplicate_groups(
     return np.array(groups, np.int64)
 
 
-def _worth_comparing(
-    sketches: Sketches, pairs: Indices, large: NDArray[np.bool_], read: Read
-) -> Iterator[Overlay]:
-    """Each picture's best matches. Among large ones that all match well, a closer look chooses."""
-    seen: Counter[int] = Counter()
-    crowds, alike = DisjointSet(np.flatnonzero(large).tolist()), []
-    for each in sorted(sketches.overlays(pairs), key=lambda overlay: overlay.error):
-        ends = each.first, each.second
-        unmoved = not each.turn and np.allclose(each.warp, WHOLE, atol=0.02)
-        if each.error < ALIKE and large[[*ends]].all() and unmoved:
-            crowds.merge(*ends)
-            alike.append(each)
-        elif min(seen[end] for end in ends) < COMPARED:
-            seen.update(ends)
-            yield each
-    yield from (each for each in alike if crowds.subset_size(each.first) < SMALLEST_CROWD)
-    for crowd in crowds.subsets():
-        if len(crowd) >= SMALLEST_CROWD:
-            likely = likely_pairs(np.array(sorted(crowd)), read)
-            yield from sketches.overlays(np.unique(np.sort(likely), axis=0))
-
-
-def _verdict(
+def _match(
     overlay: Overlay, previews: Sequence[Preview], large: NDArray[np.bool_], read: Read
-) -> Verdict:
-    """Thumbnails can only tell that pictures differ, so they are allowed every edit."""
+) -> Match:
+    """Compare a pair, first by thumbnails if it is large. Those can only show that it differs."""
     ends = [overlay.first, overlay.second]
     if large[ends].any():
         first, second = (previews[end].picture() for end in ends)
@@ -106,23 +80,23 @@ def _verdict(
     return compare(ours, theirs, overlay.turn, overlay.warp)
 
 
-def _links(verdicts: dict[tuple[int, int], Verdict], leaders: Indices) -> list[tuple[int, int]]:
-    """The copies among the pictures that follow no other, the nearest first."""
-    distances = np.array([each.distance for each in verdicts.values()], np.float32)
-    groups = _isolated_groups(np.array(list(verdicts), np.int64).reshape(-1, 2), distances)
+def _links(matches: dict[tuple[int, int], Match], leaders: Indices) -> list[tuple[int, int]]:
+    """Return the pairs of duplicates among the pictures that follow no other, nearest first."""
+    distances = np.array([match.distance for match in matches.values()], np.float32)
+    groups = _isolated_groups(np.array(list(matches), np.int64).reshape(-1, 2), distances)
     links = (
         (first, second)
-        for (first, second), verdict in verdicts.items()
-        if verdict.same
+        for (first, second), match in matches.items()
+        if match.same
         and groups[first] == groups[second]
         and leaders[first] == first
         and leaders[second] == second
     )
-    return sorted(links, key=lambda pair: verdicts[pair].distance)
+    return sorted(links, key=lambda pair: matches[pair].distance)
 
 
 def _isolated_groups(pairs: Indices, lengths: NDArray[np.float32]) -> dict[int, int]:
-    """For each item, one member of its group, by single linkage.
+    """Map each item to one member of its group, by single linkage.
 
     Views of a turning object are as alike as copies are, but they form a long chain. So a doubtful
     group counts only if it is small, and all else is `GAP` times as far as its longest link.
@@ -138,9 +112,9 @@ def _isolated_groups(pairs: Indices, lengths: NDArray[np.float32]) -> dict[int, 
 
     for first, second in pairs[lengths <= SURELY].tolist():
         linked.merge(first, second)
-    groups = {each: linked[each] for each in linked}
+    groups = {item: linked[item] for item in linked}
     for place in np.argsort(lengths)[(lengths <= SURELY).sum() : (lengths < GAP * FARTHEST).sum()]:
-        first, second = (linked[each] for each in pairs[place].tolist())
+        first, second = (linked[end] for end in pairs[place].tolist())
         if first != second:
             close(first, lengths[place])
             close(second, lengths[place])

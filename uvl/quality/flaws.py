@@ -1,4 +1,4 @@
-"""Pictures that show nothing, or nothing sharply."""
+"""Finds the pictures that are blank or blurred."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,8 @@ SHARP_EDGE = 0.6  # a clean outline measures more; fine texture raises the media
 
 
 def find_flaws(previews: Sequence[Preview]) -> NDArray[np.str_]:
-    """`BLANK`, `BLURRED` or nothing, for each."""
-    contrast, sharpness = np.array([(each.contrast, each.sharpness) for each in previews]).T
+    """Return `BLANK`, `BLURRED` or an empty string for each picture."""
+    contrast, sharpness = np.array([(view.contrast, view.sharpness) for view in previews]).T
     blank = contrast <= MOST_BLANK_CONTRAST
     usual = 0 if blank.all() else np.median(sharpness[~blank])
     blurred = sharpness < min(LEAST_SHARPNESS * usual, SHARP_EDGE)

@@ -1,6 +1,6 @@
-"""How far each image lies from the rest of its folder, by its features and by its look.
+"""Scores how far each picture lies from the rest of its folder, by its features and its look.
 
-Outliers often come together, so the distance to the nearest image would miss them. It is taken
+Outliers often come together, so the distance to the nearest picture would miss them. It is taken
 to a far neighbour instead (Ramaswamy, Rastogi and Shim 2000).
 """
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from clustering.neighbours.search import Points, nearest
 from clustering.space import ROWS_AT_ONCE, distinct_sample
-from datamodules.files.preview import Preview
+from datamodules.files.preview import Preview, pack_measures
 
 SAMPLE = 2000
 SMALLEST_KIND = 0.04  # of the folder; a smaller group is outlying
@@ -25,9 +25,9 @@ CLEAN_REACH, SCALE_ERROR = 2.4, 4
 def find_outliers(
     features: Points, previews: Sequence[Preview] | None
 ) -> tuple[Points, NDArray[np.bool_]]:
-    """Each image's outlier score, and whether that is beyond what a clean folder reaches.
+    """Return each picture's outlier score, and whether it is beyond what a clean folder reaches.
 
-    A usual image scores about 0, and one in ten scores over 1.
+    A usual picture scores about 0, and one in ten scores over 1.
     """
     by_look = 0 if previews is None else _remoteness(_looks(previews))
     scores = _scaled(_remoteness(features) + LOOK_WEIGHT * by_look)
@@ -35,24 +35,26 @@ def find_outliers(
 
 
 def _remoteness(points: Points) -> Points:
+    """Return each point's scaled distance to a far neighbour in a sample of the points."""
     sample = points[distinct_sample(points, SAMPLE, seed=0)]
     rank = min(len(sample), max(5, round(SMALLEST_KIND * len(sample))))
     blocks = np.split(points, range(ROWS_AT_ONCE, len(points), ROWS_AT_ONCE))
     steps = (block - sample[nearest(sample, block, rank)[:, -1]] for block in blocks)
-    return _scaled(np.concatenate([np.linalg.norm(each, axis=1) for each in steps]))
+    return _scaled(np.concatenate([np.linalg.norm(step, axis=1) for step in steps]))
 
 
 def _looks(previews: Sequence[Preview]) -> Points:
-    """Brightness, its spread, colourfulness, contrast and sharpness, each by its usual range."""
-    sketches = np.stack([each.sketch for each in previews]).reshape(len(previews), -1, 3)
-    greys = sketches.mean(2, np.float32)
-    contrast, sharpness = np.array([(each.contrast, each.sharpness) for each in previews]).T
+    """Measure brightness, its spread, colourfulness, contrast and sharpness, on like scales."""
+    packed = pack_measures(previews)
+    sketches = packed["sketches"].reshape(len(previews), -1, 3)
+    greys, (contrast, sharpness, _) = sketches.mean(2, np.float32), packed["measures"].T
     levels = greys.mean(1), greys.std(1), np.ptp(sketches, axis=2).mean(1), contrast
-    looks = np.stack([*(each / 255 for each in levels), sharpness], 1)
+    looks = np.stack([*(level / 255 for level in levels), sharpness], 1)
     looks -= np.median(looks, axis=0)
     return (looks / (np.quantile(np.abs(looks), 0.9, axis=0) + LEAST_SPREAD)).astype(np.float32)
 
 
 def _scaled(values: Points) -> Points:
+    """Scale values so that their median is 0, and a tenth of them lie above 1."""
     middle, high = np.quantile(values, [0.5, 0.9])
     return ((values - middle) / max(high - middle, 0.01 * high, 1e-6)).astype(np.float32)

@@ -21,6 +21,8 @@ PLAIN, PLAINER = 2, 0.2  # a bar's rows deviate by that many levels, or that sha
 
 
 class Overlay(NamedTuple):
+    """An alignment of two pictures, which are given by their places."""
+
     error: float
     first: int
     second: int
@@ -29,6 +31,8 @@ class Overlay(NamedTuple):
 
 
 class Sketches:
+    """The sketches of all pictures, and three spaces in which to search for their copies."""
+
     def __init__(self, previews: Sequence[Preview], features: Points, progress: bool) -> None:
         count, width = len(previews), FREQUENCIES**2
         self.progress = progress
@@ -44,7 +48,7 @@ class Sketches:
                 bar.update(len(block))
 
     def neighbours(self, places: Indices, among: Indices) -> Indices:
-        """Pairs (P, 2), each once. `among` is sorted, and holds `places`."""
+        """Pair each of `places` with its neighbours `among` a sorted superset, as (P, 2)."""
         rows, count = np.searchsorted(among, places), min(NEIGHBOURS, len(among) - 1)
         found = []
         for space in self.spaces:
@@ -60,17 +64,17 @@ class Sketches:
         return np.unique(np.sort(pairs[pairs[:, 0] != pairs[:, 1]]), axis=0)
 
     def overlays(self, pairs: Indices) -> Iterator[Overlay]:
-        """The best way in which each pair matches, if there is one."""
+        """Yield the best alignment of each pair that has one."""
         starts = range(0, len(pairs), AT_ONCE)
         for start in tqdm(starts, "Aligning", leave=False, delay=2, disable=not self.progress):
             block = pairs[start : start + AT_ONCE]
             best: dict[tuple[int, int], Overlay] = {}
-            for each in sorted([*self._whole(block), *self._inner(block)], key=_handicapped):
-                best.setdefault((each.first, each.second), each)
+            for overlay in sorted([*self._whole(block), *self._inner(block)], key=_handicapped):
+                best.setdefault((overlay.first, overlay.second), overlay)
             yield from best.values()
 
     def _add(self, place: int) -> NDArray[np.uint8]:
-        """Returns the sketch of its content."""
+        """Sketch a picture, and return the sketch of what lies within its bars and margins."""
         grey = self.previews[place].picture().convert("L")
         box = _content_box(grey)
         low, high = np.reshape(box, (2, 2)) / grey.size
@@ -83,21 +87,21 @@ class Sketches:
         return _overlays(self.greys[pairs], pairs, np.divide(*self.aspects[pairs.T]))
 
     def _inner(self, pairs: Indices) -> Iterator[Overlay]:
-        """Of pictures that have one shape only without their bars."""
+        """Align the pairs whose pictures have the same proportions only without their bars."""
         spans = self.insets[pairs.T, 0]
         outer = np.divide(*self.aspects[pairs.T])
         inner = outer * np.divide(*(spans[..., 0] / spans[..., 1]))
         barred = np.abs(np.log(inner)) < (np.abs(np.log(outer)) - OTHER_ASPECT).clip(max=0.12)
         contents = np.array([self._add(place) for place in pairs[barred].ravel()], np.uint8)
-        for each in _overlays(contents.reshape(-1, 2, SIDE, SIDE), pairs[barred], inner[barred]):
-            warp = chained(inverse(self.insets[each.first]), each.warp)
-            warp = chained(warp, self.insets[each.second])
-            if not each.turn and within_limits(warp):
-                yield each._replace(warp=warp)
+        for overlay in _overlays(contents.reshape(-1, 2, SIDE, SIDE), pairs[barred], inner[barred]):
+            warp = chained(inverse(self.insets[overlay.first]), overlay.warp)
+            warp = chained(warp, self.insets[overlay.second])
+            if not overlay.turn and within_limits(warp):
+                yield overlay._replace(warp=warp)
 
 
 def _content_box(grey: Image.Image) -> tuple[int, int, int, int]:
-    """What lies within any bars and plain margins."""
+    """Find the box of what lies within any bars and plain margins."""
     pixels, ends = np.asarray(grey, np.float32), [[0, grey.height], [0, grey.width]]
     for axis in 1, 0, 1:
         start = ends[axis][0]
@@ -109,7 +113,7 @@ def _content_box(grey: Image.Image) -> tuple[int, int, int, int]:
 
 
 def _handicapped(overlay: Overlay) -> float:
-    """A symmetric picture matches turned too, so a turn must be clearly better."""
+    """Return an error that counts more for a turn, since a symmetric picture matches turned too."""
     return 1.4 * overlay.error + 0.001 if overlay.turn else overlay.error
 
 
@@ -120,7 +124,7 @@ def _overlays(greys: NDArray[np.uint8], pairs: Indices, aspects: Points) -> Iter
 
 
 def _projected(features: Points, width: int) -> Points:
-    """A random projection keeps near points near, and makes the search cheap."""
+    """Project features at random to `width` dimensions, which keeps near points near."""
     points = features @ np.random.default_rng(0).standard_normal((features.shape[1], width), "f")
     points -= points.mean(0)
     points /= np.abs(points).max() or 1
@@ -128,20 +132,20 @@ def _projected(features: Points, width: int) -> Points:
 
 
 def _layouts(greys: NDArray[np.uint8]) -> Points:
-    """They outlast a crop or a caption."""
+    """Describe sketches by their coarse layout, which a crop or a caption changes little."""
     window = np.hanning(SIDE)[:, None]
     means = (window * greys).mean((1, 2), keepdims=True) / window.mean()
     return _low_frequencies(window * (greys - means)).reshape(len(greys), -1)
 
 
 def _spectra(greys: NDArray[np.uint8]) -> Points:
-    """They outlast a mirror, which changes only signs, and a turn, which also transposes."""
+    """Describe sketches by the sizes of their frequencies, which mirrors and turns leave alone."""
     sizes = np.abs(_low_frequencies(greys))
     return (np.triu(sizes + sizes.mT) + np.tril(np.abs(sizes - sizes.mT))).reshape(len(greys), -1)
 
 
 def _low_frequencies(greys: NDArray) -> Points:
-    """Of length 1, and evened out, since a picture's power falls with the frequency."""
+    """Return the lowest cosine terms at length 1, evened out since power falls with frequency."""
     steps = np.arange(FREQUENCIES)
     low = dctn(greys.astype(np.float32), axes=(1, 2), norm="ortho")[:, :FREQUENCIES, :FREQUENCIES]
     low *= np.sqrt(np.hypot(steps, steps[:, None]))

@@ -1,4 +1,4 @@
-"""What a picture is made of: shading as in a photograph, or marks on a plain ground."""
+"""Tells what a picture is made of: shading as in a photograph, or marks on a plain ground."""
 
 from enum import IntEnum
 
@@ -15,6 +15,8 @@ PURE = 2  # grey levels from black or white
 
 
 class Kind(IntEnum):
+    """The kinds of picture, which differ in what counts as an edit."""
+
     SYMBOL = 0  # a glyph, a sign, a logo or a simple shape
     PAGE = 1
     PHOTOGRAPH = 2
@@ -38,7 +40,7 @@ def kind_of(picture: Image.Image) -> Kind:
 
 
 def ink(picture: Image.Image) -> float:
-    """How much is written on a plain ground. It is 0 if the ground is not plain."""
+    """Measure how much is written on a plain ground. It is 0 if the ground is not plain."""
     grey = np.asarray(picture.convert("L"), np.float32)
     away = np.abs(grey - np.median(grey))
     return float(np.abs(np.diff(grey)).sum()) if np.quantile(away, 0.4) <= 0.02 * away.max() else 0
@@ -53,7 +55,7 @@ def is_grey(picture: Image.Image) -> bool:
 
 
 def _around(pick: np.ufunc, pixels: NDArray) -> NDArray:
-    """Over each pixel's 3 by 3, many times as fast as `ndimage`'s filters."""
+    """Take the minimum or maximum of each pixel's 3x3, many times as fast as `ndimage` does."""
     result = pixels.copy()
     for view in result, result.T:
         before = view.copy(order="K")

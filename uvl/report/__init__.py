@@ -1,1 +1,1 @@
-"""A clustering as one self-contained web page. It knows nothing of run folders."""
+"""Shows a clustering as one self-contained web page. It knows nothing of run folders."""

@@ -1,72 +1,46 @@
-"""The geometry of a line chart, for the template to draw."""
+"""Line charts as inline SVG, in the page's own colours."""
 
-import math
+import io
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from matplotlib import style
+from matplotlib.figure import Figure
 
-MOST_POINTS = 400
-LEFT, RIGHT, TOP, BOTTOM = 52, 340, 12, 172
+MOST_DOTS = 40
+PROLOGUE = re.compile(r'^.*?<svg .*?(viewBox=".*?").*?>', re.S)  # HTML needs only the view box
+# Matplotlib knows no CSS variables, so it draws in stand-ins.
+COLOURS = {"#0000ff": "var(--accent)", "#ff0000": "var(--wrong)", "#00ff00": "var(--rule)"}
+STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "axes.edgecolor": "#00ff00"}
 
 
-@dataclass
-class Chart:
-    points: list[tuple[float, float]]  # places in the picture
-    values: list[tuple[float, float]]  # what they stand for
-    x_ticks: list[tuple[float, str]]
-    y_ticks: list[tuple[float, str]]
+class Chart(NamedTuple):
+    """A drawn line chart. It has no `svg` and no `last` value if none was finite."""
+
+    svg: str
+    last: float | None
     left_out: int  # values that were not finite
-    left: int = LEFT
-    right: int = RIGHT
-    bottom: int = BOTTOM
 
 
-def line_chart(pairs: Iterable[tuple[int, float]]) -> Chart:
+def line_chart(pairs: Iterable[tuple[int, float]], unit: str, chosen: int | None = None) -> Chart:
+    """Draw values over whole numbers of `unit`, and mark the one at `chosen`."""
     given = np.array(sorted(pairs), float).reshape(-1, 2)
-    finite = given[np.isfinite(given[:, 1])]
-    if not len(finite):
-        return Chart([], [], [], [], len(given))
-    values = _thinned(finite)
-    x, x_ticks = _axis(values[:, 0], LEFT + 6, RIGHT - 6, smallest_step=1)
-    y, y_ticks = _axis(values[:, 1], BOTTOM - 6, TOP, smallest_step=0)
-    return Chart(
-        points=list(zip(x, y, strict=True)),
-        values=[(step, value) for step, value in values.tolist()],
-        x_ticks=x_ticks,
-        y_ticks=y_ticks,
-        left_out=len(given) - len(finite),
-    )
-
-
-def _thinned(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The ends, and the extremes of each stretch, so that no spike is lost."""
-    if len(values) <= MOST_POINTS:
-        return values
-    kept = {0, len(values) - 1}
-    for stretch in np.array_split(np.arange(len(values)), MOST_POINTS // 2):
-        kept.update(stretch[[values[stretch, 1].argmin(), values[stretch, 1].argmax()]])
-    return values[sorted(kept)]
-
-
-def _axis(
-    values: NDArray[np.float64], start: int, end: int, smallest_step: float
-) -> tuple[list[float], list[tuple[float, str]]]:
-    """The values' places, and ticks at round numbers."""
-    low, high = values.min(), values.max()
-    if math.isclose(low, high, rel_tol=1e-5):
-        middle = (start + end) / 2
-        return [middle] * len(values), [(middle, _short(low))]
-    rough = max((high - low) / 5, smallest_step)
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
-    ticks = np.arange(math.ceil(low / step), math.floor(high / step) + 1) * step
-    places, tick_places = (
-        np.interp(each, (low, high), (start, end)).round(1).tolist() for each in (values, ticks)
-    )
-    return places, list(zip(tick_places, map(_short, ticks), strict=True))
-
-
-def _short(number: float) -> str:
-    return f"{number / 1000:g}k" if 1e4 <= abs(number) < 1e7 else f"{number:g}"
+    x, y = given[np.isfinite(given[:, 1])].T
+    if not len(x):
+        return Chart("", None, len(given))
+    with style.context(["default", STYLE]):
+        figure, file = Figure((4.6, 2.7), layout="tight"), io.StringIO()
+        axes = figure.add_subplot(xlabel=unit)
+        axes.plot(x, y, ".-" if len(x) <= MOST_DOTS else "-", color="#0000ff", gid="curve")
+        axes.plot(x[x == chosen], y[x == chosen], "o", color="#ff0000", markersize=9)
+        axes.locator_params("x", nbins=5, integer=True, min_n_ticks=1)
+        axes.tick_params(length=0)
+        axes.grid(axis="y", color="#00ff00")
+        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", transparent=True, metadata=no_metadata)
+    svg = PROLOGUE.sub(r"<svg \1>", file.getvalue())
+    for stand_in, variable in COLOURS.items():
+        svg = svg.replace(stand_in, variable)
+    return Chart(svg, y[-1], len(given) - len(x))

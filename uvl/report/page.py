@@ -1,4 +1,4 @@
-"""Puts the report together."""
+"""Puts the report's page together."""
 
 import base64
 import functools
@@ -10,9 +10,8 @@ from typing import Any
 import jinja2
 
 from uvl.report.charts import line_chart
-from uvl.report.cluster_map import cluster_map
-from uvl.report.comparison import compare
-from uvl.report.galleries import galleries
+from uvl.report.confusion import compare
+from uvl.report.overview import cluster_map, galleries
 from uvl.report.sorting import Sorting
 from uvl.report.text import counted, readable
 from uvl.report.thumbnails import Thumbnail, animation, thumbnails
@@ -31,6 +30,7 @@ FIRST_COLOURS = (
 
 
 def write_report(sorting: Sorting, path: Path) -> None:
+    """Write a sorting as one HTML file, which needs no network."""
     if not len(sorting.clusters):
         raise ValueError("a report needs at least one image")
     comparison, unfamiliar = compare(sorting), list(sorting.unfamiliar[:MOST_UNFAMILIAR])
@@ -42,6 +42,7 @@ def write_report(sorting: Sorting, path: Path) -> None:
         own = _workbench(sorting, sorting.workbench, path.parent)
     else:
         own = _map(sorting, pictures)
+    curves = islice(sorting.curves.items(), MOST_CURVES)
     page = _template().render(
         sorting=sorting,
         empty_clusters=[n for n, images in enumerate(sorting.members()) if not len(images)],
@@ -50,11 +51,8 @@ def write_report(sorting: Sorting, path: Path) -> None:
         comparison=comparison,
         unfamiliar=unfamiliar,
         pictures=pictures,
-        curves={
-            title: line_chart(points)
-            for title, points in islice(sorting.curves.items(), MOST_CURVES)
-        },
-        count_chart=line_chart(sorting.count_scores.items()),
+        curves={title: line_chart(points, "step") for title, points in curves},
+        count_chart=line_chart(sorting.count_scores.items(), "clusters", sorting.cluster_count),
         skipped=sorting.skipped[:MOST_SKIPPED],
         **own,
     )
@@ -62,7 +60,7 @@ def write_report(sorting: Sorting, path: Path) -> None:
 
 
 def _map(sorting: Sorting, tiled: dict[int, Thumbnail]) -> dict[str, Any]:
-    """The script takes a picture from its tile where there is one."""
+    """Return the template's values for the map, which reuses the pictures that have a tile."""
     plane = cluster_map(sorting)
     pictures = thumbnails(sorting.picture, (i for i in plane.dots if i not in tiled), MAP_BYTES)
     dots = [
@@ -75,6 +73,7 @@ def _map(sorting: Sorting, tiled: dict[int, Thumbnail]) -> dict[str, Any]:
 
 
 def _workbench(sorting: Sorting, workbench: Workbench, beside: Path) -> dict[str, Any]:
+    """Return the template's values for the part in which one browses and answers."""
     data = workbench.data(sorting.names, beside) | {
         "clusters": sorting.clusters.tolist(),
         "colours": list(map(_colour, range(sorting.cluster_count))),

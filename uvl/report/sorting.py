@@ -1,4 +1,4 @@
-"""All that a report is made from."""
+"""The record that a report is made from."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ PICTURE_SIDE = 96
 
 @dataclass
 class Sorting:
-    """N images, sorted into clusters."""
+    """N images sorted into clusters, with all else that their report shows."""
 
     title: str
     facts: dict[str, str]  # shown at the top
@@ -28,7 +28,7 @@ class Sorting:
     picture: Callable[[int], Image]  # mode L or RGB; called once for each image shown
     labels: NDArray[np.int64] | None = None  # (N,); NO_CLASS where an image has none
     class_names: Sequence[str] = ()
-    cluster_classes: NDArray[np.int64] | None = None  # each cluster's class, or NO_CLASS
+    cluster_classes: NDArray[np.int64] | None = None  # or NO_CLASS; needed with `labels`
     given_classes: NDArray[np.int64] | None = None  # each image's, if not that of its cluster
     curves: Mapping[str, Sequence[tuple[int, float]]] = field(default_factory=dict)  # step, value
     skipped: Sequence[tuple[str, str]] = ()  # name, reason
@@ -39,7 +39,7 @@ class Sorting:
     workbench: Workbench | None = None  # it takes the place of the map and the galleries
 
     def members(self) -> list[NDArray[np.intp]]:
-        """The images of each cluster."""
+        """Return the places of each cluster's images."""
         sizes = np.bincount(self.clusters, minlength=self.cluster_count)
         return np.split(np.argsort(self.clusters, kind="stable"), sizes.cumsum()[:-1])
 

@@ -1,4 +1,4 @@
-"""Any text, made fit to show. Escaping it for HTML is the template's job."""
+"""Makes any text fit to show. Escaping it for HTML is the template's job."""
 
 import re
 
@@ -8,7 +8,7 @@ _INVISIBLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\u
 
 
 def readable(text: str, longest: int = 160) -> str:
-    """A long text loses its middle, since both ends of a path matter."""
+    """Spell out invisible characters, and cut a long text in the middle, to keep a path's ends."""
     text = _INVISIBLE.sub(lambda match: ascii(match[0])[1:-1], text)
     if len(text) <= longest:
         return text

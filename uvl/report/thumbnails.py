@@ -1,4 +1,4 @@
-"""Small pictures as data URLs, within a budget of bytes."""
+"""Encodes small pictures as data URLs, within a budget of bytes."""
 
 import base64
 import io
@@ -16,6 +16,8 @@ PHOTO_BYTES_PER_PIXEL = 0.4  # a first guess, so that most pictures are encoded 
 
 
 class Thumbnail(NamedTuple):
+    """A picture's data URL, and whether its pixels are to be enlarged as squares."""
+
     url: str
     crisp: bool
 
@@ -23,12 +25,13 @@ class Thumbnail(NamedTuple):
 def thumbnails(
     picture: Callable[[int], Image.Image], indices: Iterable[int], budget: int
 ) -> dict[int, Thumbnail]:
-    """Each of `indices` gets an equal share of `budget` bytes; an image may be listed twice."""
+    """Encode the pictures at `indices`, each of which gets an equal share of `budget` bytes."""
     listed = list(indices)
     return {i: _thumbnail(picture(i), budget // len(listed)) for i in sorted(set(listed))}
 
 
 def animation(frames: Sequence[Image.Image]) -> str:
+    """Encode frames as the data URL of an animated WebP."""
     later = {"save_all": True, "append_images": frames[1:], "duration": FRAME_MILLISECONDS}
     return _data_url(_encoded(frames[0], "webp", quality=70, **later), "webp")
 
@@ -41,16 +44,12 @@ def _thumbnail(image: Image.Image, allowance: int) -> Thumbnail:
             return Thumbnail(_data_url(exact, "png"), crisp=True)
     side = min(LARGEST_SIDE, max(image.size), int(math.sqrt(allowance / PHOTO_BYTES_PER_PIXEL)))
     while True:
-        image = _shrunk(image, side)
+        image = image.copy()
+        image.thumbnail((side, side), Image.Resampling.HAMMING, reducing_gap=1.5)
         lossy = _encoded(image, "webp", quality=70, method=0)
         if len(lossy) <= allowance or side <= SMALLEST_SIDE:
             return Thumbnail(_data_url(lossy, "webp"), crisp=tiny)
         side = int(0.9 * side * math.sqrt(allowance / len(lossy)))
-
-
-def _shrunk(image: Image.Image, side: int) -> Image.Image:
-    width, height = (max(1, round(each * side / max(image.size))) for each in image.size)
-    return image.resize((width, height), Image.Resampling.HAMMING, reducing_gap=1.5)
 
 
 def _encoded(image: Image.Image, kind: str, **options: object) -> bytes:

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from datamodules.files.labels.folders import FOLDERS, SPLIT, folder_labels, names_folders
+from datamodules.files.labels.folders import SPLIT, folder_labels, names_folders
 from datamodules.files.labels.spelling import class_key, name_finder, one_spelling
 from datamodules.files.labels.tables import Row, as_cell, read_rows
 from datamodules.files.listing import Skipped
 
-__all__ = ["FOLDERS", "SPLIT", "Row", "as_cell", "class_key", "read_labels"]
+__all__ = ["SPLIT", "Row", "as_cell", "class_key", "read_labels"]
 
 MOST_CLASSES = 2000
 UNLABELLED = -1

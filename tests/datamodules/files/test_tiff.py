@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image, ImageOps
 from skimage.color import rgb2lab
 
-from datamodules.files.decoding import decode, open_picture
+from datamodules.files.decoding import Unreadable, decode, open_picture
 from datamodules.preparation.picture import Picture
-from tests.folders import difference, photograph
+from tests.folders import difference, photograph, triangle
 
 SCAN, LABEL = np.asarray(photograph(0, (64, 64))), np.asarray(photograph(1))
 TILED = {"tile": (16, 16), "metadata": None}
@@ -84,3 +85,60 @@ def test_lab_colours_are_converted(kind, photometric, pages, tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", np.stack([values] * pages), photometric=photometric)
     last = np.asarray(open_picture(tmp_path / "a.tif", 999))[-64:, -64:]
     assert difference(last, SCAN) < 6  # the values assume another white; read as RGB, it is over 50
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_oblong_tiff_is_turned_as_its_tag_says(orientation, kind, tmp_path):
+    tags = [(274, "H", 1, orientation)]
+    tifffile.imwrite(tmp_path / "a.tif", triangle().astype(kind) * 255, extratags=tags)
+    expected = Image.fromarray(triangle() * 255)
+    expected.getexif()[274] = orientation
+    assert difference(open_picture(tmp_path / "a.tif", 64), ImageOps.exif_transpose(expected)) == 0
+
+
+def test_a_preview_is_no_page_and_does_not_stand_for_camera_raw(tmp_path):
+    page = triangle() * 255
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(page[::4, ::4], subfiletype=1)
+        file.write(page)
+    assert difference(open_picture(tmp_path / "a.tif", 64), page) == 0
+    with tifffile.TiffWriter(tmp_path / "raw.tif") as file:
+        file.write(page[::4, ::4], subfiletype=1, subifds=1)
+        file.write(page, photometric="cfa")
+    with pytest.raises(Unreadable, match="camera raw"):
+        open_picture(tmp_path / "raw.tif", 64)
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+@pytest.mark.parametrize(
+    ("flavour", "axes"), [("ome", "CZYX"), ("imagej", "ZCYX"), ("imagej truncate", "ZCYX")]
+)
+def test_a_microscopes_channels_are_colours(flavour, axes, kind, tmp_path):
+    def shown(*slices):
+        values = np.stack(slices).transpose(["ZYXC".index(axis) for axis in axes])
+        values = values.astype(kind) * (np.iinfo(kind).max // 255)
+        options = {"photometric": "minisblack", "metadata": {"axes": axes}} | dict.fromkeys(
+            flavour.split(), True
+        )
+        tifffile.imwrite(tmp_path / "a.tif", values, **options)
+        return open_picture(tmp_path / "a.tif", 999)
+
+    assert difference(shown(photograph(0)), photograph(0)) == 0
+    sheet = shown(photograph(0), photograph(1))
+    assert difference(sheet.crop((48, 40, 96, 80)), photograph(1)) == 0
+
+
+@pytest.mark.parametrize(
+    ("bands", "kind", "photometric"),
+    [(2, np.uint8, "minisblack"), (4, np.uint8, "rgb"), (13, np.uint16, "minisblack")],
+)
+def test_every_band_has_a_colour_of_its_own(bands, kind, photometric, tmp_path):
+    for lit in range(bands):
+        values = np.zeros((60, 90, bands), kind)
+        values[..., lit] = triangle() * 200
+        extra = ["unspecified"] * (bands - (3 if photometric == "rgb" else 1))
+        options = {"photometric": photometric, "planarconfig": "contig", "extrasamples": extra}
+        tifffile.imwrite(tmp_path / f"{lit}.tif", values, **options)
+    colours = {open_picture(path, 64).getpixel((30, 25)) for path in tmp_path.iterdir()}
+    assert len(colours - {(0, 0, 0)}) == bands

@@ -55,14 +55,14 @@ def groups_of(pictures, gone=(), reads=None):
             yield None if place in gone else pictures[place]
 
     features = np.random.default_rng(0).random((len(pictures), 8), np.float32)
-    groups = duplicate_groups([Preview.of(each) for each in pictures], features, read, False)
-    return [np.flatnonzero(groups == each).tolist() for each in range(groups.max() + 1)]
+    groups = duplicate_groups([Preview.of(picture) for picture in pictures], features, read, False)
+    return [np.flatnonzero(groups == group).tolist() for group in range(groups.max() + 1)]
 
 
 def test_every_edit_of_a_photograph_is_found_and_nothing_else_is_read():
     originals, draw, reads = [landscape(seed) for seed in range(20)], np.random.default_rng(0), []
-    edited = [edit(each, draw) for each, edit in zip(originals, EDITS.values(), strict=False)]
-    pictures = originals + [compressed(each, 92) for each in edited]
+    edited = [edit(picture, draw) for picture, edit in zip(originals, EDITS.values(), strict=False)]
+    pictures = originals + [compressed(picture, 92) for picture in edited]
     assert groups_of(pictures, reads=reads) == [[n, 20 + n] for n in range(len(EDITS))]
     assert not set(reads) & set(range(len(EDITS), 20))
 
@@ -97,7 +97,7 @@ def test_a_mirrored_or_turned_symbol_is_another(side):
 
 
 def test_a_shape_in_another_colour_place_or_size_is_another():
-    colours = [disc(each) for each in ("red", "darkred", "green", "#808080", "#a0a0a0")]
+    colours = [disc(colour) for colour in ("red", "darkred", "green", "#808080", "#a0a0a0")]
     others = [disc().convert("L"), disc(centre=(52, 50)), disc(radius=27)]
     assert groups_of(colours) == []
     assert groups_of([disc(), *others, disc().resize((70, 70))]) == [[0, 4]]
@@ -106,15 +106,15 @@ def test_a_shape_in_another_colour_place_or_size_is_another():
 def test_a_burst_is_one_group_however_long():
     scene, noise = np.asarray(landscape(0)), np.random.default_rng(0)
     crops = [scene[y : y + 90, x : x + 114] for x in (0, 3, 6) for y in (0, 5) for _ in range(6)]
-    shots = [(each + noise.normal(0, 1, each.shape)).clip(0, 255) for each in crops]
-    pictures = [Image.fromarray(each.astype(np.uint8)) for each in shots]
+    shots = [(crop + noise.normal(0, 1, crop.shape)).clip(0, 255) for crop in crops]
+    pictures = [Image.fromarray(shot.astype(np.uint8)) for shot in shots]
     assert groups_of([*pictures, landscape(1)]) == [list(range(36))]
 
 
 def test_views_of_a_turning_object_are_no_copies():
     surface, line = np.asarray(landscape(0, (256, 96))), np.linspace(-0.99, 0.99, 80)
     views = [surface[:, np.rint(np.arcsin(line) * 40 + 70 + 5 * n).astype(int)] for n in range(12)]
-    assert groups_of([ImageOps.expand(Image.fromarray(each), 12) for each in views]) == []
+    assert groups_of([ImageOps.expand(Image.fromarray(view), 12) for view in views]) == []
 
 
 def test_a_file_that_has_gone_is_no_copy():

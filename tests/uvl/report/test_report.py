@@ -13,8 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from clustering.layout import tsne
 from uvl.report.charts import line_chart
-from uvl.report.comparison import MOST_CLASSES, compare
-from uvl.report.galleries import galleries
+from uvl.report.confusion import MOST_CLASSES, compare
+from uvl.report.overview import galleries
 from uvl.report.page import write_report
 from uvl.report.sorting import Sorting
 from uvl.report.thumbnails import thumbnails
@@ -52,6 +52,11 @@ def page_of(sorting, folder):
 
 def noise(index, side=64):
     return Image.fromarray(np.random.default_rng(index).integers(0, 256, (side, side, 3), np.uint8))
+
+
+def curve_in(svg):
+    path = re.search(r'id="curve">\s*<path d="(.*?)"', svg, re.S)[1]
+    return np.array(re.findall(r"[ML] (\S+) (\S+)", path), float)
 
 
 def decoded(url):
@@ -122,7 +127,6 @@ def test_galleries_hold_the_most_typical_and_the_most_doubtful():
 def test_confusion_and_mistakes(tmp_path):
     labels = np.array([1, 0, 0, 0, 0, -1])  # in clusters 0, 1, 2, 0, 1, 2
     sorting = sorting_of(6, labels=labels, class_names=["cat", "dog"])
-    assert compare(sorting).cluster_classes == [0, 0, 0]
     sorting.cluster_classes = np.array([1, 0, -1])
     comparison = compare(sorting)
     assert (comparison.matrix, comparison.other_columns) == ([[2, 1, 1], [0, 1, 0]], ["no class"])
@@ -159,7 +163,8 @@ def test_every_dot_has_a_place_in_the_frame(features, tmp_path):
 
 
 def test_the_same_input_gives_the_same_page(tmp_path):
-    assert page_of(sorting_of(50), tmp_path) == page_of(sorting_of(50), tmp_path)
+    sorting = sorting_of(50, count_scores={2: 0.5, 3: 0.1})
+    assert page_of(sorting, tmp_path) == page_of(sorting, tmp_path)
 
 
 def test_a_huge_sorting_is_sampled_and_says_so(tmp_path, monkeypatch):
@@ -172,7 +177,7 @@ def test_a_huge_sorting_is_sampled_and_says_so(tmp_path, monkeypatch):
         asked.append(index)
         return Image.new("L", (4, 4))
 
-    monkeypatch.setattr("uvl.report.cluster_map.tsne", lambda features: features)
+    monkeypatch.setattr("uvl.report.overview.tsne", lambda features: features)
     asked, count = [], 200_000
     sorting = sorting_of(
         count,
@@ -181,6 +186,7 @@ def test_a_huge_sorting_is_sampled_and_says_so(tmp_path, monkeypatch):
         picture=picture,
         names=["long/" * 400] * count,
         labels=np.arange(count) % 5000,
+        cluster_classes=np.arange(700),
         skipped=[("broken.png", "truncated")] * 50_000,
     )
     sorting.clusters[700::700] = 1  # leaves cluster 0 a single image
@@ -211,15 +217,16 @@ def test_pictures_keep_to_their_budget_and_tiny_ones_to_their_pixels():
 def test_a_long_curve_keeps_its_spike_and_its_ends():
     points = [(step, 1 / (1 + step)) for step in range(10_000)]
     points[4321], points[77] = (4321, 9.0), (77, float("nan"))
-    chart = line_chart(points)
-    assert len(chart.points) < 500
-    assert {points[0], points[4321], points[-1]} <= set(chart.values)
-    assert chart.left_out == 1
-    assert [text for _, text in chart.y_ticks] == ["2", "4", "6", "8"]
-    spike_y = chart.points[chart.values.index(points[4321])][1]
-    assert spike_y < chart.y_ticks[-1][0] < chart.y_ticks[0][0]  # y grows downwards
+    chart = line_chart(points, "step")
+    assert (chart.left_out, chart.last) == (1, 1e-4)
+    x, y = curve_in(chart.svg).T  # y grows downwards
+    steps, values = 9999 * (x - x[0]) / (x[-1] - x[0]), (y - y[-1]) / (y[0] - y[-1])
+    assert len(x) < 500
+    assert (steps[values.argmax()], values.max()) == pytest.approx((4321, 9), rel=1e-3)
 
 
 def test_the_chosen_count_is_marked(tmp_path):
     page = page_of(sorting_of(6, count_scores={4: 0.2, 2: 0.1, 3: 0.7}), tmp_path)
-    assert re.findall('class="chosen"><title>(.*?)<', page) == ["3: 0.7"]
+    marks = re.findall(r'<use [^>]* x="(.*?)" y="(.*?)" style="fill: var\(--wrong', page)
+    assert "://" not in page
+    assert np.array(marks, float).tolist() == [curve_in(page)[1].tolist()]

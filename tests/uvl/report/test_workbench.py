@@ -292,7 +292,9 @@ def test_thumbnails_in_files_load(page, home, tmp_path, monkeypatch):
     page.goto((tmp_path / "report.html").as_uri())
     picture = cells(page).locator("img").first
     assert picture.get_attribute("src").startswith("thumbnails/")
-    assert picture.evaluate("async each => { await each.decode(); return each.naturalWidth }") > 0
+    assert (
+        picture.evaluate("async image => { await image.decode(); return image.naturalWidth }") > 0
+    )
 
 
 def test_an_answer_never_shows_on_another_picture(page, home, tmp_path):

@@ -63,7 +63,7 @@ function showEnlarged() {
   byId("large-facts").textContent = readable(facts.join(" · "));
   showOriginal(byId("large-picture"), image);
   const hadFocus = byId("large").open;
-  byId("large-like").replaceChildren(...data.neighbours[image].map((each) => tile(each)));
+  byId("large-like").replaceChildren(...data.neighbours[image].map((neighbour) => tile(neighbour)));
   byId("back").hidden = depth < 2;
   if (hadFocus) byId(depth < 2 ? "close" : "back").focus({ preventScroll: true });
   else byId("large").showModal();
@@ -119,7 +119,7 @@ function pick(cell, run) {
   const image = shown[cell.place];
   if (run) {
     const [from, to] = [anchor, cell.place].sort((a, b) => a - b);
-    for (const each of shown.slice(from, to + 1)) selection.add(each);
+    for (const between of shown.slice(from, to + 1)) selection.add(between);
   } else if (!selection.delete(image)) selection.add(image);
   anchor = cell.place;
   redraw();

@@ -139,4 +139,4 @@ listeners.push(drawMap, () => {
   byId("picked-count").textContent = selection.size ? `${counted(selection.size, "image")} selected${rest ? `; Browse shows the other ${rest.toLocaleString("en")}` : ""}` : "Drag over some dots to see their images.";
   byId("picked").replaceChildren(...first.map((image) => tile(image)));
 });
-openShelf(clusterShelves.find((each) => each.images.length));
+openShelf(clusterShelves.find((cluster) => cluster.images.length));

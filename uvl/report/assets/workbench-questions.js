@@ -13,7 +13,7 @@ function ask(place) {
   byId("progress").textContent = `${byId("queue").value} ${turn + 1} of ${queue().length}`;
   byId("asked-name").textContent = readable(data.names[image]);
   showOriginal(byId("asked"), image);
-  byId("asked-like").replaceChildren(...data.neighbours[image].map((each) => tile(each)));
+  byId("asked-like").replaceChildren(...data.neighbours[image].map((neighbour) => tile(neighbour)));
   const offer = (text, name) => element("button", { onclick: () => reply(name) }, `${text} `, element("bdi", {}, readable(name)));
   byId("doubt").replaceChildren(...(suspect ? [offer("Keep", suspect.label), offer("Change to", suspect.suggested)] : []));
   byId("reply").value = (suspect ? (answerOf(image) ?? suspect.suggested) : classOf(image)) ?? "";

@@ -62,7 +62,7 @@ byId("save").addEventListener("click", () => {
   const files = [...new Set([...(changes.get("files saved") ?? []), download])]; // each gets its own --out
   changes.set("files saved", files);
   keep();
-  for (const each of byId("saved").querySelectorAll(".file")) each.textContent = download;
+  for (const mention of byId("saved").querySelectorAll(".file")) mention.textContent = download;
   const onWindows = navigator.platform.startsWith("Win");
   byId("command")?.replaceChildren(nextCommand(location, onWindows, download, files.indexOf(download) + 1));
   byId("saved").hidden = false;

@@ -63,7 +63,7 @@ const heading = (text) => element("h4", {}, text);
 const clusterShelves = members.map((images, cluster) => ({ title: `Cluster ${cluster}`, images, words: data.words[cluster] }));
 const classRows = element("div");
 byId("shelves").append(shelfRow({ title: "All", images: everyImage }), heading("Clusters"));
-clusterShelves.forEach((each, cluster) => each.images.length && byId("shelves").append(...groupRows(each, data.colours[cluster], finer)));
+clusterShelves.forEach((group, cluster) => group.images.length && byId("shelves").append(...groupRows(group, data.colours[cluster], finer)));
 byId("shelves").append(classRows);
 if (coarser) {
   byId("shelves").append(heading("Broader groups"));

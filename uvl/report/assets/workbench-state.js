@@ -44,7 +44,7 @@ const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count =
 // Characters that show as nothing, or that turn the text around them, are spelled out.
 function readable(text) {
   const invisible = /[\p{Cc}\p{Cs}\u202a-\u202e\u2066-\u2069]/gu;
-  return text.replace(invisible, (each) => `\\u${each.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return text.replace(invisible, (letter) => `\\u${letter.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 
 function element(tag, properties = {}, ...children) {
@@ -68,7 +68,7 @@ function classKey(name) {
   return [...words].length > 1 ? words.toLowerCase() : words;
 }
 
-const spelt = (name, known = classNames()) => known.find((each) => classKey(each) === classKey(name)) ?? tidy(name);
+const spelt = (name, known = classNames()) => known.find((other) => classKey(other) === classKey(name)) ?? tidy(name);
 
 // With no value, what was said is taken back.
 function say(kind, images, value) {
@@ -87,11 +87,11 @@ function giveClass(kind, images, typed) {
 
 // The name of another class merges the two.
 function renameClass(old, typed) {
-  const name = spelt(typed, classNames().filter((each) => each !== old));
+  const name = spelt(typed, classNames().filter((other) => other !== old));
   if (!name || name === old) return redraw();
   const own = [...changes].filter(([key, value]) => value === old && (namesClass(key) || key.startsWith("class ")));
-  const earlier = data.classNames.filter((each) => renamed(each) === old);
-  change([...own.map(([key]) => [key, name]), ...earlier.map((each) => [`rename ${each}`, each === name ? undefined : name])]);
+  const earlier = data.classNames.filter((original) => renamed(original) === old);
+  change([...own.map(([key]) => [key, name]), ...earlier.map((original) => [`rename ${original}`, original === name ? undefined : name])]);
 }
 
 function change(pairs, undoing = false) {

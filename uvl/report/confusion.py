@@ -1,4 +1,4 @@
-"""Clusters against labels: the confusion matrix and the mistakes."""
+"""Compares the images' classes with their labels: the confusion matrix and the mistakes."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,8 @@ MOST_MISTAKES = 96
 
 @dataclass
 class Comparison:
-    cluster_classes: list[int]
+    """What the report's sections on confusion and mistakes show."""
+
     given: NDArray[np.int64]  # each image's class
     labelled: int
     class_count: int
@@ -25,17 +26,16 @@ class Comparison:
 
 
 def compare(sorting: Sorting) -> Comparison | None:
-    """None if no image has a label."""
+    """Compare a sorting with its labels, or return None if no image has one."""
     labels = sorting.labels
     if labels is None or (labels == NO_CLASS).all():
         return None
-    cluster_classes = sorting.cluster_classes
-    if cluster_classes is None:
-        cluster_classes = np.array([_commonest(labels[each]) for each in sorting.members()])
+    assigned = sorting.given_classes
+    if assigned is None:
+        assert sorting.cluster_classes is not None, "labels come with the clusters' classes"
+        assigned = sorting.cluster_classes[sorting.clusters]
     labelled = np.flatnonzero(labels != NO_CLASS)
-    of_each = sorting.given_classes
-    of_each = cluster_classes[sorting.clusters] if of_each is None else of_each
-    true, given = labels[labelled], of_each[labelled]
+    true, given = labels[labelled], assigned[labelled]
     wrong = labelled[true != given]
     surest_first = np.lexsort((-sorting.typicality[wrong], -sorting.confidence[wrong]))
     classes = np.union1d(true, given[given != NO_CLASS])
@@ -50,8 +50,7 @@ def compare(sorting: Sorting) -> Comparison | None:
     }
     others = {title: counts for title, counts in others.items() if any(counts)}
     return Comparison(
-        cluster_classes=cluster_classes.tolist(),
-        given=of_each,
+        given=assigned,
         labelled=len(labelled),
         class_count=len(classes),
         classes=shown.tolist(),
@@ -60,8 +59,3 @@ def compare(sorting: Sorting) -> Comparison | None:
         mistake_count=len(wrong),
         mistakes=wrong[surest_first[:MOST_MISTAKES]].tolist(),
     )
-
-
-def _commonest(labels: NDArray[np.int64]) -> int:
-    known = labels[labels != NO_CLASS]
-    return int(np.bincount(known).argmax()) if len(known) else NO_CLASS

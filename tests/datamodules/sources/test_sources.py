@@ -38,13 +38,13 @@ FORMS = {
     "three channels": lambda images: planes(images).expand(-1, 3, -1, -1),
     "arrays": list,
     "nested lists": lambda images: images.tolist(),
-    "pillow": lambda images: [Image.fromarray(each) for each in images],
+    "pillow": lambda images: [Image.fromarray(image) for image in images],
     "mixed modes": lambda images: (
-        Image.fromarray(each).convert(["RGB", "RGBA", "CMYK"][place % 3])
-        for place, each in enumerate(images)
+        Image.fromarray(image).convert(["RGB", "RGBA", "CMYK"][place % 3])
+        for place, image in enumerate(images)
     ),
     "dataset": lambda images: TensorDataset(planes(images) / 255, torch.arange(len(images))),
-    "records": lambda images: [{"image": Image.fromarray(each), "label": 0} for each in images],
+    "records": lambda images: [{"image": Image.fromarray(image), "label": 0} for image in images],
     "stream": Stream,
 }
 
@@ -106,7 +106,7 @@ def test_a_large_jpeg_is_the_same_opened_or_as_a_path_and_upright_when_loaded(tm
         photograph(seed, (300, 200)).save(path, exif=exif)
     opened, wanted = list(map(Image.open, paths)), pixels_of(paths)
     assert np.array_equal(pixels_of(opened), wanted)
-    assert difference(pixels_of([each.convert("RGB") for each in opened]), wanted) < 2
+    assert difference(pixels_of([image.convert("RGB") for image in opened]), wanted) < 2
 
 
 def test_masks_are_black_and_white():

@@ -1,4 +1,4 @@
-"""A file looks as it does in a viewer, and a drawing gives the same pixels however it is saved."""
+"""A file looks as it does in a viewer, or is skipped for its true reason."""
 
 import io
 import sys
@@ -7,18 +7,15 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image, PngImagePlugin
+from torchvision.datasets.folder import IMG_EXTENSIONS, pil_loader
 
 from datamodules.files import decoding
-from datamodules.files.decoding import Unreadable, open_picture
+from datamodules.files.decoding import Unreadable, decode, loads_as_shown, open_picture
 from datamodules.files.listing import Skipped, list_images
 from datamodules.preparation import Preparation
-from datamodules.preparation.picture import Picture
-from datamodules.preparation.survey import PreparationSettings
-from datamodules.sources import source_of
-from tests.folders import difference, digit_picture, photograph, read_images, triangle, write_digits
-
-AUTO = PreparationSettings(32, "auto", "auto", "auto")
+from tests.datamodules.pictures import SRGB, WIDE, greys, saved
+from tests.folders import difference, photograph, read_images, triangle
 
 
 def deep(picture):
@@ -83,15 +80,6 @@ def test_sixteen_bits_are_scaled_and_not_clipped(name, tmp_path):
     assert difference(open_picture(tmp_path / name, 64), grey) == 0
 
 
-@pytest.mark.parametrize("ink", ["black", "white"])
-def test_ink_on_a_transparent_ground_shows(ink, tmp_path):
-    picture = Image.new("RGB", (28, 28), ink)
-    picture.putalpha(digit_picture(0))
-    picture.save(tmp_path / "clear.png")
-    expected = digit_picture(0) if ink == "white" else ImageOps.invert(digit_picture(0))
-    assert difference(open_picture(tmp_path / "clear.png", 64).convert("L"), expected) < 0.1
-
-
 def test_a_broken_or_huge_file_says_why(tmp_path, monkeypatch):
     photograph(0).save(tmp_path / "whole.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:200])
@@ -102,16 +90,6 @@ def test_a_broken_or_huge_file_says_why(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "MOST_PIXELS", 1000)
     with pytest.raises(Unreadable, match="larger than"):
         open_picture(tmp_path / "whole.png", 64)
-
-
-@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_an_oblong_tiff_is_turned_as_its_tag_says(orientation, kind, tmp_path):
-    tags = [(274, "H", 1, orientation)]
-    tifffile.imwrite(tmp_path / "a.tif", triangle().astype(kind) * 255, extratags=tags)
-    expected = Image.fromarray(triangle() * 255)
-    expected.getexif()[274] = orientation
-    assert difference(open_picture(tmp_path / "a.tif", 64), ImageOps.exif_transpose(expected)) == 0
 
 
 def encoded(kind, picture=None, **options):
@@ -134,6 +112,8 @@ def with_long_text():
 
 
 TRAILER = b"\x00\x01SEFT\xff\x3f" + np.random.default_rng(0).bytes(3000)
+
+
 ODD_METADATA = {
     "mistyped JPEG": lambda: with_mistyped_tag("JPEG"),
     "mistyped WebP": lambda: with_mistyped_tag("WEBP", lossless=True),
@@ -162,19 +142,6 @@ def test_heic_is_read_or_its_extra_is_named(tmp_path, monkeypatch):
         open_picture(tmp_path / "a.HEIC", 64)
 
 
-def test_a_preview_is_no_page_and_does_not_stand_for_camera_raw(tmp_path):
-    page = triangle() * 255
-    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
-        file.write(page[::4, ::4], subfiletype=1)
-        file.write(page)
-    assert difference(open_picture(tmp_path / "a.tif", 64), page) == 0
-    with tifffile.TiffWriter(tmp_path / "raw.tif") as file:
-        file.write(page[::4, ::4], subfiletype=1, subifds=1)
-        file.write(page, photometric="cfa")
-    with pytest.raises(Unreadable, match="camera raw"):
-        open_picture(tmp_path / "raw.tif", 64)
-
-
 def test_whatever_may_be_an_image_is_skipped_for_its_true_reason(tmp_path):
     dicom, tiff = bytes(128) + b"DICM", encoded("TIFF")
     jpeg = encoded("JPEG", photograph(0, (200, 200)))
@@ -199,53 +166,59 @@ def test_whatever_may_be_an_image_is_skipped_for_its_true_reason(tmp_path):
     assert all(isinstance(read, Skipped) for read in reads)
     reasons = dict(skipped + reads)
     assert reasons.keys() == files.keys()
-    assert {name: each for name, each in reasons.items() if files[name][1] not in each} == {}
+    assert {name: why for name, why in reasons.items() if files[name][1] not in why} == {}
 
 
-REDRAWN = {
-    "inverted": ImageOps.invert,
-    "enlarged": lambda picture: picture.resize((200, 200), Image.Resampling.BICUBIC),
-    "padded": lambda picture: ImageOps.expand(picture, (70, 3, 5, 31)),
-    "framed": lambda picture: ImageOps.expand(picture, (9, 3, 5, 20), "white"),
-    "on a long strip": lambda picture: ImageOps.expand(picture, (0, 0, 1900, 0)),
-    "blue on cream": lambda picture: ImageOps.colorize(picture, (250, 240, 220), (20, 30, 160)),
-    "faint": lambda picture: picture.point(lambda level: 200 - level // 4),
+ANIMATIONS = {
+    "a.gif": {},
+    "a.png": {},
+    "a.webp": {"lossless": True},
+    "a.tif": {"compression": "tiff_lzw"},
 }
 
 
-def pixels(drawing):
-    return Preparation((1, 32, 32), "drawings", fill=0.7).pixels(Picture.of(drawing))
+@pytest.mark.parametrize("name", ANIMATIONS)
+def test_an_animation_is_a_sheet_of_frames_and_each_counts_in_its_identity(name, tmp_path):
+    frames = greys(17)
+    picture = decode(saved(tmp_path / name, *frames, **ANIMATIONS[name]), 64)
+    tiles = np.asarray(picture.shown(999).convert("L")).reshape(3, 40, 3, 48).swapaxes(1, 2)
+    assert difference(tiles.reshape(9, 40, 48), frames[::2]) == 0
+    assert picture.identity == decode(saved(tmp_path / "b.tif", *frames), 64).identity
+    frames[1].putpixel((0, 0), frames[1].getpixel((0, 0)) ^ 1)  # it is not on the sheet
+    assert picture.identity != decode(saved(tmp_path / "c.tif", *frames), 64).identity
 
 
-@pytest.mark.parametrize("change", REDRAWN)
-def test_a_drawing_gives_the_same_pixels_however_it_is_redrawn(change):
-    for index in range(10):
-        picture = digit_picture(index)
-        assert difference(pixels(REDRAWN[change](picture)), pixels(picture)) < 4
-        assert difference(pixels(digit_picture(index + 1)), pixels(picture)) > 10
+def test_an_animation_that_is_cut_short_or_too_long_says_so(tmp_path, monkeypatch):
+    whole = saved(tmp_path / "a.gif", *greys(4)).read_bytes()
+    (tmp_path / "cut.gif").write_bytes(whole[:-300])
+    assert "damaged frame" in decode(tmp_path / "cut.gif", 64).notice
+    monkeypatch.setattr(decoding, "MOST_FRAMES", 3)
+    for path in tmp_path / "a.gif", saved(tmp_path / "a.tif", *greys(4)):
+        with pytest.raises(Unreadable, match="more than 3 frames"):
+            decode(path, 64)
 
 
-@pytest.mark.parametrize("hole", [0, 16])
-def test_a_square_is_a_shape_and_no_paper(hole):
-    square = ImageOps.expand(Image.new("L", (hole, hole), "white"), (24 - hole) // 2, "black")
-    drawn = pixels(ImageOps.expand(square, 8, "white"))[0]
-    assert (drawn[6, 6] > 200, drawn[16, 16] > 200) == (True, not hole)
-
-
-def test_a_very_long_line_is_prepared_like_any_drawing():
-    strip = Image.new("L", (200_000, 5), "white")
-    strip.paste("black", (10, 2, 199_990, 3))
-    assert pixels(strip).shape == (1, 32, 32)
-
-
-def test_the_survey_tells_drawings_from_photographs(tmp_path):
-    def surveyed(name, change):
-        folder = write_digits(tmp_path / name, 30, change=change)
-        return source_of(folder).survey(AUTO)
-
-    seeds = iter(range(30))
-    photographs = surveyed("photographs", lambda _: photograph(next(seeds)))
-    assert (photographs.content, photographs.shape) == ("photographs", (3, 32, 32))
-    framed, padded = (surveyed(name, REDRAWN[name]) for name in ("blue on cream", "padded"))
-    assert (framed.content, framed.shape, framed.whole) == ("drawings", (1, 32, 32), (28, 28))
-    assert (padded.content, padded.whole) == ("drawings", ())
+def test_torchvision_is_trusted_only_where_it_loads_what_we_show(tmp_path):
+    scene, exif = photograph(0), Image.Exif()
+    exif[274] = 3
+    clear = scene.convert("RGBA")
+    clear.putpixel((0, 0), (9, 9, 9, 0))
+    same = [
+        saved(tmp_path / "a.JPG", photograph(0, (900, 600)), icc_profile=SRGB),
+        saved(tmp_path / "opaque.png", scene.convert("RGBA")),
+        saved(tmp_path / "palette.jpg", scene.quantize(), format="GIF"),
+    ]
+    other = [
+        saved(tmp_path / "a.gif", scene),
+        saved(tmp_path / "clear.png", clear),
+        saved(tmp_path / "turned.jpg", scene, exif=exif),
+        saved(tmp_path / "wide.jpg", scene, icc_profile=WIDE),
+        saved(tmp_path / "pages.tif", scene, scene),
+        saved(tmp_path / "deep.png", Image.fromarray(triangle().astype(np.uint16) * 999)),
+        saved(tmp_path / "floats.tif", Image.fromarray(triangle().astype(np.float32))),
+        tmp_path / "absent.png",
+    ]
+    assert list(filter(loads_as_shown, same + other)) == same
+    for path in same:
+        assert difference(pil_loader(str(path)), open_picture(path, 999)) == 0
+    assert decoding.TORCHVISION_SUFFIXES == IMG_EXTENSIONS

@@ -1,19 +1,22 @@
 """Images of over 8 bits look like their 8-bit copies, in training and in prediction."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
 import tifffile
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 
 from datamodules.files.decoding import open_picture
 from datamodules.image_folder import ImageFolder
 from datamodules.preparation import Preparation
 from datamodules.preparation.picture import Picture
 from datamodules.preparation.survey import PreparationSettings
+from datamodules.preparation.tensors import TensorPreparation
+from datamodules.sources import source_of
+from tests.datamodules.pictures import greys, prepared
 from tests.folders import difference, photograph, read_images, triangle
 from uvl.training.configs.command import Command
 from uvl.training.runs.folder import RunFolder
@@ -56,7 +59,7 @@ def test_a_folder_gives_the_same_pixels_at_any_depth_and_predicts_any_other(dept
     expected = pixels(Preparation((3, 16, 16)), pictures("8 bits"))
     trained = stored(AUTO.preparation_of(pictures(depth)))
     assert difference(pixels(trained, pictures(depth)), expected) < 1
-    for other in (pictures(each) for each in DEPTHS if (depth, each) not in MAY_BE_DIM):
+    for other in (pictures(kind) for kind in DEPTHS if (depth, kind) not in MAY_BE_DIM):
         assert difference(pixels(trained.suited_to(other), other), expected) < 1
 
 
@@ -69,7 +72,7 @@ def test_dim_images_that_are_predicted_alone_stay_dim(depth):
 
 @pytest.mark.parametrize(("first", "second"), [("8 bits", "12 bits"), ("12 bits", "8 bits")])
 def test_a_folder_that_is_dim_throughout_is_predicted_at_another_depth(first, second):
-    seen, new = ([Picture.of(DEPTHS[each](x // 3)) for x in SCENES] for each in (first, second))
+    seen, new = ([Picture.of(DEPTHS[kind](x // 3)) for x in SCENES] for kind in (first, second))
     trained = AUTO.preparation_of(seen)
     assert difference(pixels(trained.suited_to(new), new), pixels(trained, seen)) < 1
 
@@ -163,3 +166,37 @@ def test_a_checkpoint_keeps_its_rules_for_pixels_unless_they_are_given(
     command = Command(["--config=image_folder", f"--ckpt_path={run.checkpoint}", *flags])
     assert command.config["data.init_args.levels"] == levels
     assert command.config["data.init_args.edition"] == edition
+
+
+RANGES = {
+    "tiny": (0, 1e-9),
+    "huge": (0, 1e30),
+    "beyond the usual marks of gaps": (0, 1e33),
+    "negative": (-5e4, 300.0),
+    "just above one": (1, 1e-6),
+    "far from zero": (1e9, 1e-3),
+}
+
+
+@pytest.mark.parametrize("form", ["files", "arrays", "tensors"])
+@pytest.mark.parametrize("name", RANGES)
+def test_floats_keep_their_differences_whatever_their_range(name, form, tmp_path):
+    offset, width = RANGES[name]
+    scenes = np.stack([ImageOps.autocontrast(grey) for grey in greys(4)])
+    values = offset + width * (scenes / 255)
+    for place, scene in enumerate(values):
+        tifffile.imwrite(tmp_path / f"{place}.tif", scene)
+    images = {"files": tmp_path, "arrays": values, "tensors": torch.tensor(values)}[form]
+    assert difference(prepared(images), prepared(scenes)) < 1
+    assert difference(Picture.of(offset + width * triangle()).shown(64), triangle() * 255) == 0
+
+
+def test_floats_of_unlike_ranges_share_a_folder_and_an_encoder():
+    scene = np.asarray(ImageOps.autocontrast(greys(1)[0])) / 255
+    values = np.stack([1e9 + scene] * 9 + [scene * 1e-9, scene - 300])
+    settings = replace(AUTO, size=32)
+    preparation, pixels = source_of(values).survey(settings), prepared(values)
+    assert difference(pixels[-2:], pixels[:2]) < 1
+    assert (
+        difference(255 * TensorPreparation(preparation)(torch.tensor(values)[:, None]), pixels) < 1
+    )

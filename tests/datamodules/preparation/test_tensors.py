@@ -32,7 +32,7 @@ def photographs():
 
 
 def deep():
-    return [np.asarray(each)[..., 0].astype(np.uint16) * 3 + 900 for each in photographs()]
+    return [np.asarray(picture)[..., 0].astype(np.uint16) * 3 + 900 for picture in photographs()]
 
 
 CASES = {
@@ -56,8 +56,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_it_is_within_two_grey_levels_of_pillow(case):
     pictures, preparation = CASES[case]
-    arrays = [np.atleast_3d(each) for each in pictures()]
-    wanted = np.stack([preparation.pixels(Picture.of(each)) for each in arrays])
+    arrays = [np.atleast_3d(picture) for picture in pictures()]
+    wanted = np.stack([preparation.pixels(Picture.of(array)) for array in arrays])
     batch = torch.tensor(np.stack(arrays)).permute(0, 3, 1, 2)
     for images in [batch] if case == "deep" else [batch, batch / 255]:
         assert np.abs(255 * TensorPreparation(preparation)(images).numpy() - wanted).max() <= 2

@@ -1,6 +1,6 @@
-"""A sample of the images as dots on a plane."""
+"""An overview of the clusters from a sample of their images: galleries and a map."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from clustering.layout import tsne
 from uvl.report.sorting import Sorting
 
+MOST_IMAGES, LONGEST_ROW = 1200, 12  # in all galleries together, and in one row
 MOST_DOTS = 1500
 FEWEST_DOTS_OF_A_CLUSTER = 3
 MOST_SIGNS = 40
@@ -17,8 +18,35 @@ WIDTH, HEIGHT, MARGIN = 1000, 700, 30
 JITTER = 3
 
 
-@dataclass
-class ClusterMap:
+class Gallery(NamedTuple):
+    """The images that stand for one cluster."""
+
+    cluster: int
+    size: int
+    typical: list[int]
+    doubtful: list[int]
+
+
+def galleries(sorting: Sorting) -> list[Gallery]:
+    """Choose a gallery for each cluster that has images, or for the largest if they are many."""
+    members = sorting.members()
+    filled = [cluster for cluster, images in enumerate(members) if len(images)]
+    shown = sorted(sorted(filled, key=lambda cluster: -len(members[cluster]))[: MOST_IMAGES // 2])
+    row = min(LONGEST_ROW, MOST_IMAGES // (2 * len(shown)))
+    return [_gallery(sorting, cluster, members[cluster], row) for cluster in shown]
+
+
+def _gallery(sorting: Sorting, cluster: int, images: NDArray[np.intp], row: int) -> Gallery:
+    typicality, confidence = sorting.typicality[images], sorting.confidence[images]
+    # A small cluster gives half to each row. Confidence often saturates, so typicality breaks ties.
+    typical = images[np.argsort(-typicality, kind="stable")[: min(row, (len(images) + 1) // 2)]]
+    doubtful = images[np.lexsort((typicality, confidence))[: min(row, len(images) // 2)]]
+    return Gallery(cluster, len(images), typical.tolist(), doubtful.tolist())
+
+
+class ClusterMap(NamedTuple):
+    """A sample of the images as dots on a plane."""
+
     dots: dict[int, list[float]]  # image -> x, y
     signs: dict[int, list[float]]  # cluster -> where its number is written
     radius: float
@@ -27,7 +55,7 @@ class ClusterMap:
 
 
 def cluster_map(sorting: Sorting) -> ClusterMap:
-    """The places follow from the features alone, so the map can disagree with the clusters."""
+    """Place a sample by t-SNE of its features alone, so the map can disagree with the clusters."""
     images = _sample(sorting)
     places = _framed(tsne(np.asarray(sorting.features[images], np.float32)))
     clusters = sorting.clusters[images]
@@ -42,7 +70,7 @@ def cluster_map(sorting: Sorting) -> ClusterMap:
 
 
 def _sample(sorting: Sorting) -> NDArray[np.intp]:
-    """From each cluster by its size, but so that a small one is not lost."""
+    """Sample each cluster by its size, but so that a small one is not lost."""
     generator = np.random.default_rng(0)
     turn = np.empty(len(sorting.clusters))
     for images in sorting.members():
@@ -61,5 +89,5 @@ def _framed(places: NDArray[np.float32]) -> NDArray[np.float64]:
 
 
 def _medoid(places: NDArray[np.float64]) -> list[float]:
-    """Unlike their mean, it lies among the dots of a cluster that is in two pieces."""
+    """Find the most central dot. Unlike the mean, it lies in a cluster that is in two pieces."""
     return places[euclidean_distances(places).sum(1).argmin()].tolist()

@@ -1,0 +1,22 @@
+import numpy as np
+from PIL import Image, ImageDraw, ImageFilter
+
+from datamodules.files.preview import Preview
+from uvl.quality.flaws import find_flaws
+
+
+def grain(seed, spread=60):
+    levels = np.random.default_rng(seed).normal(128, spread, (96, 96))
+    return Image.fromarray(levels.clip(0, 255).astype(np.uint8))
+
+
+def test_only_blurred_and_blank_pictures_are_flawed():
+    disc, stripe = Image.new("L", (400, 400), 255), Image.new("L", (96, 96), 255)
+    ImageDraw.Draw(disc).circle((200, 200), 90, 120)
+    stripe.paste(0, (30, 0, 60, 96))
+    note = Image.new("L", (1240, 1754), 255)
+    ImageDraw.Draw(note).text((150, 200), "p. 2", 0, font_size=14)
+    sound = [disc, stripe, note, *map(grain, range(9))]
+    flawed = [disc.filter(ImageFilter.GaussianBlur(8)), grain(0, spread=3), Image.new("L", (9, 9))]
+    flaws = find_flaws([Preview.of(picture) for picture in sound + flawed])
+    assert flaws.tolist() == [""] * len(sound) + ["blurred", "blank", "blank"]
