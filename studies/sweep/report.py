@@ -72,7 +72,7 @@ def write_paper_table(out: Path, name: str, runs: Sequence[Outcome]) -> bool:
     )
     rows = [
         {"method": title, "data": data, **blank, **seeds[0].trial.settings, "measure": measure}
-        | _paper_figures(seeds)
+        | _paper_figures(seeds, "clusters found" if "clusters" in blank else "clusters")
         for (_, title, data, measure), seeds in groups.items()
     ]
     write_text(out / f"{name}_paper.md", f"{markdown_table(rows)}\n\n{CAPTION}")
@@ -80,9 +80,9 @@ def write_paper_table(out: Path, name: str, runs: Sequence[Outcome]) -> bool:
     return True
 
 
-def _paper_figures(runs: Runs) -> dict[str, str]:
+def _paper_figures(runs: Runs, count_title: str) -> dict[str, str]:
     counts = sorted({run.results["clusters"] for run in runs})
-    row = {"clusters found": ", ".join(map(str, counts)), "seeds": str(len(runs))}
+    row = {count_title: ", ".join(map(str, counts)), "seeds": str(len(runs))}
     for title, score in PAPER_SCORES.items():
         values = [100 * value for run in runs if (value := run.score(score)) is not None]
         deviation = f" ± {statistics.stdev(values):.2f}" if len(values) > 1 else ""

@@ -31,3 +31,12 @@ def test_the_figures_and_the_users_text(tmp_path):
 def test_runs_without_labels_give_no_table(tmp_path):
     assert not write_paper_table(tmp_path, "sweep", [outcome(tmp_path, "a", None)])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_setting_called_clusters_keeps_its_own_column(tmp_path):
+    run = outcome(tmp_path, "a", 0.9)
+    run.trial = Trial(tmp_path, 0, {"clusters": "auto"})
+    write_paper_table(tmp_path, "sweep", [run])
+    header, _, row = rows_in(tmp_path / "sweep_paper.md")
+    cells = dict(zip(header, row, strict=True))
+    assert (cells["clusters"], cells["clusters found"]) == ("auto", "10")
