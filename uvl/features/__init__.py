@@ -1,1 +1,1 @@
-"""The features of a folder's images: which network gives them, and their cache."""
+"""Chooses and builds the network for a folder, and embeds its images through a cache."""

@@ -1,51 +1,69 @@
-"""Features by identity, in one database for each network, so that none is computed twice."""
+"""A store of vectors in an SQLite file, so that none is computed twice."""
 
+import hashlib
 import sqlite3
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
-from clustering.neighbours.search import Points
-
 PATIENCE = 600  # seconds for another process to finish writing
+CHECKSUM_BYTES = 8
 
 
 class FeatureCache:
+    """Bytes by key. A damaged entry counts as absent.
+
+    With no `path`, or one that cannot be written, new entries last as long as this object.
+    """
+
     def __init__(self, path: Path | None) -> None:
-        """With no `path`, the features last as long as this object."""
         self.path = path
+        self.databases = [_connect("")]  # a temporary one; new entries go to the first
         try:
-            self.database = _connect(path)
+            if path:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self.databases.insert(0, _connect(path))
         except (OSError, sqlite3.Error) as fault:
-            warnings.warn(f"the cache {path} cannot be used ({fault}); delete it", stacklevel=1)
-            self.path, self.database = None, _connect(None)
+            self._stop_writing(fault)
 
-    def put(self, identities: Sequence[str], features: Points) -> None:
-        rows = zip(identities, (row.tobytes() for row in features), strict=True)
+    def put(self, entries: Mapping[str, bytes]) -> None:
+        rows = [(key, _with_checksum(key, value)) for key, value in entries.items()]
         try:
-            with self.database:
-                self.database.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", rows)
+            with self.databases[0] as database:
+                database.executemany("REPLACE INTO features VALUES (?, ?)", rows)
         except sqlite3.Error as fault:
-            raise OSError(f"the cache {self.path} could not be written: {fault}") from fault
+            if self.path is None:
+                raise OSError(f"a temporary file could not be written: {fault}") from fault
+            self._stop_writing(fault)
+            self.put(entries)
 
-    def get(self, identities: Sequence[str]) -> Iterator[Points | None]:
-        query = "SELECT vector FROM features WHERE identity = ?"
-        try:
-            for identity in identities:
-                found = self.database.execute(query, [identity]).fetchone()
-                yield found and np.frombuffer(found[0], np.float32)
-        except sqlite3.Error as fault:
-            raise OSError(f"the cache {self.path} is damaged ({fault}); delete it") from fault
+    def get(self, key: str) -> bytes:
+        """The entry, or no bytes if there is none."""
+        for database in self.databases:
+            with suppress(sqlite3.DatabaseError):  # a damaged page, of which `put` will warn
+                for (row,) in database.execute("SELECT value FROM features WHERE key = ?", [key]):
+                    value = row[CHECKSUM_BYTES:] if isinstance(row, bytes) else b""
+                    if row == _with_checksum(key, value):
+                        return value
+        return b""
 
     def close(self) -> None:
-        self.database.close()
+        for database in self.databases:
+            database.close()
+
+    def _stop_writing(self, fault: Exception) -> None:
+        text = f"the cache {self.path} cannot be used for new vectors ({fault})"
+        warnings.warn(f"{text}; if it is damaged, delete it", stacklevel=1)
+        self.path = None
+        self.databases.reverse()
 
 
-def _connect(path: Path | None) -> sqlite3.Connection:
-    if path:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    database = sqlite3.connect(path or "", timeout=PATIENCE)
-    database.execute("CREATE TABLE IF NOT EXISTS features (identity TEXT PRIMARY KEY, vector BLOB)")
+def _connect(path: Path | str) -> sqlite3.Connection:
+    database = sqlite3.connect(path, timeout=PATIENCE)
+    database.execute("CREATE TABLE IF NOT EXISTS features (key TEXT PRIMARY KEY, value BLOB)")
     return database
+
+
+def _with_checksum(key: str, value: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + value).digest()[:CHECKSUM_BYTES] + value

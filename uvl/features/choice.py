@@ -1,4 +1,4 @@
-"""Which features suit a folder, by how clearly each candidate parts a sample of it into groups."""
+"""Chooses a folder's features, by how clearly each candidate parts a sample of it into groups."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -26,21 +26,25 @@ BONUS_ON_STROKES, BONUS_ON_SOLIDS = 1.3, 2.5
 
 
 class Built(NamedTuple):
+    """A network, with the clusterer and the number of clusters that its config asks for."""
+
     network: Network
-    clusterer: Clusterer  # that the config names
-    wanted: Any  # of clusters, if the user or the config gives one
+    clusterer: Clusterer
+    wanted: Any  # the number of clusters, if the user or the config gives one
 
 
 Build = Callable[[str, Mapping[str, Any]], Built]
 
 
 class Choice(NamedTuple):
+    """The network that was chosen, and why, in words for the user."""
+
     built: Built
     reason: str
 
 
 def clarity(features: Points) -> float:
-    """From 0 to 1: how long a random walk among neighbours stays in the group that it starts in.
+    """How long a random walk among neighbours stays in the group that it starts in, from 0 to 1.
 
     It is 1 if the graph falls into pieces, and about 0.1 for noise.
     """
@@ -49,7 +53,10 @@ def clarity(features: Points) -> float:
 
 
 def choose_features(build: Build, embedder: Embedder, drawings: bool) -> Choice:
-    """Only for `drawings` is a new network a candidate: it sorts photographs by their colours."""
+    """Choose between the pretrained networks and one that is trained on the images.
+
+    That one is tried only on `drawings`, since it sorts photographs by their colours.
+    """
     sample = range(min(SAMPLE, len(embedder.images.identities)))  # their order is random
     try:
         pretrained, clear = _weigh_pretrained(build, embedder, sample)
@@ -75,23 +82,23 @@ def choose_features(build: Build, embedder: Embedder, drawings: bool) -> Choice:
 
 
 def weigh(first: Points, second: Points, sharpness: float = SHARPNESS) -> tuple[float, float]:
-    """The second features' weight, and the factor on them that gives it."""
+    """The weight of the second features beside the first, and the factor on them that gives it."""
     weight = min((clarity(second) / clarity(first)) ** sharpness, HEAVIEST)
-    spreads = [float(np.sqrt(each.var(0).sum())) for each in (first, second)]
+    spreads = [float(np.sqrt(rows.var(0).sum())) for rows in (first, second)]
     if weight < LIGHTEST or not spreads[1]:
         return 0, 0
     return weight, round(weight * spreads[0] / spreads[1], 2)
 
 
 def _weigh_pretrained(build: Build, embedder: Embedder, sample: range) -> tuple[Choice, float]:
-    """And the clarity of both together."""
+    """Join the two pretrained networks by their clarities, and give the clarity of the pair too."""
     network = build(TWO_PRETRAINED, {}).network
     members = [member for member, _ in network.method.members()]
     first, second = rows = [embedder.rows(network, sample, member) for member in members]
     weight, factor = weigh(first, second)
     measured = " and ".join(
-        f"{clarity(each):.2f} by {Path(str(member.details()['backbone'])).name}"
-        for each, member in zip(rows, members, strict=True)
+        f"{clarity(features):.2f} by {Path(str(member.details()['backbone'])).name}"
+        for features, member in zip(rows, members, strict=True)
     )
     verdict = f"the second weighs {weight:.1f} of the first" if factor else "the first serves alone"
     reason = f"{len(sample)} images part with a clarity of {measured}, so {verdict}."

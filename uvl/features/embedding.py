@@ -1,5 +1,13 @@
-"""Images to features: the one loop that sorting and prediction share."""
+"""Turns images into features: streamed for prediction, and through a cache for sorting.
 
+The cache has a file for each network. A vector lies there under the digest of the prepared pixels
+that gave it, so a folder's changing statistics cost no embedding unless they change those pixels.
+That digest lies there too, under the picture's identity and its preparation, so a second run need
+not decode a picture to find its vector.
+"""
+
+import hashlib
+import re
 import tempfile
 import warnings
 from collections import deque
@@ -8,7 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,17 +34,22 @@ from datamodules.sources import Source
 from datamodules.sources.catalogue import Catalogue
 from lightning_modules.shared.plain import class_entry, plain_arguments
 from uvl.features.cache import FeatureCache
-from uvl.features.network import Network
+from uvl.features.network import Network, gpu_is_full
 from uvl.training.runs.integrity import digest_of
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # it loads Lightning
     from lightning_modules.method import Method
 
+Pixels = NDArray[np.uint8]
 LARGEST_IN_MEMORY = 2**28  # bytes of features; more wait in a temporary file
+# These arguments only ask for weights or a precision. The key holds those that were really taken.
+REQUESTS = "backbone", "revision", "integers", "half_precision"
+
+_progress_bar = partial(tqdm, desc="Embedding", unit=" images", delay=2)
 
 
 def suited_preparation(network: Network, source: Source) -> Preparation:
-    """New images may have another depth than those that the network saw."""
+    """The network's preparation, suited to images that may have another depth than it saw."""
     suited = source.suit(network.preparation)
     for notice in depth_notices(network.preparation, suited):
         warnings.warn(notice, stacklevel=1)
@@ -47,27 +60,15 @@ def embed(
     network: Network, source: Source, preparation: Preparation, progress: bool
 ) -> Iterator[Points]:
     """Embed the images of a source in order, and yield their features a block at a time."""
-    return _embed(network.method, source, preparation, progress)
-
-
-def _embed(
-    method: "Method", source: Source, preparation: Preparation, progress: bool
-) -> Iterator[Points]:
-    """In blocks, in order. Other processes decode ahead while the network runs."""
-    reads = source.read(preparation, progress=False)
-    size = images_at_once(preparation.shape[1], preparation.shape[2], method.device)
-    blocks = map(np.stack, iter(lambda: list(islice(reads, size)), []))
-    count = len(source.names)
-    with tqdm(None, "Embedding", count, unit=" images", delay=2, disable=not progress) as bar:
-        for features in _on_each_core(method, blocks):
-            if not np.isfinite(features).all():
-                raise FloatingPointError("the network's features hold NaN or infinity")
+    images = source.read(preparation, progress=False)
+    with _progress_bar(total=len(source.names), disable=not progress) as bar:
+        for features in _embed_pixels(network, network.method, images):
             bar.update(len(features))
             yield features
 
 
 def gathered(blocks: Iterable[Points]) -> Points:
-    """As one array, which is mapped from a nameless file if it is large."""
+    """Join blocks of features in one array, which is mapped from a nameless file if it is large."""
     with tempfile.SpooledTemporaryFile(LARGEST_IN_MEMORY) as file:
         for block in blocks:
             file.write(block.tobytes())
@@ -80,10 +81,10 @@ def gathered(blocks: Iterable[Points]) -> Points:
 
 @dataclass
 class Embedder:
-    """It gives a catalogue's features, and computes none twice. `source` holds its pictures."""
+    """Gives the features of a catalogue's pictures, and computes none twice."""
 
     images: Catalogue
-    source: Source
+    source: Source  # holds each picture once
     caches: Path
     devices: int
     progress: bool
@@ -92,97 +93,167 @@ class Embedder:
     def rows(
         self, network: Network, pictures: Sequence[int], member: "Method | None" = None
     ) -> Points:
-        """Of the whole network, or of one of its members."""
+        """The features of some pictures, by the whole network or by one of its members."""
         preparation = suited_preparation(network, self.source.take(pictures))
         members = [(member, 1.0)] if member else network.method.members()
-        parts = [self._cached(each, preparation, pictures) for each, _ in members]
-        for part, (_, weight) in zip(parts, members, strict=True):
-            part *= np.float32(weight)
+        parts = []
+        for method, weight in members:
+            parts.append(_Job(self, network, method, preparation).features(pictures))
+            parts[-1] *= np.float32(weight)
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
     def all_rows(self, network: Network, known: Mapping[str, Points]) -> Points:
+        """The features of all pictures. Those that are `known`, by identity, are not computed."""
         identities = self.images.identities
-        missing = [place for place, each in enumerate(identities) if each not in known]
+        missing = [picture for picture, key in enumerate(identities) if key not in known]
         if len(missing) == len(identities):
             return self.rows(network, missing)
         new = iter(self.rows(network, missing) if missing else ())
-        return np.stack([known[each] if each in known else next(new) for each in identities])
-
-    def _cached(
-        self, method: "Method", preparation: Preparation, pictures: Sequence[int]
-    ) -> Points:
-        settings = class_entry(method, plain_arguments(method))
-        settings["init_args"].pop("revision", None)  # the weights tell
-        key = cache_key(settings, digest_of(method.state_dict()), preparation)
-        identities = [self.images.identities[place] for place in pictures]
-        with closing(FeatureCache(self.caches / "features" / f"{key}.sqlite")) as cache:
-            found = zip(pictures, cache.get(identities), strict=True)
-            if missing := [place for place, row in found if row is None]:
-                job = _Job(self.images, self.source, method, preparation, missing, self.progress)
-                if self.devices > 1 and cache.path:
-                    job.fill_on_devices(cache.path, self.devices)
-                else:
-                    job.fill(cache)
-                self.embedded.update(missing)
-            rows = cache.get(identities)
-            first = np.asarray(next(rows))
-            row_type = np.dtype((np.float32, len(first)))
-            return np.fromiter(chain([first], rows), row_type, len(identities))
+        return np.stack([known[key] if key in known else next(new) for key in identities])
 
 
-@dataclass
 class _Job:
-    """Some pictures to embed into a cache."""
+    """Embeds pictures with one member of a network, through that member's cache."""
 
-    images: Catalogue
-    source: Source
-    method: "Method"
-    preparation: Preparation
-    pictures: list[int]
-    progress: bool
+    def __init__(
+        self, embedder: Embedder, network: Network, method: "Method", preparation: Preparation
+    ) -> None:
+        self.embedder, self.network = embedder, network
+        self.method, self.preparation = method, preparation
+        # Of a folder's levels, only black and white shape the pixels.
+        shaping = preparation.levels and [levels[:3] for levels in preparation.levels]
+        self.preparation_key = cache_key(vars(preparation) | {"levels": shaping})
 
-    def fill(self, cache: FeatureCache, rank: int = 0, ranks: int = 1) -> None:
-        share = self.pictures[rank::ranks]
-        source, left = self.source.take(share), iter(share)
-        for features in _embed(self.method, source, self.preparation, self.progress and not rank):
-            done = list(islice(left, len(features)))
-            self.images.refuse_changed(done)
-            cache.put([self.images.identities[place] for place in done], features)
-
-    def fill_on_devices(self, cache: Path, devices: int) -> None:
-        from lightning_fabric import Fabric
-
+    def features(self, pictures: Sequence[int], alone: bool = False) -> Points:
+        """Read the pictures' features from the cache, once those that it lacks are computed."""
+        path = self.embedder.caches / "features" / f"{self._network_key()}.sqlite"
         device = self.method.device
+        with closing(FeatureCache(path)) as cache:
+            if self.embedder.devices > 1 and cache.path and not alone:
+                self._fill_on_devices(self._missing(cache, pictures))
+            self._fill(cache, self._missing(cache, pictures))
+            if self.method.device != device:  # the GPU filled up, and the CPU has its own cache
+                return self.features(pictures, alone=True)
+            vectors = (self._vector(cache, picture) for picture in pictures)
+            row_type = np.dtype((np.float32, len(self._vector(cache, pictures[0]))))
+            return np.fromiter(vectors, row_type, len(pictures))
+
+    def _network_key(self) -> str:
+        """A digest of the method's settings, layers and weights, and of what it makes of noise.
+
+        That probe shows what the rest cannot: the precision that the hardware chose, and the code
+        of a user's module.
+        """
+        arguments = {k: v for k, v in plain_arguments(self.method).items() if k not in REQUESTS}
+        layers = re.sub(r" at 0x\w+", "", repr(self.method))
+        noise = np.random.default_rng(0).integers(256, size=(2, *self.preparation.shape), dtype="B")
+        probe = gathered(_embed_pixels(self.network, self.method, iter(noise))).tobytes()
+        weights = digest_of(self.method.state_dict())
+        return cache_key(class_entry(self.method, arguments), layers, weights, probe)
+
+    def _picture_key(self, picture: int) -> str:
+        return self.preparation_key + self.embedder.images.identities[picture]
+
+    def _vector(self, cache: FeatureCache, picture: int) -> Points:
+        digest = cache.get(self._picture_key(picture))
+        return np.frombuffer(cache.get(digest.hex()), np.float32)
+
+    def _missing(self, cache: FeatureCache, pictures: Sequence[int]) -> list[int]:
+        return [picture for picture in pictures if not self._vector(cache, picture).size]
+
+    def _fill(self, cache: FeatureCache, pictures: list[int]) -> None:
+        """Prepare the pictures, and embed those whose pixels the cache has no vector for."""
+        if not pictures:
+            return
+        embedder, device = self.embedder, self.method.device
+        entries: dict[str, bytes] = {}  # to be stored with the next block
+        waiting: deque[str] = deque()  # the keys of the vectors that are being computed
+
+        def new_pixels() -> Iterator[Pixels]:
+            images = embedder.source.take(pictures).read(self.preparation, progress=False)
+            for picture, pixels in zip(pictures, images, strict=True):
+                embedder.images.refuse_changed([picture])
+                digest = hashlib.sha256(pixels.tobytes()).digest()
+                entries[self._picture_key(picture)] = digest
+                if cache.get(digest.hex()):
+                    bar.update()
+                else:
+                    embedder.embedded.add(picture)
+                    waiting.append(digest.hex())
+                    yield pixels
+
+        with _progress_bar(total=len(pictures), disable=not embedder.progress) as bar:
+            for features in _embed_pixels(self.network, self.method, new_pixels()):
+                if self.method.device != device:
+                    return
+                cache.put(entries | {waiting.popleft(): row.tobytes() for row in features})
+                entries.clear()
+                bar.update(len(features))
+        cache.put(entries)
+
+    def _fill_on_devices(self, pictures: list[int]) -> None:
+        from lightning_fabric import Fabric
+        from lightning_fabric.plugins.environments import LightningEnvironment
+
+        if not pictures:
+            return
+        device, devices = self.method.device, self.embedder.devices
         if device.type == "cuda" and devices > torch.cuda.device_count():
             raise ValueError(f"devices is {devices}, but there are not that many GPUs")
-        self.method.cpu()
-        fabric = Fabric(accelerator=device.type, devices=devices, strategy="ddp_spawn")
-        fabric.launch(partial(self._fill_as_rank, cache))
-        self.method.to(device)
+        self.network.move_to("cpu")
+        own_ranks = LightningEnvironment()  # SLURM's would give every process the task's number
+        fabric = Fabric(
+            accelerator=device.type, devices=devices, strategy="ddp_spawn", plugins=own_ranks
+        )
+        fabric.launch(partial(self._fill_as_rank, pictures))
+        self.network.move_to(device)
+        self.embedder.embedded.update(pictures)
 
-    def _fill_as_rank(self, path: Path, fabric: Any) -> None:
-        self.method.to(fabric.device)
-        with closing(FeatureCache(path)) as cache:
-            if fabric.global_rank < len(self.pictures):
-                self.fill(cache, fabric.global_rank, fabric.world_size)
+    def _fill_as_rank(self, pictures: list[int], fabric: Any) -> None:
+        self.network.move_to(fabric.device)
+        self.embedder.progress &= fabric.is_global_zero
+        if share := pictures[fabric.global_rank :: fabric.world_size]:
+            self.features(share, alone=True)
 
 
-def _on_each_core(method: "Method", blocks: Iterable[NDArray[np.uint8]]) -> Iterator[Points]:
-    """A thread for each block. Threads that shared one would all wait for a core that is busy."""
-    usual = torch.get_num_threads()
-    threads = usual if method.device.type == "cpu" else 1
+def _embed_pixels(network: Network, method: "Method", images: Iterator[Pixels]) -> Iterator[Points]:
+    """Run a member of a network on prepared images, and yield their features a block at a time.
 
-    def features(block: NDArray[np.uint8]) -> Points:
-        return method.embed_all(block).cpu().numpy()
+    On a CPU each block has a thread, since threads that shared one would all wait for a busy core.
+    A GPU that is full gets halved batches, and if it has no room for one image, the CPU goes on.
+    """
+    _, height, width = network.preparation.shape
+    block_size = batch_size = images_at_once(height, width, method.device)
+    cores = torch.get_num_threads()
+    threads = cores if method.device.type == "cpu" else 1
+
+    def features_of(block: Pixels) -> Points:
+        nonlocal batch_size
+        try:
+            batches = np.split(block, range(batch_size, len(block), batch_size))
+            features = torch.cat([method.embed_all(batch).cpu() for batch in batches])
+        except RuntimeError as fault:
+            if method.device.type == "cpu" or not gpu_is_full(fault):
+                raise
+        else:
+            if not features.isfinite().all():
+                raise FloatingPointError("the network's features hold NaN or infinity")
+            return features.numpy()
+        batch_size //= 2
+        if not batch_size:
+            network.leave_full_gpu()
+            torch.set_num_threads(cores)
+            batch_size = block_size
+        return features_of(block)
 
     waiting: deque[Future[Points]] = deque()
     pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
     try:
-        for block in blocks:
-            waiting.append(pool.submit(features, block))
+        while block := list(islice(images, block_size)):
+            waiting.append(pool.submit(features_of, np.stack(block)))
             if len(waiting) > 2 * threads:
                 yield waiting.popleft().result()
-        yield from (each.result() for each in waiting)
+        yield from (future.result() for future in waiting)
     finally:
         pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(usual)
+        torch.set_num_threads(cores)

@@ -231,8 +231,8 @@ def test_no_result_is_overwritten(first):
 def test_a_stopped_run_continues(first, tiny, tmp_path, monkeypatch):
     put, flags, out = FeatureCache.put, (*tiny, "--cache", tmp_path / "cache"), tmp_path / "out"
 
-    def put_some_then_stop(cache, identities, features):
-        put(cache, identities[:30], features[:30])
+    def put_some_then_stop(cache, entries):
+        put(cache, dict(list(entries.items())[:-50]))  # the last entries are the vectors
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:

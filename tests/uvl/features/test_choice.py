@@ -53,13 +53,13 @@ def imitations(tmp_path, monkeypatch):
 def test_photographs_get_both_networks_and_none_is_embedded_twice(
     imitations, tmp_path, monkeypatch
 ):
-    embedded, usual = [], embedding._Job.fill
+    embedded, usual = [], embedding._Job._fill
     monkeypatch.setattr(choice, "SAMPLE", 30)
     monkeypatch.setattr(choice, "LIGHTEST", 0)
     monkeypatch.setattr(
         embedding._Job,
-        "fill",
-        lambda job, cache: [embedded.extend(job.pictures), usual(job, cache)],
+        "_fill",
+        lambda job, cache, pictures: [embedded.extend(pictures), usual(job, cache, pictures)],
     )
     sorter = uvl.Sorter(3).fit(SCENES)
     assert sorted(embedded) == sorted([*range(len(SCENES))] * 2)
