@@ -28,7 +28,7 @@ class Adapted(Pretrained):
         optimisation: Optimisation = Optimisation(learning_rate=1e-4),
         revision: str | None = None,
     ) -> None:
-        """Two views of an image must agree, by InfoNCE on the very features that are clustered.
+        """A pretrained transformer whose last blocks learn, by InfoNCE on its own features.
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
@@ -38,7 +38,7 @@ class Adapted(Pretrained):
             revision: A commit, branch or tag of its repository on Hugging Face.
         """
         super().__init__(image_shape, backbone, True, half_precision=True, revision=revision)
-        stacks = [each for each in self.network.modules() if isinstance(each, nn.ModuleList)]
+        stacks = [part for part in self.network.modules() if isinstance(part, nn.ModuleList)]
         if not stacks:
             raise ValueError(f"model.backbone {backbone} has no stack of blocks; give a ViT")
         max(stacks, key=len)[-blocks:].requires_grad_()
@@ -53,7 +53,7 @@ class Adapted(Pretrained):
         return {"info_nce": paired_info_nce(features - features.mean(0), self.temperature)}
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        learned = [each for each in self.parameters() if each.requires_grad]
+        learned = [weight for weight in self.parameters() if weight.requires_grad]
         return self.optimisation.configure(learned, self.trainer)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:

@@ -27,7 +27,7 @@ class BothNetworks(NeighbourContrast):
         revision: str | None = None,
         **kwargs: Any,
     ) -> None:
-        """Neighbour contrast trains as it does alone. The pretrained network only adds features.
+        """Neighbour contrast, which trains as it does alone, joined with a frozen network.
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
@@ -53,7 +53,7 @@ class BothNetworks(NeighbourContrast):
         return self.frozen.identity
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        """If its library has since renamed the frozen weights, those loaded by name are kept."""
+        """Keep the frozen weights that were loaded by name, if their library has renamed them."""
         own = self.frozen.state_dict(prefix=f"{prefix}frozen.")
         stored = {key for key in state_dict if key.startswith(f"{prefix}frozen.")}
         if stored != set(own):

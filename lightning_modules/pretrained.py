@@ -15,7 +15,7 @@ from lightning_modules.backbones.foreign import adapt
 from lightning_modules.backbones.loaded import IMAGENET_MEAN, IMAGENET_STD, Loaded, class_features
 from lightning_modules.backbones.pretrained import library_of, load_network, trained_side
 from lightning_modules.method import Method
-from lightning_modules.shared.modes import half_precision_if_fast
+from lightning_modules.shared.modes import half_precision_if_fast, integers_are_fast
 
 IMAGES_FOR_A_THREAD = 4  # their activations stay in a processor's cache
 
@@ -82,21 +82,22 @@ class Pretrained(Method):
         else:
             few = IMAGES_FOR_A_THREAD * torch.get_num_threads() if images.is_cpu else len(images)
             with precision:
-                features = torch.cat([self._features(each).float() for each in images.split(few)])
+                features = torch.cat([self._features(part).float() for part in images.split(few)])
         return F.normalize(features) if self.normalise else features
 
     def details(self) -> dict[str, object]:
         return {"pretrained": True, "backbone": self.backbone}
 
     def _precision(self, images: Tensor) -> AbstractContextManager[object] | None:
+        """The context in which the network computes in fewer bits, or None for 32."""
         if torch.compiler.is_compiling() or torch.jit.is_tracing():  # it may run anywhere
             return None
         plain = images.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if self.integers and plain and not torch.is_grad_enabled():
-            from lightning_modules.backbones import integers  # it loads Numba
+        wanted = self.integers and plain and not torch.is_grad_enabled()
+        if wanted and integers_are_fast(images.device):
+            from lightning_modules.backbones.integers import IntegerProducts  # it loads Numba
 
-            if integers.integers_are_fast(images.device):
-                return integers.IntegerProducts()
+            return IntegerProducts()
         return half_precision_if_fast(images.device) if self.half_precision else None
 
     def _features(self, images: Tensor) -> Tensor:
@@ -114,6 +115,6 @@ class Pretrained(Method):
 
 
 def _hump(count: int, like: Tensor) -> Tensor:
-    """A Hann window."""
+    """A Hann window of `count` weights."""
     places = torch.arange(1, count + 1, device=like.device, dtype=like.dtype)
     return (math.pi * places / (count + 1)).sin().square()

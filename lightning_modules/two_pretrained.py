@@ -25,7 +25,7 @@ class TwoPretrained(Method):
         revision: str | None = None,
         second_revision: str | None = None,
     ) -> None:
-        """One that learned from captions knows kinds, and one that did not knows looks.
+        """Two frozen networks: one that knows kinds from captions, and one that knows looks.
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
@@ -49,13 +49,13 @@ class TwoPretrained(Method):
     @property
     def pretrained_identity(self) -> dict[str, str]:
         second = self.second.identity if self.second else {}
-        return self.first.identity | {f"second_{key}": each for key, each in second.items()}
+        return self.first.identity | {f"second_{key}": value for key, value in second.items()}
 
     def members(self) -> list[tuple[Method, float]]:
         return [(self.first, 1.0), *([(self.second, self.second_weight)] if self.second else [])]
 
     def embed(self, images: Tensor) -> Tensor:
-        return torch.cat([weight * each.embed(images) for each, weight in self.members()], 1)
+        return torch.cat([weight * part.embed(images) for part, weight in self.members()], 1)
 
     def details(self) -> dict[str, object]:
         second = {"and": self.second.backbone} if self.second else {}

@@ -1,5 +1,6 @@
 import os
 
+import huggingface_hub.constants
 import pytest
 import torch
 
@@ -35,6 +36,7 @@ def quick_figures(request, monkeypatch):
 @pytest.fixture(autouse=True, scope="session")
 def own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.getbasetemp() / "cache")
+    huggingface_hub.constants.HF_ASSETS_CACHE = tmp_path_factory.getbasetemp() / "assets"
 
 
 @pytest.fixture(scope="session")

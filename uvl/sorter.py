@@ -48,8 +48,7 @@ from uvl.store.model import read_model
 from uvl.store.report import results_of
 from uvl.store.sorted_folder import write_model_folder, write_sorted_folder
 from uvl.training.isolation import isolated
-from uvl.words.matching import suggest_words
-from uvl.words.model import SIGLIP2, WordModel
+from uvl.words.model import SIGLIP2, WordModel, suggest_words
 
 
 class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
@@ -359,8 +358,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if path.exists():
             raise FileExistsError(f"{path} exists; choose another name")
         with isolated():
-            side = self._model.require_network().preparation.shape[1]
-            write_onnx(path, self.encoder_, classifier, side)
+            write_onnx(path, self.encoder_, self._model.require_network().preparation, classifier)
 
     def backbone_state_dict(self) -> dict[str, Tensor]:
         """Return the trained backbone's weights, as its model in torchvision or timm loads them."""

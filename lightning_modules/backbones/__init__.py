@@ -28,14 +28,17 @@ def backbone_name(backbone: Backbone) -> str:
 
 
 def backbone_width(backbone: Backbone, image_shape: Sequence[int], features: int) -> int:
-    """`identity` gives as many features as it is given, and any other as many as are wanted."""
+    """How many features a backbone gives: the number wanted, or for `identity` its inputs'."""
     return math.prod(image_shape) if backbone == "identity" else features
 
 
 def build_backbone(
     name: Backbone, image_shape: Sequence[int], features: int, channels: Sequence[int]
 ) -> nn.Module:
-    """(B, C, H, W) -> (B, features). Only `small_cnn` and `pooled_cnn` read `channels`."""
+    """Build a network from images, (B, C, H, W), to features, (B, features).
+
+    Only `small_cnn` and `pooled_cnn` read `channels`.
+    """
     depth, height, width = image_shape
     if isinstance(name, str) and min(height, width) < SMALLEST_SIDE.get(name, 1):
         raise ValueError(
@@ -65,7 +68,7 @@ def build_backbone(
 def build_feature_maps(
     name: Backbone, image_shape: Sequence[int], channels: Sequence[int]
 ) -> tuple[nn.Module, tuple[int, ...]]:
-    """A backbone up to its last feature maps, and their channels, height and width."""
+    """Build a backbone up to its last feature maps, and give their channels, height and width."""
     if name == "identity":
         raise ValueError("model.backbone identity gives no feature maps, which this method needs")
     if name in SMALL_RESNETS:
@@ -74,12 +77,12 @@ def build_feature_maps(
     elif name in PLAIN:
         layers = list(build_backbone(name, image_shape, 1, channels).children())
         spatial = nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.MaxPool2d
-        name = nn.Sequential(*itertools.takewhile(lambda each: isinstance(each, spatial), layers))
+        name = nn.Sequential(*itertools.takewhile(lambda step: isinstance(step, spatial), layers))
     return adapt(name, image_shape, OWN)
 
 
 def small_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]) -> nn.Sequential:
-    """3x3 convolutions of stride 2 with batch norm, then a dense layer."""
+    """A network of 3x3 convolutions of stride 2 with batch norm, then a dense layer."""
     depth, height, width = image_shape
     layers = nn.Sequential()
     for out in channels:
@@ -91,7 +94,7 @@ def small_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]
 
 
 def pooled_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]) -> nn.Sequential:
-    """3x3 convolutions, the mean over all places, and a dense layer.
+    """A network of 3x3 convolutions, the mean over all places, and a dense layer.
 
     The convolutions have stride 2 until the map is small, and from then on no padding.
     """
@@ -110,7 +113,7 @@ def pooled_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int
 def small_generator(
     inputs: int, channels: Sequence[int], image_shape: Sequence[int], level_layers: int = 0
 ) -> nn.Module:
-    """The way back: a dense layer, then 4x4 up-convolutions through `channels` reversed."""
+    """A decoder of images: a dense layer, then 4x4 up-convolutions through `channels` reversed."""
     depths, scale = [*reversed(channels), image_shape[0]], 2 ** len(channels)
     start = depths[0], *(math.ceil(side / scale) for side in image_shape[1:])
     layers = nn.Sequential(dense_block(inputs, math.prod(start)), nn.Unflatten(1, start))
@@ -127,20 +130,20 @@ def small_generator(
 
 
 def level_convolution(depth: int) -> list[nn.Module]:
-    """4x4 with batch norm, keeping the size and the channels."""
+    """A 4x4 convolution with batch norm, which keeps the size and the channels."""
     convolution = nn.Conv2d(depth, depth, 4, bias=False)
     return [nn.ZeroPad2d((1, 2, 1, 2)), convolution, nn.BatchNorm2d(depth)]
 
 
 class _Identity(nn.Module):
-    """It gives back the vectors that `Embeddings` serves as images."""
+    """A backbone that gives back the vectors that `Embeddings` serves as images."""
 
     def forward(self, images: Tensor) -> Tensor:
         return (255 * images.flatten(1) - ZERO) / LEVELS_PER_UNIT
 
 
 def _two_layer(image_shape: Sequence[int], features: int, first: int) -> nn.Sequential:
-    """The study's network for MNIST. It gives no widths."""
+    """The study's network for MNIST, with widths of our own, since the study gives none."""
     depth, height, width = image_shape
     return nn.Sequential(
         nn.Conv2d(depth, first, 3),
@@ -154,7 +157,7 @@ def _two_layer(image_shape: Sequence[int], features: int, first: int) -> nn.Sequ
 
 
 def _strided_two_layer(image_shape: Sequence[int], features: int) -> nn.Sequential:
-    """Another reading of it, whose stride and wide pooling make shifts easy to ignore."""
+    """The study's network for MNIST, with a stride and wide pooling that help to ignore shifts."""
     depth, *sides = image_shape
     cells = math.prod(((side - 3) // 2 - 3) // 3 for side in sides)
     return nn.Sequential(
@@ -188,7 +191,7 @@ def _resnet(name: str, depth: int, features: int) -> nn.Module:
 
 
 def _small_resnet(name: str, depth: int, features: int) -> nn.Module:
-    """The stem for 32 pixels: a 3x3 convolution of stride 1 and no pooling, which leaves 4x4 cells.
+    """A ResNet for 32 pixels, whose stem is a 3x3 convolution of stride 1 with no pooling.
 
     If `features` is the network's own width, they are its pooled maps, as in the papers.
     """

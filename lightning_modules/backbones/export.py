@@ -1,4 +1,4 @@
-"""A trained backbone as the state dict of the library's own model."""
+"""Exports a trained backbone as the state dict of torchvision's or timm's own model."""
 
 from typing import Any
 
@@ -16,10 +16,10 @@ from lightning_modules.backbones.pretrained import (
 
 
 def library_state_dict(method: nn.Module) -> dict[str, Tensor]:
-    """Of the first backbone that trains. A copy that trails it, as MoCo's does, is passed over."""
+    """The weights of a method's first backbone that trains, and not of a copy such as MoCo's."""
     for backbone in method.modules():
         name = getattr(backbone, "library_name", None)
-        trains = name and any(each.requires_grad for each in backbone.parameters())
+        trains = name and any(weight.requires_grad for weight in backbone.parameters())
         if name and trains and library_of(name) != "transformers":
             with torch.random.fork_rng([]):
                 return _exported(backbone, name)
@@ -47,7 +47,7 @@ def _exported(backbone: Any, name: str) -> dict[str, Tensor]:
         grey = tensor.ndim == 4 and (tensor.shape[1], exported[key].shape[1]) == (1, 3)
         exported[key] = tensor.cpu() * shares if grey else tensor.cpu()
     plain = torch.contiguous_format
-    return {key: each.detach().clone(memory_format=plain) for key, each in exported.items()}
+    return {key: value.detach().clone(memory_format=plain) for key, value in exported.items()}
 
 
 def _library_model(name: str) -> nn.Module:

@@ -1,4 +1,4 @@
-"""Named networks and the user's own, made to take our images and give feature maps."""
+"""Adapts named networks, and the user's own, to take our images and give feature maps."""
 
 import copy
 import difflib
@@ -19,7 +19,10 @@ PROBES = 2  # images; a network that reshapes to a fixed width may give another 
 
 
 class FeatureMaps(nn.Module):
-    """(B, C, H, W) -> (B, D, h, w). A vector becomes one cell, and tokens become a column."""
+    """Any network as one from images, (B, C, H, W), to feature maps, (B, D, h, w).
+
+    A vector becomes one cell, and tokens become a column.
+    """
 
     library_name: str | None = None
     mean: Tensor | None  # of the images that pretrained weights were trained on
@@ -49,7 +52,7 @@ class FeatureMaps(nn.Module):
         return outputs.mT[..., None] if outputs.ndim == 3 else outputs
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
-        """Weights that were stored with no normalisation were trained with none."""
+        """Drop the normalisation for weights that were stored, and so trained, with none."""
         has_weights = any(key.startswith(f"{prefix}network.") for key in state_dict)
         if has_weights and f"{prefix}mean" not in state_dict:
             self.mean = self.std = None
@@ -59,9 +62,10 @@ class FeatureMaps(nn.Module):
 def adapt(
     backbone: str | nn.Module, image_shape: Sequence[int], other_names: Sequence[str] = ()
 ) -> tuple[FeatureMaps, tuple[int, ...]]:
-    """The network, and the shape of its maps. A module is copied, so the caller's is not trained.
+    """Make a backbone give feature maps for images of this shape, and give the maps' shape too.
 
-    `other_names` are suggested for a name that is misspelt.
+    A module is copied, so the caller's is not trained. `other_names` are suggested for a name that
+    is misspelt.
     """
     channels, *size = image_shape
     sizes = [size, *([side, side] for side in USUAL_SIDES)]
@@ -83,9 +87,9 @@ def _fit_to(
     image_shape: Sequence[int], network: nn.Module, sizes: Sequence[Sequence[int]]
 ) -> tuple[FeatureMaps, tuple[int, ...]]:
     faults = []
-    for each in sizes:
+    for size in sizes:
         for depth in dict.fromkeys([image_shape[0], 3, 1]):
-            maps = FeatureMaps(network, depth, each)
+            maps = FeatureMaps(network, depth, size)
             try:
                 with evaluation_mode(maps), torch.no_grad():
                     count, *shape = maps(torch.zeros(PROBES, *image_shape)).shape
@@ -102,7 +106,7 @@ def _fit_to(
 
 
 def _library_name(name: str, other_names: Sequence[str]) -> str:
-    """A bare name is torchvision's if that knows it, and else timm's."""
+    """The name with its library: a bare one is torchvision's if that knows it, and else timm's."""
     from torchvision import models
 
     known = models.list_models(models)
@@ -117,7 +121,7 @@ def _library_name(name: str, other_names: Sequence[str]) -> str:
     else:
         if timm.is_model(name.removeprefix(TIMM)):
             return name
-        known += [TIMM + each for each in timm.list_models()]
+        known += [TIMM + model for model in timm.list_models()]
         remedy = "or give a name of torchvision or timm"
     nearest = difflib.get_close_matches(name, [*other_names, *known], n=1)
     hint = f" Did you mean {nearest[0]}?" if nearest else ""

@@ -1,16 +1,18 @@
-"""DINOv2, ViT, CLIP and SigLIP models, from a repository on Hugging Face or from a folder."""
+"""Loads DINOv2, ViT, CLIP and SigLIP models, from a repository on Hugging Face or a folder."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.nn import functional as F
 
 from lightning_modules.backbones.hub import from_hub, hub_file
-from lightning_modules.backbones.loaded import Loaded
+from lightning_modules.backbones.loaded import Loaded, naming_faults
+from lightning_modules.shared.modes import half_precision_if_fast, integers_are_fast
 
 FAMILIES = "dinov2", "vit", "clip", "siglip"
 VISION_HALVES = {
@@ -20,6 +22,7 @@ VISION_HALVES = {
 }
 PIL_BICUBIC = 3
 UNUSED = "mask_token"  # only pretraining reads it
+TEXTS_AT_ONCE = 16
 
 T = TypeVar("T")
 
@@ -33,22 +36,37 @@ def fixed_side(name: str) -> int | None:
     return None if family == "dinov2" else config.image_size
 
 
-def load_text_half(name: str, revision: str | None) -> tuple[Any, Any]:
-    """Of a SigLIP model, and its tokeniser."""
-    from transformers import AutoTokenizer, SiglipTextModel
+def commit_of(word_model: str) -> str:
+    """The commit of a word model's repository that this machine has, or else the latest."""
+    with naming_faults(word_model, "the word model"):
+        return _with_files(word_model, None, _Files.commit)
 
-    def read(files: _Files) -> tuple[Any, Any]:
-        if _config(files)[0] != "siglip":
-            raise ValueError("it is no SigLIP model")
-        files.path("tokenizer.json").stat()  # without it, an empty tokeniser would be made
-        with _quietly(files.local):
-            network = SiglipTextModel.from_pretrained(files.source, **files.options)
-            return network.float(), AutoTokenizer.from_pretrained(files.source, **files.options)
 
-    return _with_files(name, revision, read)
+class TextTower:
+    """The half of a SigLIP model that embeds texts, with its tokeniser. It runs on the CPU."""
+
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        with naming_faults(name, "the word model"):
+            self.network, self.tokeniser = _with_files(name, revision, _load_text_half)
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        """Embed texts, padded to the network's full length, since it errs on any other."""
+        from lightning_modules.backbones.integers import IntegerProducts  # it loads Numba
+
+        length, cpu = self.network.config.max_position_embeddings, torch.device("cpu")
+        valid = [text.encode(errors="replace").decode() for text in texts]
+        tokens = self.tokeniser(
+            valid, return_tensors="pt", padding="max_length", max_length=length, truncation=True
+        ).input_ids
+        precision = IntegerProducts() if integers_are_fast(cpu) else half_precision_if_fast(cpu)
+        with torch.no_grad(), precision:
+            vectors = [self.network(batch).pooler_output for batch in tokens.split(TEXTS_AT_ONCE)]
+        return F.normalize(torch.cat(vectors).float())
 
 
 class _Files:
+    """A model's files, in a folder or on the hub. With `local`, none is downloaded."""
+
     def __init__(self, source: str, revision: str | None, local: bool) -> None:
         self.source, self.revision, self.local = source, revision, local
         self.on_hub = not Path(source).is_dir()
@@ -58,6 +76,9 @@ class _Files:
         if self.on_hub:
             return hub_file(self.source, name, self.revision, self.local)
         return Path(self.source, name)
+
+    def commit(self) -> str:
+        return self.path("config.json").parent.name
 
 
 def _with_files(name: str, revision: str | None, read: Callable[[_Files], T]) -> T:
@@ -69,7 +90,7 @@ def _with_files(name: str, revision: str | None, read: Callable[[_Files], T]) ->
 
 
 def _config(files: _Files) -> tuple[str, Any]:
-    """The family, and the settings of the part that sees images."""
+    """A model's family, and the settings of its part that sees images."""
     from transformers import AutoConfig
 
     with _quietly(files.local):
@@ -92,8 +113,7 @@ def _load(files: _Files, weights: bool) -> Loaded:
     family, config = _config(files)
     loaded = Loaded(_network(files, family, config, weights), family)
     if files.on_hub:
-        commit = files.path("config.json").parent.name
-        loaded.source = {"repository": files.source, "revision": commit}
+        loaded.source = {"repository": files.source, "revision": files.commit()}
     if family != "dinov2":  # which takes any size
         inputs = json.loads(files.path("preprocessor_config.json").read_bytes())
         loaded.mean, loaded.std = inputs["image_mean"], inputs["image_std"]
@@ -108,15 +128,7 @@ def _network(files: _Files, family: str, config: Any, weights: bool) -> nn.Modul
     half = VISION_HALVES.get(family)
     kind = getattr(transformers, half) if half else transformers.MODEL_MAPPING[type(config)]
     extra = {"add_pooling_layer": False} if config.model_type == "vit" else {}
-    if not weights:
-        network = kind(config, **extra)
-    else:
-        with _quietly(files.local):
-            network, report = kind.from_pretrained(
-                files.source, config=config, output_loading_info=True, **files.options, **extra
-            )
-        if missing := sorted(key for key in report["missing_keys"] if not key.endswith(UNUSED)):
-            raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
+    network = _trained(kind, files, config=config, **extra) if weights else kind(config, **extra)
     if config.model_type == "vit_mae":
         network.config.mask_ratio = 0.0
         network.register_forward_pre_hook(_patches_in_order, with_kwargs=True)
@@ -125,8 +137,32 @@ def _network(files: _Files, family: str, config: Any, weights: bool) -> nn.Modul
     return network.float()
 
 
+def _load_text_half(files: _Files) -> tuple[nn.Module, Any]:
+    from transformers import AutoTokenizer, SiglipTextModel
+
+    if _config(files)[0] != "siglip":
+        raise ValueError("it is no SigLIP model")
+    # Without one of these, AutoTokenizer takes another tokeniser, and asks for no download.
+    for name in "tokenizer.json", "tokenizer_config.json":
+        files.path(name).stat()
+    with _quietly(files.local):
+        tokeniser = AutoTokenizer.from_pretrained(files.source, **files.options)
+    return _trained(SiglipTextModel, files).float(), tokeniser
+
+
+def _trained(kind: Any, files: _Files, **options: Any) -> Any:
+    """Load a model with all of its weights. Transformers would make the missing ones random."""
+    with _quietly(files.local):
+        network, report = kind.from_pretrained(
+            files.source, output_loading_info=True, **files.options, **options
+        )
+    if missing := sorted(key for key in report["missing_keys"] if not key.endswith(UNUSED)):
+        raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
+    return network
+
+
 def _patches_in_order(network: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    """Even when it masks none, MAE sorts its patches by noise, which changes the rounding."""
+    """Keep MAE from shuffling its patches, which changes the rounding even when it masks none."""
     count = (network.config.image_size // network.config.patch_size) ** 2
     order = torch.arange(count, device=args[0].device).expand(len(args[0]), -1)
     return args, kwargs | {"noise": order}
@@ -134,7 +170,7 @@ def _patches_in_order(network: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
 
 @contextmanager
 def _quietly(local: bool) -> Iterator[None]:
-    """Without a table of the weights that are left out, such as a text tower's."""
+    """Silence the library's table of the weights that are left out, such as a text tower's."""
     from transformers.utils import logging
 
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -1,12 +1,11 @@
-"""Files of the Hugging Face hub: from the cache if they are there, and else with few retries."""
+"""Fetches files from the Hugging Face hub, unless they are in its cache already."""
 
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
 PATIENCE = 4  # seconds for the hub to answer
-PAUSES, LONGEST_PAUSE = (1, 3, 9), 30  # seconds before each new try
 BUSY = 429, 500, 502, 503, 504
 
 T = TypeVar("T")
@@ -17,49 +16,43 @@ class Unreachable(ValueError):
 
 
 def from_hub(repository: str, revision: str | None, load: Callable[[bool], T]) -> T:
-    """`load` is told whether to read the cache alone, and raises OSError if that lacks a file."""
-    try:
+    """Call `load` on the cache alone and, if it raises OSError there, on the hub.
+
+    The hub's client retries while the hub is busy. It would also keep trying, for up to minutes,
+    on a machine that is offline, so the hub must first answer one request at once.
+    """
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    with suppress(OSError):
         return load(True)
-    except OSError:
-        pauses = iter(PAUSES)
-    while True:
-        answered = False
-        try:
-            _ask(repository, revision)
-            answered = True
-            return load(False)
-        except Exception as error:  # each version of the client has its own kinds
-            status, asked_pause = _answer(error)
-            if status is None and answered:
-                raise
-            pause = next(pauses, None)
-            if status not in BUSY or pause is None or asked_pause > LONGEST_PAUSE:
-                raise Unreachable(_advice(repository, revision, status)) from error
-            time.sleep(max(pause, asked_pause))
+    url = hf_hub_url(repository, "config.json", revision=revision)
+    try:
+        get_hf_file_metadata(url, timeout=PATIENCE)
+    except Exception as error:  # each version of the client has its own kinds
+        if (status := _http_status(error)) not in BUSY:
+            raise Unreachable(_advice(repository, revision, status)) from error
+    try:
+        return load(False)
+    except OSError as error:
+        if (status := _http_status(error)) is None:
+            raise
+        raise Unreachable(_advice(repository, revision, status)) from error
 
 
 def hub_file(repository: str, name: str, revision: str | None, cached: bool) -> Path:
-    """It lies in a folder that is named after its commit."""
+    """The path of a repository's file, in a folder that is named after its commit."""
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(repository, name, revision=revision, local_files_only=cached))
 
 
-def _ask(repository: str, revision: str | None) -> None:
-    """The hub must answer now; in a download, its client would keep trying for minutes."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
-
-    get_hf_file_metadata(hf_hub_url(repository, "config.json", revision=revision), timeout=PATIENCE)
-
-
-def _answer(error: BaseException | None) -> tuple[int | None, int]:
-    """The HTTP status behind an error, and the seconds that the hub asks us to wait."""
+def _http_status(error: BaseException | None) -> int | None:
+    """The status of the answer that caused an error, or None if there was no answer."""
     while error is not None:
         if (response := getattr(error, "response", None)) is not None:
-            pause = response.headers.get("Retry-After", "")
-            return response.status_code, int(pause) if pause.isdigit() else 0
+            return response.status_code
         error = error.__cause__
-    return None, 0
+    return None
 
 
 def _advice(repository: str, revision: str | None, status: int | None) -> str:

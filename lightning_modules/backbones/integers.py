@@ -1,4 +1,4 @@
-"""A frozen transformer's products in 8-bit integers, which x86 takes twice as fast as bfloat16.
+"""Computes a frozen transformer's products in 8-bit integers, twice as fast on x86 as bfloat16.
 
 Each token and each row of weights has a scale of its own. With one for a whole tensor, the few
 tokens that hold huge values would leave no levels for the rest.
@@ -20,14 +20,11 @@ from lightning_modules.shared.kernels import OPTIONS, sigmoid
 _rounded_weights = WeakTensorKeyDictionary()
 
 
-def integers_are_fast(device: torch.device) -> bool:
-    """With AMX, bfloat16 is so fast that rounding would cost more than it saves."""
-    units = torch.cpu.get_capabilities()
-    return device.type == "cpu" and bool(units.get("avx512_vnni")) and not units.get("amx_bf16")
-
-
 class IntegerProducts(TorchFunctionMode):
-    """Like autocast, it holds in one thread and leaves the network as it is. Not for training."""
+    """A context in which linear layers compute in 8 bits, for inference only.
+
+    Like autocast, it holds in one thread and leaves the network as it is.
+    """
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -70,7 +67,7 @@ def _round(rows: np.ndarray, scales: np.ndarray, levels: np.ndarray) -> None:
 
 @njit(nogil=True, **OPTIONS)
 def _rescale(sums: np.ndarray, rows: np.ndarray, columns: np.ndarray, offsets: np.ndarray) -> None:
-    """Turns the sums into floats where they lie."""
+    """Turn the integer sums into floats, in place."""
     for row in range(len(rows)):
         values = sums[row].astype(np.float32)
         result, scale = sums[row].view(np.float32), rows[row]
@@ -80,7 +77,7 @@ def _rescale(sums: np.ndarray, rows: np.ndarray, columns: np.ndarray, offsets: n
 
 @njit(nogil=True, **OPTIONS)
 def _gelu(values: np.ndarray, result: np.ndarray) -> None:
-    """PyTorch's own takes a fifth of the time that is left."""
+    """GELU by its tanh formula. PyTorch's own would take a fifth of the time that is left."""
     for place in range(len(values)):
         x = values[place]
         result[place] = x * sigmoid(x * (float32(1.5957691) + float32(0.0713548) * x * x))

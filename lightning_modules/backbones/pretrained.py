@@ -1,4 +1,4 @@
-"""The one loader of networks that are named after torchvision, timm or Hugging Face."""
+"""Loads a network by its name in torchvision, in timm or on Hugging Face."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import torch
 from torch import nn
 
 from lightning_modules.backbones import from_transformers
-from lightning_modules.backbones.hub import Unreachable, from_hub, hub_file
-from lightning_modules.backbones.loaded import IMAGENET_MEAN, IMAGENET_STD, Loaded
+from lightning_modules.backbones.hub import from_hub, hub_file
+from lightning_modules.backbones.loaded import IMAGENET_MEAN, IMAGENET_STD, Loaded, naming_faults
 
 TIMM, TORCHVISION = "timm/", "torchvision/"
 # What torchvision calls the layers that come after the last feature maps.
@@ -23,7 +24,10 @@ _weights_follow = ContextVar("weights_follow", default=False)
 
 
 def names_weights(backbone: str | nn.Module) -> bool:
-    """Whether it is a timm name with a tag, `torchvision/NAME`, a repository or a folder."""
+    """Whether a backbone names weights: a tagged timm name, `torchvision/NAME` or a repository.
+
+    A repository's folder counts too.
+    """
     if not isinstance(backbone, str):
         return False
     return "." in backbone or library_of(backbone) != "timm"
@@ -31,7 +35,7 @@ def names_weights(backbone: str | nn.Module) -> bool:
 
 @contextmanager
 def weights_to_follow() -> Iterator[None]:
-    """Within it a backbone that trains fetches no weights, since a checkpoint will give them."""
+    """Build trainable backbones without fetching weights, since a checkpoint will give them."""
     token = _weights_follow.set(True)
     try:
         yield
@@ -48,7 +52,7 @@ def library_of(name: str) -> Literal["torchvision", "timm", "transformers"]:
 
 
 def load_network(name: str, revision: str | None = None) -> Loaded:
-    """To be frozen, so it always has weights: a bare name takes timm's default ones."""
+    """Load a network to be frozen. It always has weights: a bare name takes timm's default."""
     with naming_faults(name):
         if (library := library_of(name)) == "transformers":
             return from_transformers.load(name, weights=True, revision=revision)
@@ -58,7 +62,7 @@ def load_network(name: str, revision: str | None = None) -> Loaded:
 
 
 def load_to_train(name: str, channels: int, pretrained: bool) -> Loaded:
-    """Its layers are the same with weights and without."""
+    """Load a network to be trained. Its layers are the same with weights and without."""
     weights = pretrained and not _weights_follow.get()
     with naming_faults(name):
         if (library := library_of(name)) == "transformers":
@@ -68,13 +72,12 @@ def load_to_train(name: str, channels: int, pretrained: bool) -> Loaded:
         model = name.removeprefix(TORCHVISION)
         loaded = _from_torchvision(model, weights=False)
         if weights:
-            trained = _from_torchvision(model, weights=True).network.state_dict()
-            loaded.network.load_state_dict({k: trained[k] for k in loaded.network.state_dict()})
+            _copy_weights(_from_torchvision(model, weights=True).network, loaded.network)
         return loaded
 
 
 def trained_side(name: str) -> int | None:
-    """The side of the images that its weights were trained on. DINOv2 has none: it saw many."""
+    """The side of the images that a network was trained on. DINOv2 has none: it saw many."""
     with naming_faults(name):
         if (library := library_of(name)) == "transformers":
             return from_transformers.fixed_side(name)
@@ -84,7 +87,7 @@ def trained_side(name: str) -> int | None:
 
 
 def torchvision_body(network: Any) -> nn.Module:
-    """A classifier without its last layers. Where it allows, that is before its pooling."""
+    """A torchvision classifier without its last layers, cut before its pooling where it allows."""
     if hasattr(network, "features") and not hasattr(network, "permute"):  # Swin's are transposed
         return network.features
     layers = dict(network.named_children())
@@ -93,22 +96,6 @@ def torchvision_body(network: Any) -> nn.Module:
     for head in set(CLASSIFIERS) & set(layers):
         setattr(network, head, nn.Identity())
     return network
-
-
-@contextmanager
-def naming_faults(name: str, role: str = "model.backbone") -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise ValueError(
-            f"a pretrained backbone needs {error.name}: "
-            "pip install 'unsupervised-visual-learning[pretrained]'"
-        ) from error
-    except Unreachable:
-        raise
-    except Exception as error:  # the libraries and the hub's client raise many kinds
-        cause = str(error).strip().partition("\n")[0]
-        raise ValueError(f"{role} {name} could not be loaded: {cause}") from error
 
 
 def _from_torchvision(name: str, weights: bool) -> Loaded:
@@ -131,18 +118,26 @@ def _torchvision_inputs(name: str) -> Any:
 def _from_timm(name: str, weights: bool, channels: int = 3) -> Loaded:
     import timm
 
-    options: dict[str, Any] = {"pretrained": weights, "in_chans": channels, "num_classes": 0}
-    if weights and (file := _timm_file(name)):
-        options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
-    network = timm.create_model(name, **options)
+    create = partial(timm.create_model, name, in_chans=channels)
+    network = create(num_classes=0)
+    if weights:  # timm refuses missing weights only if the model keeps its classifier
+        overlay = {"file": str(file), "custom_load": False} if (file := _timm_file(name)) else None
+        with torch.random.fork_rng([]):
+            _copy_weights(create(pretrained=True, pretrained_cfg_overlay=overlay), network)
     inputs: Any = network.pretrained_cfg
     size = inputs["input_size"][1:] if inputs.get("fixed_input_size") else None
     mean, std = inputs.get("mean", IMAGENET_MEAN), inputs.get("std", IMAGENET_STD)
     return Loaded(network, "timm", mean, std, size)
 
 
+def _copy_weights(whole: nn.Module, body: nn.Module) -> None:
+    """Give a network's body its weights from the whole network, which must have them all."""
+    trained = whole.state_dict()
+    body.load_state_dict({key: trained[key] for key in body.state_dict()})
+
+
 def _timm_file(name: str) -> Path | None:
-    """None for the few weights that are not in a repository of timm's own, which it fetches."""
+    """The file of a timm model's weights; None for the few that timm fetches from elsewhere."""
     settings = _timm_settings(name)
     repository = settings.hf_hub_id or ""
     if not repository.startswith(TIMM) or settings.hf_hub_filename:

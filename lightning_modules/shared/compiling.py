@@ -1,4 +1,4 @@
-"""A method's augmentation, networks and losses as one `torch.compile`d function."""
+"""Compiles a method's augmentation, networks and losses as one function."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 
 def compile_losses(method: nn.Module, **options: Any) -> None:
-    """Embedding stays eager, and the weights keep their names."""
+    """Replace a method's `losses` by a compiled one. Its `embed` and its weights' names stay."""
     from torch._inductor import config
 
     compiled: Callable[..., dict[str, Tensor]] = torch.compile(type(method).losses, **options)  # type: ignore[attr-defined]

@@ -1,4 +1,7 @@
-"""What the Numba kernels share. A call to libm would stop a loop from vectorising."""
+"""The options, launcher and elementary functions that the Numba kernels share.
+
+The functions are our own, since a call to libm would stop a loop from vectorising.
+"""
 
 import math
 import threading
@@ -12,9 +15,19 @@ import torch
 from numba import float32, int32, njit
 from numba.extending import intrinsic
 
+
+def _can_cache() -> bool:
+    """Whether Numba has a place for compiled code, beside this file or in the user's home."""
+    try:
+        njit(cache=True)(_can_cache)
+    except RuntimeError:
+        return False
+    return True
+
+
 # Reordered sums vectorise. NaN keeps its meaning, which plain `fastmath=True` would give up.
 OPTIONS: dict[str, Any] = {
-    "cache": True,
+    "cache": _can_cache(),
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
@@ -26,7 +39,7 @@ _ONE_CALLER = threading.Lock()
 
 @contextmanager
 def pytorch_threads() -> Iterator[None]:
-    """A kernel uses as many threads as PyTorch does."""
+    """Let kernels use as many threads as PyTorch does."""
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     yield
@@ -44,7 +57,7 @@ def _bits_to_float(_typing_context: Any, _bits: Any) -> Any:
 
 @njit(inline="always", **OPTIONS)
 def exp(x: float) -> float:
-    """To float32 precision for |x| < 87."""
+    """The exponential function, to float32 precision for |x| < 87."""
     in_base_two = x * float32(1 / math.log(2))
     whole = np.floor(in_base_two + float32(0.5))
     rest = (in_base_two - whole) * float32(math.log(2))
@@ -63,7 +76,7 @@ def sigmoid(x: float) -> float:
 
 @step
 def cos_and_sin(turns: float) -> tuple[float, float]:
-    """Of 2 pi `turns`, by the series for half of the angle."""
+    """The cosine and the sine of 2 pi `turns`, by the series for half of the angle."""
     x = (turns - np.floor(turns + float32(0.5))) * float32(math.pi)
     sin = cos = float32(1)
     for n in 10, 8, 6, 4, 2:
@@ -75,9 +88,9 @@ def cos_and_sin(turns: float) -> tuple[float, float]:
 
 
 def launch(kernel: Any, *arguments: Any) -> None:
-    """Tensors are passed as arrays. Numba's own pool of threads takes one caller at a time."""
+    """Run a parallel kernel on tensors. Numba's pool of threads takes one caller at a time."""
     plain = [
-        each.detach().numpy() if isinstance(each, torch.Tensor) else each for each in arguments
+        value.detach().numpy() if isinstance(value, torch.Tensor) else value for value in arguments
     ]
     with _ONE_CALLER, pytorch_threads():
         kernel(*plain)

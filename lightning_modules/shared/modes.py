@@ -32,6 +32,12 @@ def half_precision_if_fast(device: torch.device) -> AbstractContextManager[objec
     return torch.autocast("cpu", torch.bfloat16) if fast else nullcontext()
 
 
+def integers_are_fast(device: torch.device) -> bool:
+    """Whether 8-bit products gain time. With AMX, bfloat16 is so fast that they do not."""
+    units = torch.cpu.get_capabilities()
+    return device.type == "cpu" and bool(units.get("avx512_vnni")) and not units.get("amx_bf16")
+
+
 def has_bfloat16_units() -> bool:
     """Arm's flag `bf16` does not count: it promises the instructions, and no fast units."""
     units = torch.cpu.get_capabilities()

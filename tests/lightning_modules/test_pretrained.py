@@ -125,6 +125,20 @@ def test_missing_weights_are_an_error(tmp_path):
         Pretrained((3, 32, 32), saved(model, tmp_path))
 
 
+def test_missing_weights_of_a_timm_model_are_an_error(tmp_path, monkeypatch):
+    import timm
+    from safetensors.torch import save_file
+
+    weights, file = timm.create_model("test_resnet").state_dict(), tmp_path / "model.safetensors"
+    monkeypatch.setattr("lightning_modules.backbones.pretrained._timm_file", lambda name: file)
+    save_file(weights, file)
+    loaded = Pretrained((3, 32, 32), "test_resnet.r160_in1k").network
+    assert loaded.layer1[0].conv1.weight.equal(weights.pop("layer1.0.conv1.weight"))
+    save_file(weights, file)
+    with pytest.raises(ValueError, match="could not be loaded"):
+        Pretrained((3, 32, 32), "test_resnet.r160_in1k")
+
+
 def test_a_digest_depends_on_the_weights_and_not_on_their_names_or_order():
     first, second, third = (nn.Conv2d(3, 3, 1) for _ in range(3))
     layers = {"a": first, "b": second}, {"y": second, "x": first}, {"a": first, "b": third}

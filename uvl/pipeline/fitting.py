@@ -29,8 +29,7 @@ from uvl.pipeline.settings import Settings
 from uvl.quality.copies import find_originals
 from uvl.records import Count, Fit, NameScores
 from uvl.training.runs.record import environment
-from uvl.words.matching import score_names
-from uvl.words.model import WordModel
+from uvl.words.model import WordModel, score_names
 
 FEW_PICTURES = 5000  # for so few, threads gain little, and all would wait for one busy core
 

@@ -1,40 +1,57 @@
-"""A model of images and text. Its vectors have the length 1, and are near if they mean the same."""
+"""Matches images with words by a SigLIP model: with class names (zero-shot) and a vocabulary.
 
+Its vectors have the length 1, and are near if they mean the same.
+"""
+
+import hashlib
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
+from huggingface_hub import constants
 
-from clustering.neighbours.search import Points
-from clustering.space import unit
+from clustering.neighbours.search import Indices, Points
+from clustering.space import by_blocks, unit
 from datamodules.files.cache import cache_key
 from datamodules.sources import Source, source_of
 from datamodules.sources.catalogue import Catalogue
+from lightning_modules.shared.modes import has_bfloat16_units, integers_are_fast
 from uvl.features.cache import FeatureCache
 from uvl.features.embedding import Embedder
 from uvl.features.network import Device, Network
 from uvl.progress import working
+from uvl.records import NameScores
 
 SIGLIP2 = "google/siglip2-base-patch16-224"
 CAPTIONS = "this is a photo of {}.", "a photo of a {}.", "{}"
 JOINERS = re.compile(r"_|(?<=\w)-(?=\w)|(?<=[a-z])(?=[A-Z])")  # as in folders' names
+SCALE = 112.0  # SigLIP2's own factor from cosines to logits
+SUGGESTED, SUGGESTION_CENTRING = 3, 0.3
 
-_remembered: dict[tuple[str, str], Points] = {}
+_remembered: dict[str, bytes] = {}  # the vectors of texts that this process has read
+
+
+def vocabulary() -> list[str]:
+    """The common words that describe clusters, and that a person's class names must beat."""
+    return re.split(r", |\n", Path(__file__).with_name("vocabulary.txt").read_text("utf-8").strip())
 
 
 @dataclass
 class WordModel:
+    """Embeds names and images with a SigLIP model, which is loaded only if no cache has them."""
+
     name: str
     network: Network | None  # the sorter's own
     caches: Path | None
     progress: bool
     device: Device = None  # by default that of the sorter's network
-    _tower: Any = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if (folder := Path(self.name).expanduser()).is_dir():
@@ -42,57 +59,94 @@ class WordModel:
 
     @property
     def gave_the_features(self) -> bool:
+        """Whether the sorter's features start with this model's vectors."""
         record = self.network.record if self.network else {}
         frozen = record.get("method") in ("pretrained", "two-pretrained")
         return frozen and record["method_details"]["backbone"] == self.name
 
     def of_names(self, names: Sequence[str], captions: Sequence[str] = CAPTIONS) -> Points:
-        """The mean over some captions. SigLIP2 saw lower case alone."""
-        words = [JOINERS.sub(" ", name).lower() for name in names]
-        vectors = self.of_texts([each.format(word) for word in words for each in captions])
-        return unit(vectors.reshape(len(names), len(captions), -1).sum(1))
-
-    def of_texts(self, texts: Sequence[str]) -> Points:
-        identity = (
-            self.network.record["pretrained"] if self.network and self.gave_the_features else {}
-        )
-        key = cache_key(self.name, identity.get("revision"), identity.get("digest"))
-        if wanted := [each for each in dict.fromkeys(texts) if (key, each) not in _remembered]:
-            lasting = self.caches if identity else None  # or other weights may take that name
-            with closing(FeatureCache(lasting and lasting / "words" / f"{key}.sqlite")) as cache:
-                digests = {text: cache_key(text) for text in wanted}
-                found = zip(wanted, cache.get([*digests.values()]), strict=True)
-                if missing := [text for text, vector in found if vector is None]:
-                    vectors = self._embed(missing, identity.get("revision"))
-                    cache.put([digests[text] for text in missing], vectors)
-                for text, vector in zip(wanted, cache.get([*digests.values()]), strict=True):
-                    _remembered[key, text] = np.asarray(vector)
-        return np.stack([_remembered[key, each] for each in texts])
+        """A vector for each name: the mean over some captions that hold it."""
+        caches = self.caches
+        if caches is None and set(names) <= set(vocabulary()):  # a user's own words are not kept
+            caches = Path(constants.HF_ASSETS_CACHE, "unsupervised-visual-learning")
+        words = [JOINERS.sub(" ", name).lower() for name in names]  # SigLIP2 saw lower case alone
+        texts = [caption.format(word) for word in words for caption in captions]
+        return unit(self._of_texts(texts, caches).reshape(len(names), len(captions), -1).sum(1))
 
     def of_images(self, images: Catalogue, features: Points, source: Source | None) -> Points:
-        """A row for each picture. With no `source`, the files are read, or else the thumbnails."""
+        """A vector for each picture. With no `source`, the files are read, or else thumbnails."""
         if self.gave_the_features:
-            own = features[:, : self.of_names(["person"], CAPTIONS[:1]).shape[1]]
+            own = features[:, : self.of_names(vocabulary()[:1], CAPTIONS[:1]).shape[1]]
             return own if np.isclose(np.linalg.norm(own[0]), 1, atol=1e-3) else unit(own)
         caches = self.caches
         if source is None and images.paths:
-            source = source_of([images.file(each) for each in images.firsts])
+            source = source_of([images.file(image) for image in images.firsts])
         elif source is None and images.previews:
-            source, caches = source_of([each.picture() for each in images.previews]), None
+            source, caches = source_of([preview.picture() for preview in images.previews]), None
         if source is None:
             raise ValueError("words need images, and this sorter was given features alone")
         from uvl.features.building import frozen_network  # it loads Lightning
 
         alone = {"model.backbone": self.name, "model.second_weight": 0}
         device = self.device or (self.network.device if self.network else None)
-        network = frozen_network(source, alone, device)
         with TemporaryDirectory() as spare:
             embedder = Embedder(images, source, caches or Path(spare), 1, self.progress)
-            return embedder.all_rows(network, {})
+            return embedder.all_rows(frozen_network(source, alone, device), {})
 
-    def _embed(self, texts: Sequence[str], revision: str | None) -> Points:
-        from lightning_modules.backbones.text import TextTower
+    def _of_texts(self, texts: Sequence[str], caches: Path | None) -> Points:
+        precision = "int8" if integers_are_fast(torch.device("cpu")) else has_bfloat16_units()
+        model_key = cache_key(self._version, precision)
+        keys = {text: cache_key(model_key, text) for text in texts}
+        if wanted := {text: key for text, key in keys.items() if key not in _remembered}:
+            path = caches and caches / "words" / f"{model_key}.sqlite"
+            with closing(FeatureCache(path)) as cache:
+                if missing := [text for text, key in wanted.items() if not cache.get(key)]:
+                    with working("Reading words", self.progress):
+                        vectors = zip(missing, self._tower(missing).numpy(), strict=True)
+                    cache.put({keys[text]: vector.tobytes() for text, vector in vectors})
+                _remembered.update({key: cache.get(key) for key in wanted.values()})
+        return np.stack([np.frombuffer(_remembered[keys[text]], np.float32) for text in texts])
 
-        self._tower = self._tower or TextTower(self.name, revision)
-        with working("Reading words", self.progress):
-            return self._tower(texts).numpy()
+    @cached_property
+    def _version(self) -> str:
+        """A digest of the model's folder, or the commit of its repository."""
+        if Path(self.name).is_dir():
+            return cache_key(sorted(map(_digest, filter(Path.is_file, Path(self.name).iterdir()))))
+        record = self.network.record if self.network and self.gave_the_features else {}
+        if revision := record.get("pretrained", {}).get("revision"):
+            return revision
+        from lightning_modules.backbones.from_transformers import commit_of  # it loads Lightning
+
+        return commit_of(self.name)
+
+    @cached_property
+    def _tower(self) -> Any:
+        from lightning_modules.backbones.from_transformers import TextTower  # it loads Lightning
+
+        return TextTower(self.name, self._version)
+
+
+def score_names(given: Sequence[str], vectors: Points, model: WordModel) -> NameScores:
+    """Score each picture against each class name, and against the best word of the vocabulary."""
+    names, others = model.of_names(given), model.of_names(vocabulary(), CAPTIONS[:1])
+
+    def cosines(rows: slice) -> Points:
+        return np.c_[vectors[rows] @ names.T, (vectors[rows] @ others.T).max(1)]
+
+    return NameScores(list(given), list(given), SCALE * by_blocks(len(vectors), cosines))
+
+
+def suggest_words(
+    vectors: Points, clusters: Indices, count: int, model: WordModel
+) -> list[list[str]]:
+    """For each cluster, the words that suit it well, and better than they suit the folder."""
+    words, sizes = vocabulary(), np.bincount(clusters, minlength=count)
+    sums = np.stack([vectors[clusters == cluster].sum(0) for cluster in range(count)])
+    centres = sums / sizes.clip(1)[:, None] - SUGGESTION_CENTRING * vectors.mean(0)
+    best = np.argsort(-centres @ model.of_names(words, CAPTIONS[:1]).T)[:, :SUGGESTED]
+    return [[words[place] for place in row if size] for row, size in zip(best, sizes, strict=True)]
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

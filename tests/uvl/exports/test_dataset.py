@@ -104,7 +104,7 @@ def test_the_labeller_runs_in_onnxruntime(home, tmp_path):
     assert str(REPOSITORY).encode() not in file.read_bytes()
     for side, count in (64, 3), (90, 1):
         images = np.stack([scene(kind, 60, side) for kind in range(count)]).transpose(0, 3, 1, 2)
-        [found] = session.run(None, {"images": images})
+        [found] = session.run(["probabilities"], {"images": images})
         np.testing.assert_allclose(found, sorter.predict_proba(images), atol=0.03)
 
 
