@@ -21,7 +21,7 @@ from datamodules.sources import Source
 
 @dataclass
 class Catalogue:
-    """An image is a file or an item of the input. A picture is what identical images share.
+    """The images of an input, and the distinct pictures that they hold.
 
     Pictures are in the order of their identities, which is random and the same for any input.
     """
@@ -40,7 +40,7 @@ class Catalogue:
 
     @classmethod
     def of(cls, source: Source, earlier: "Catalogue | None", progress: bool) -> "Catalogue":
-        """It drops what cannot be read from `source`. A file that `earlier` knows is not read."""
+        """Identify the images that `earlier` does not know, and drop any that are unreadable."""
         stamps = [stamp_of(path) for path in source.paths or ()]
         previews, wanted = Previews(), set(stamps)
         known = {
@@ -49,7 +49,7 @@ class Catalogue:
             if stamp in wanted
         }
         found = [known.get(stamp) for stamp in stamps] or [None] * len(source.names)
-        unknown = [place for place, each in enumerate(found) if each is None]
+        unknown = [place for place, entry in enumerate(found) if entry is None]
         if unknown:
             convert = partial(identified, _deep_levels(source))
             reads = source.take(unknown).map(convert, MOST_PIXELS)
@@ -60,15 +60,15 @@ class Catalogue:
                     found[place] = read[0], previews.add(read[1])
         source.drop_skipped()
         places = dict(filter(None, found))
-        identities, pictures = distinct([each[0] for each in found if each])
-        previews.keep(places[each] for each in identities)
+        identities, pictures = distinct([entry[0] for entry in found if entry])
+        previews.keep(places[identity] for identity in identities)
         return cls(
             identities,
             pictures,
             previews,
             source.paths,
             source.root and source.root.absolute(),
-            [stamp for stamp, each in zip(stamps, found, strict=False) if each],
+            [stamp for stamp, entry in zip(stamps, found, strict=False) if entry],
             dict(source.skipped),
             source.names if source.root else [],
         )
@@ -84,16 +84,16 @@ class Catalogue:
 
     @cached_property
     def places(self) -> dict[str, int]:
-        """Of the pictures, by identity."""
+        """Each picture's row, by its identity."""
         return {identity: place for place, identity in enumerate(self.identities)}
 
     @property
     def identity_by_name(self) -> dict[str, str]:
-        return dict(zip(self.names, (self.identities[each] for each in self.pictures), strict=True))
+        return dict(zip(self.names, (self.identities[row] for row in self.pictures), strict=True))
 
     @property
     def skipped_paths(self) -> dict[Path, str]:
-        """Under the folder as it was given. A list skips none."""
+        """The reasons for skipping files, by their paths under the folder as it was given."""
         if not (self.paths and self.skipped):
             return {}
         given = self.paths[0].parents[self.names[0].count("/")]
@@ -104,7 +104,7 @@ class Catalogue:
         return self.root / self.names[image] if self.root else self.paths[image].absolute()
 
     def refuse_changed(self, pictures: Sequence[int]) -> None:
-        """Or what was just computed of them would be kept under other pictures' identities."""
+        """Refuse files that changed since they were identified, so that no cache is misled."""
         for image in self.firsts[pictures].tolist() if self.paths else ():
             if stamp_of(self.file(image)) != self.stamps[image]:
                 raise ValueError(f"{self.file(image)} changed while it was read; sort again")
@@ -122,7 +122,7 @@ def distinct(identities: Sequence[str]) -> tuple[list[str], NDArray[np.int64]]:
 
 
 def names_of(paths: Sequence[Path] | None, count: int) -> list[str]:
-    """Of images that are no folder: their paths within the folder they share, or their places."""
+    """Name the images of a list by their paths in the folder they share, or by their places."""
     if paths is None:
         return [f"#{place:0{len(str(count - 1))}}" for place in range(count)]
     whole = [Path(os.path.normpath(path.absolute())) for path in paths]
@@ -131,6 +131,6 @@ def names_of(paths: Sequence[Path] | None, count: int) -> list[str]:
 
 
 def _deep_levels(source: Source) -> tuple[Levels, ...]:
-    """Shared by all, so that a dim picture looks dim."""
-    deep = (each for each in sample_of(source.pictures(SIDE)) if each.type != EIGHT_BIT)
-    return tuple(map(Levels.of, by_type(each.span for each in deep)))
+    """The levels that all deep pictures share, so that a dim one looks dim."""
+    deep = (picture for picture in sample_of(source.pictures(SIDE)) if picture.type != EIGHT_BIT)
+    return tuple(map(Levels.of, by_type(picture.span for picture in deep)))

@@ -93,6 +93,10 @@ def _statements(source: str, fit: Fit) -> Iterator[tuple[str, Statement]]:
         where, (decision, _, finding) = f"{path}, {row.where}", row.action.partition(" ")
         if row.action == RENAME:
             yield RENAME, Statement(row.was, row.label, where)
+        elif row.label and row.action not in (ANSWER, GROUP):
+            raise ValueError(
+                f"{where} has a label, and the action {row.action!r}; keep one of them"
+            )
         elif row.action == REMOVE or (row.action in (ANSWER, GROUP) and row.label):
             yield row.action, Statement(identity_of(row), row.label, where)
         elif decision in (*DECISIONS, "reopen") and finding in FINDINGS:

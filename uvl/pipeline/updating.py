@@ -75,7 +75,8 @@ def update_fit(
     updated, fit = assemble(inputs, features, originals, choice, scores, settings)
 
     questions = [aliases.get(identity, identity) for identity in analysis.question_identities()]
-    origin = Origin(earlier.images.identity_by_name, questions, aliases)
+    named = {name: aliases.get(old, old) for name, old in earlier.images.identity_by_name.items()}
+    origin = Origin(named, questions, aliases)
     hierarchy = levels and levels | {clusterer.clusters: fit.verdict.clusters}
     model = replace(updated, folder=model.folder)
     return model, _carried_over(earlier, fit, origin), kept.derived._replace(hierarchy=hierarchy)

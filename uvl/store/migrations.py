@@ -2,7 +2,8 @@
 
 Format 1 knew no image by its pixels. Its pictures get stand-in identities: a digest of the file's
 bytes where that was stored, and else of the features. When images are at hand again, each
-stand-in finds its picture. Format 2 kept neither the options of its exports nor their split.
+stand-in finds its picture. Format 2 kept neither the options of its exports nor their split, and
+it read a slide's label as a part of its picture. So its TIFF files are read again, once.
 """
 
 import csv
@@ -28,6 +29,7 @@ from uvl.tables import as_text
 
 FORMAT_VERSION = 3
 OF_FILE, OF_FEATURES = STAND_INS = "file-", "features-"
+READ_AGAIN, TIFFS = "again-", (".tif", ".tiff", ".btf", ".svs", ".scn", ".bif", ".ndpi", ".qptiff")
 CLEAR_MATCH = 0.1  # of the distance to the next nearest; another machine rounds otherwise
 
 
@@ -56,18 +58,19 @@ def current_classifier(arrays: dict[str, Any]) -> dict[str, Any]:
 def with_lasting_identities(
     fit: Fit, images: Catalogue, embed: Callable[[Fit], Points], progress: bool
 ) -> tuple[Fit, dict[str, str]]:
-    """Replace a fit's stand-in identities by those of the images at hand.
+    """Replace a fit's outdated identities by those of the images at hand.
 
     Args:
         embed: Gives the features of `images`, taking from a fit those that it knows.
 
     Returns:
-        The fit, and the identity that each stand-in has found.
+        The fit, and the identity that has taken the place of each outdated one.
     """
     known = {*fit.images.identities, *fit.answers.given}
     stand_ins = {identity for identity in known if identity.startswith(STAND_INS)}
     if not stand_ins:
-        return fit, {}
+        found = _found_by_stamp(fit.images, images)
+        return replace(_renamed(fit, found), images=fit.images), found  # their features are stale
     found = _found_by_file(stand_ins, images, progress)
     rows = zip(fit.images.identities, fit.features, strict=True)
     if left := {key: row for key, row in rows if key in stand_ins and key not in found}:
@@ -109,7 +112,11 @@ def _from_version_2(stored: Stored, folder: Path) -> Stored:
         "select": len(_table(folder / "exports/selected.csv")) or None,
     }
     added = {"given_labels": {}, "split": {"sides": sides}, "options": options}
-    return stored._replace(entries=index | added)
+    stamps = [
+        READ_AGAIN * name.lower().endswith(TIFFS) + stamp
+        for name, stamp in zip(index["names"], arrays["stamps"].astype(str), strict=False)
+    ]
+    return Stored(index | added, arrays | {"stamps": np.array(stamps)}, stored.previews)
 
 
 def _table(path: Path) -> list[dict[str, str]]:
@@ -160,6 +167,16 @@ def _from_version_1(stored: Stored, features: Points) -> Stored:
     thumbnails = np.split(arrays["thumbnails"], arrays["thumbnail_ends"][:-1])
     opened = (Image.open(io.BytesIO(thumbnails[i]), formats=["JPEG", "PNG"]) for i in firsts)
     return Stored(new_index, new_arrays, list(map(Preview.of, opened)))
+
+
+def _found_by_stamp(earlier: Catalogue, images: Catalogue) -> dict[str, str]:
+    """Find the unchanged files that were read again, and so may have another identity."""
+    now = dict(zip(images.stamps, images.pictures, strict=False))
+    return {
+        earlier.identities[picture]: images.identities[now[stamp.removeprefix(READ_AGAIN)]]
+        for stamp, picture in zip(earlier.stamps, earlier.pictures, strict=False)
+        if stamp.startswith(READ_AGAIN) and stamp.removeprefix(READ_AGAIN) in now
+    }
 
 
 def _found_by_file(stand_ins: set[str], images: Catalogue, progress: bool) -> dict[str, str]:

@@ -142,11 +142,13 @@ def test_the_answers_options_and_split_of_format_2_are_kept(tmp_path_factory, re
     made = released.made_by("91bd21b", tmp_path_factory, request)
     then = rows_of(made / "sorted/clusters.csv")
     assert uvl.load(made / "sorted").names_.tolist() == [row["label"] for row in then]
+    sort(made / "images", tmp_path / "again", "--from", made / "sorted")
+    assert results_of(tmp_path / "again")["n_embedded"] == 1  # the slide, without its label
     images = shutil.copytree(made / "images", tmp_path / "images")
     write_scenes(images, [4, 4, 4], first=100)
-    sort(images, tmp_path / "out", "--from", made / "sorted")
+    sort(images, tmp_path / "out", "--from", tmp_path / "again")
     before, after = sides_of(made / "sorted"), sides_of(tmp_path / "out")
     assert after.items() > before.items()
     assert list(after.values()).count("val") == 12
     assert len(list(tmp_path.glob("out/classes/val/*/*.png"))) == 12
-    assert results_of(tmp_path / "out")["answers"] == 3
+    assert results_of(tmp_path / "out")["answers"] == 4
