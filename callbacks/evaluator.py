@@ -20,14 +20,50 @@ from datamodules.batches.sizes import images_at_once
 from datamodules.images import Split, Splits
 from lightning_modules.method import Method
 
-from .settings import EvaluationSettings
-
 MOST_SIZE_CURVES = 32
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    """The `evaluation` section of a config: how features are clustered and scored.
+
+    Args:
+        headline: The clusterer whose accuracy leads the results; by default the method's own.
+            Like the others, it is fitted on the method's features, (N, D).
+        assignment: How the headline accuracy gives clusters their classes: `matched` pairs them
+            one to one, and `majority` takes each one's most frequent class. Both are scored.
+        others: More clusterers, for every validation and the end.
+        final_only: More clusterers, for the end alone.
+        epoch_fit_size: How many training images a validation fits on; the end uses them all.
+        supervised_probes: At the end, also score a nearest-neighbour and a linear classifier.
+    """
+
+    headline: Clusterer | None = None
+    assignment: Assignment = "matched"
+    others: list[Clusterer] | None = None
+    final_only: list[Clusterer] | None = None
+    epoch_fit_size: int | None = 10_000
+    supervised_probes: bool = False
+
+    def __post_init__(self) -> None:
+        if self.epoch_fit_size is not None and self.epoch_fit_size < 2:
+            raise ValueError(
+                f"evaluation.epoch_fit_size must be at least 2, not {self.epoch_fit_size}"
+            )
 
 
 @dataclass
 class Evaluation:
-    """Every clusterer's result on one set of held-out images. The headline's comes first."""
+    """Every clusterer's result on one set of N held-out images.
+
+    Attributes:
+        split: The images, (N, C, H, W), and their labels, (N,).
+        features: Their features, (N, D).
+        fitted: The fitted clusterers with the classes of their clusters, the headline first.
+        scored: For each of those, the images' `clusters`, (N,), and the `scores` by name.
+        assignment: The measure that `accuracy` and `classes` follow.
+        supervised: The scores of the supervised probes, if they ran.
+    """
 
     split: Split
     features: Tensor
@@ -43,7 +79,7 @@ class Evaluation:
 
     @property
     def accuracy(self) -> float | None:
-        """None without labels."""
+        """The headline clusterer's accuracy, or None without labels."""
         return self.scored[0].scores.get(f"{self.assignment}_accuracy")
 
     @property
@@ -63,6 +99,8 @@ class Evaluation:
 
 
 class Evaluator:
+    """Fits clusterers on a method's training features, and scores them on held-out images."""
+
     progress = False  # whether to show a bar while all images are embedded
     latest: Evaluation | None = None  # of the last validation
     choice: CountChoice | None = None  # made at the end, for `--clusters auto`
@@ -75,12 +113,10 @@ class Evaluator:
         seed: int,
         clusters: int | Literal["auto"] | None = None,
     ) -> None:
-        """It refuses now what would fail after training. It fits copies of the clusterers."""
-        settings = copy.deepcopy(settings)
-        self.headline, self.assignment = settings.headline, settings.assignment
+        """Copy the clusterers, and refuse now whatever would fail after training."""
+        self.settings = settings = copy.deepcopy(settings)
+        self.headline = settings.headline
         self.others, self.final_only = settings.others or [], settings.final_only or []
-        self.epoch_fit_size = settings.epoch_fit_size
-        self.supervised_probes = settings.supervised_probes
         self.method, self.splits, self.seed = method, splits, seed
         self.chooses_count = clusters == "auto"
         if clusters is not None and self.headline is None:
@@ -92,7 +128,7 @@ class Evaluator:
             self._set_count(clusters)
         elif self.chooses_count and self.headline is not None:  # for the validations
             self._set_count(min(self.headline.clusters, len(splits.train)))
-        elif self.headline and only_lacks_validation_images(self.headline.clusters, splits):
+        elif self.headline and _only_lacks_validation_images(self.headline.clusters, splits):
             self._set_count(count := len(splits.train))
             message = f"There are only {count} training images, so there are {count} clusters."
             warnings.warn(message, stacklevel=1)
@@ -108,17 +144,17 @@ class Evaluator:
         fitted = self._fit(train, final=True)
         val = self._score(fitted, self.splits.val, of_val)
         test = self._score(fitted, self.splits.test, of_test)
-        if self.supervised_probes:
+        if self.settings.supervised_probes:
             unseen = _embedded(val.split, of_val), self._not_trained_on(of_test)
-            held_out = [each.labelled() for each in unseen]
+            held_out = [embedded.labelled() for embedded in unseen]
             val.supervised, test.supervised = supervised_probes(train.labelled(), held_out)
         self._warn_on_collapse(test)
         return val, test
 
     def validate(self, indices: np.ndarray, features: Tensor) -> Evaluation:
         """Fit on a sample of the training images; score the validation images at these places."""
-        train = self._embed(self.splits.train.take(slice(self.epoch_fit_size)))
-        fitted = self._fit(train, final=False)
+        sample = self.splits.train.take(slice(self.settings.epoch_fit_size))
+        fitted = self._fit(_embedded(sample, self.method.embed_all(sample.pixels)), final=False)
         self.latest = self._score(fitted, self.splits.val.take(indices), features)
         self._warn_on_collapse(self.latest)
         return self.latest
@@ -131,30 +167,28 @@ class Evaluator:
         names = [clusterer.name for clusterer in clusterers]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise ValueError(f"evaluation lists {repeated[0]} twice; keep one")
-        if self.supervised_probes and any((split.labels < 0).all() for split in splits):
+        if self.settings.supervised_probes and any((split.labels < 0).all() for split in splits):
             raise ValueError("evaluation.supervised_probes needs labels in every split")
         width = method.embed_all(splits.train.images[:2]).shape[1]
         for clusterer in clusterers:
             clusterer.check(len(splits.train), width)
         most = max(clusterer.clusters for clusterer in self._clusterers(final=False))
-        if method.learns and most > (self.epoch_fit_size or most):
+        if method.learns and most > (self.settings.epoch_fit_size or most):
             raise ValueError(f"{most} clusters are more than evaluation.epoch_fit_size; raise it")
         self.validation_clusterer = clusterers[0].name
 
     def _clusterers(self, final: bool) -> list[Clusterer]:
         listed = [self.headline, self.method.own_clusterer(), *self.others]
-        return [each for each in listed + (self.final_only if final else []) if each is not None]
+        listed += self.final_only if final else []
+        return [clusterer for clusterer in listed if clusterer is not None]
 
     def _set_count(self, clusters: int) -> None:
         assert self.headline is not None
         headline = self.headline = with_count(self.headline, clusters)
         self.others, self.final_only = (
-            [each for each in listed if each.name != headline.name]
+            [other for other in listed if other.name != headline.name]
             for listed in (self.others, self.final_only)
         )
-
-    def _embed(self, split: Split) -> Embedded:
-        return _embedded(split, self.method.embed_all(split.pixels))
 
     def _embed_splits(self) -> list[Tensor]:
         train, val, test = self.splits
@@ -175,7 +209,7 @@ class Evaluator:
         return torch.cat(blocks)
 
     def _not_trained_on(self, of_test: Tensor) -> Embedded:
-        """The test images, less the training images that a folder counts among them."""
+        """Return the test features, less those of training images, which a folder counts too."""
         train, val, test = self.splits
         everything = _embedded(test, of_test)
         if not test.is_all:
@@ -190,15 +224,16 @@ class Evaluator:
             warnings.warn(message, CollapseWarning, stacklevel=2)
 
     def _fit(self, train: Embedded, final: bool) -> list[NamedClusters]:
-        return [NamedClusters.fit(each, train, self.seed) for each in self._clusterers(final)]
+        clusterers = self._clusterers(final)
+        return [NamedClusters.fit(clusterer, train, self.seed) for clusterer in clusterers]
 
     def _score(self, fitted: list[NamedClusters], split: Split, features: Tensor) -> Evaluation:
         held_out = _embedded(split, features)
         scored = [named.score(held_out) for named in fitted]
-        return Evaluation(split, features, fitted, scored, self.assignment)
+        return Evaluation(split, features, fitted, scored, self.settings.assignment)
 
 
-def only_lacks_validation_images(clusters: int, splits: Splits) -> bool:
+def _only_lacks_validation_images(clusters: int, splits: Splits) -> bool:
     """Whether a tiny folder has images enough for the clusters, but not among its training ones."""
     return splits.test.is_all and len(splits.train) < clusters <= len(splits.test)
 

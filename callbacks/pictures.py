@@ -1,4 +1,4 @@
-"""What TensorBoard shows beside the curves."""
+"""Draws the pictures that TensorBoard shows beside the curves."""
 
 import io
 
@@ -39,28 +39,26 @@ class Pictures(Callback):
         method = self.evaluation.method
         for writer in _writers(trainer):
             with method.evaluating():
-                own = method.pictures(
-                    method.to_unit(torch.tensor(evaluation.split.images[:COLUMNS]))
-                )
+                images = method.to_unit(torch.tensor(evaluation.split.images[:COLUMNS]))
+                own = method.pictures(images)
                 shown = method.cluster_pictures() if self.evaluation.headline is None else None
             for name, grid in (own | {"cluster_samples": cluster_samples(evaluation)}).items():
                 writer.add_image(f"{prefix}/{name}", tile(grid), step)
             if shown is not None:
-                frames = [tile(cluster_samples(evaluation, each)) for each in shown.unbind(1)]
+                frames = [tile(cluster_samples(evaluation, frame)) for frame in shown.unbind(1)]
                 add_animation(writer, f"{prefix}/clusters_turning", frames, step)
             if evaluation.accuracy is not None:
                 figure = confusion_figure(evaluation)
                 writer.add_figure(f"{prefix}/confusion", figure, step, close=False)
-            writer.add_figure(
-                f"{prefix}/cluster_sizes", sizes_figure(evaluation.sizes), step, close=False
-            )
+            figure = sizes_figure(evaluation.sizes)
+            writer.add_figure(f"{prefix}/cluster_sizes", figure, step, close=False)
 
     def project(self, trainer: Trainer, evaluation: Evaluation) -> None:
         """Fill the embedding projector."""
         shown = evaluation.split.take(slice(PROJECTED_IMAGES))
         side = min(PROJECTED_SIDE, max(shown.images.shape[2:]))  # the projector needs small squares
         batches = self.evaluation.method.batches(shown.images)
-        images = torch.cat([average_to(each.float(), side, side).cpu() for each in batches])
+        images = torch.cat([average_to(batch.float(), side, side).cpu() for batch in batches])
         clusters = evaluation.scored[0].clusters[: len(shown)]
         for writer in _writers(trainer):
             writer.add_embedding(
@@ -74,13 +72,13 @@ class Pictures(Callback):
 
 
 def tile(grid: Tensor) -> Tensor:
-    """(rows, columns, C, H, W) as one image, with grey lines between the cells."""
+    """Join a grid of (rows, columns, C, H, W) into one image, with grey lines between cells."""
     cells = F.pad(grid.float().cpu().clamp(0, 1), [1, 1, 1, 1], value=0.3)
     return cells.permute(2, 0, 3, 1, 4).flatten(3, 4).flatten(1, 2)
 
 
 def add_animation(writer: SummaryWriter, tag: str, frames: list[Tensor], step: int) -> None:
-    """As a GIF. `add_video` would need MoviePy."""
+    """Write frames to TensorBoard as a GIF, since `add_video` would need MoviePy."""
     pixels = (255 * torch.stack(frames)).byte().expand(-1, 3, -1, -1).permute(0, 2, 3, 1)
     (first, *later), gif = map(Image.fromarray, pixels.numpy()), io.BytesIO()
     first.save(gif, "gif", save_all=True, append_images=later, duration=FRAME_MILLISECONDS, loop=0)
@@ -89,7 +87,7 @@ def add_animation(writer: SummaryWriter, tag: str, frames: list[Tensor], step: i
 
 
 def cluster_samples(evaluation: Evaluation, pictures: Tensor | None = None) -> Tensor:
-    """A row for each of the largest clusters, by class: its first members, good or bad.
+    """Return a grid with a row of first members for each of the largest clusters, by class.
 
     The method's own picture of each cluster, if given, comes before them.
     """

@@ -12,27 +12,19 @@ from datamodules.images import Batch
 
 from .evaluator import Evaluator
 
-STATE_KEY = "ClusterEvaluation"  # its name in checkpoints
-
 
 class Validation(Callback):
+    """Clusters the validation features of all ranks, and logs the scores."""
+
+    state_key = "ClusterEvaluation"  # its name in checkpoints
+
     def __init__(self, evaluator: Evaluator) -> None:
         self.evaluator = evaluator
         self._last_clusters: dict[str, Tensor] = {}
         self._batches: list[tuple[Tensor, Tensor]] = []
 
-    @property
-    def state_key(self) -> str:
-        return STATE_KEY
-
     def on_validation_batch_end(
-        self,
-        trainer: Trainer,
-        pl_module: LightningModule,
-        outputs: Any,
-        batch: Batch,
-        batch_idx: int,
-        dataloader_idx: int = 0,
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Batch, *_: Any
     ) -> None:
         if not trainer.sanity_checking:
             self._batches.append((batch.indices, outputs))
@@ -54,7 +46,7 @@ class Validation(Callback):
         self._last_clusters = state_dict["last_clusters"]
 
     def _gather(self, trainer: Trainer) -> tuple[np.ndarray, Tensor]:
-        """Each validated image once: a distributed sampler pads with repeats."""
+        """Return all ranks' places and features, without the distributed sampler's repeats."""
         ranks, self._batches = [self._batches] * trainer.world_size, []
         if trainer.world_size > 1:
             own = [(indices.cpu(), features.cpu()) for indices, features in ranks[0]]

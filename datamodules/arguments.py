@@ -7,6 +7,8 @@ from typing import Any, Self, get_args
 
 
 class RemembersArguments:
+    """A mixin that keeps the arguments of `__init__` as `init_arguments`."""
+
     init_arguments: dict[str, Any]  # those left to their defaults too
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
@@ -18,12 +20,12 @@ class RemembersArguments:
 
 
 def defaults_of(kind: type[object]) -> dict[str, Any]:
-    parameters = inspect.signature(kind.__init__).parameters.values()
-    return {each.name: each.default for each in parameters if each.default is not each.empty}
+    parameters = inspect.signature(kind.__init__).parameters.items()
+    return {name: given.default for name, given in parameters if given.default is not given.empty}
 
 
 def parameter_of(kind: type[object], name: str) -> inspect.Parameter | None:
-    """Of its `__init__`, or of a parent's, which may be given it through `**kwargs`."""
+    """Find a parameter of the class's `__init__`, or of a parent's, which `**kwargs` reach."""
     for base in kind.__mro__:
         try:
             signature = inspect.signature(vars(base)["__init__"], eval_str=True)
@@ -37,7 +39,7 @@ def parameter_of(kind: type[object], name: str) -> inspect.Parameter | None:
 
 
 def default_at(kind: type[object], path: Sequence[str]) -> Any:
-    """The default of an argument, or of a field within it. `Parameter.empty` stands for none."""
+    """Return the default of an argument or of a field within it, or else `Parameter.empty`."""
     missing = inspect.Parameter.empty
     if (parameter := parameter_of(kind, path[0])) is None:
         return missing

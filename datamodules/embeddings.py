@@ -25,6 +25,8 @@ FEWEST_STEPS = 10  # in an epoch, since each one writes a checkpoint
 
 
 class Embeddings(ImageDataModule):
+    """Feature vectors (N, D) as a data set of one-row images, (N, 1, 1, D)."""
+
     name = "embeddings"
     stored_shuffled = True
 
@@ -36,7 +38,8 @@ class Embeddings(ImageDataModule):
         val_size: int | None = None,
         train_size: int | None = None,
     ) -> None:
-        """
+        """Read the features, and round them to bytes.
+
         Args:
             root: A `.npy` file with a row for each image, a sorted folder, or such an array.
             labels: A `.npy` file or an array with each row's class, only to score the clusters.
@@ -62,13 +65,13 @@ class Embeddings(ImageDataModule):
         self.fingerprint = hashlib.sha256(self.images.data).hexdigest()[:32]
 
     def on_raw_features(self, head: LinearHead) -> LinearHead:
-        """A head that was trained on these, as one for the features as they were given."""
+        """Convert a head that was trained on the rounded features to one for the original ones."""
         weight, bias = (head.fitted[name].cpu().double() for name in ("weight", "bias"))
         weight = weight / (self.step * LEVELS_PER_UNIT)
         return LinearHead.with_weights(weight, bias - weight @ self.mean.double())
 
     def load(self) -> tuple[Split, Split]:
-        """All rows are the test set too, each under its number."""
+        """Return all rows as both training and test set, each named by its number."""
         digits = len(str(len(self.rows)))
         names = np.array([f"row {row:0{digits}}" for row in self.rows], object)
         everything = Split(self.images, self.labels, names=names, is_all=not self.trains_on_all)
@@ -82,7 +85,7 @@ class Embeddings(ImageDataModule):
         return {"test_images": "all, those trained on too"}
 
     def _quantise(self, features: NDArray[Any]) -> NDArray[np.uint8]:
-        """One step serves all dimensions, which keeps the angles between centred vectors."""
+        """Round to bytes, with one step for all dimensions, which keeps the angles."""
         blocks = np.split(self.rows, range(ROWS_AT_ONCE, len(self.rows), ROWS_AT_ONCE))
         for rows in blocks:
             check_features(as_tensor(features[rows]))
@@ -92,7 +95,7 @@ class Embeddings(ImageDataModule):
         )
         self.step = float(np.quantile(reach, UNCLIPPED_SHARE) or reach.max() or 1) / (ZERO - 1)
         levels = ((as_tensor(features[rows]) - self.mean) / self.step + ZERO for rows in blocks)
-        rounded = torch.cat([each.round().clamp(0, 255).byte() for each in levels])
+        rounded = torch.cat([block.round().clamp(0, 255).byte() for block in levels])
         return rounded[:, None, None].numpy()
 
     def _number(self, labels: str | Path | NDArray[Any] | None, count: int) -> NDArray[np.int64]:
@@ -104,7 +107,7 @@ class Embeddings(ImageDataModule):
             raise ValueError(f"data.labels must have the shape ({count},), not {given.shape}")
         known = given >= 0 if given.dtype.kind in "fiub" else given.astype(str) != ""
         classes, numbers[known] = np.unique(given[known], return_inverse=True)
-        self.class_names = [str(each) for each in classes]
+        self.class_names = [str(name) for name in classes]
         return numbers
 
 

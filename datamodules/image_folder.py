@@ -20,7 +20,7 @@ from datamodules.files.decoding import Unreadable, open_picture
 from datamodules.files.labels import read_labels
 from datamodules.files.listing import FEWEST_IMAGES, refuse_inside
 from datamodules.files.reading import give_notice, warn_of
-from datamodules.images import ImageDataModule, Split
+from datamodules.images import ImageDataModule, Split, check_size
 from datamodules.preparation import Content, Preparation
 from datamodules.preparation.picture import EDITION, Edition
 from datamodules.preparation.survey import PreparationSettings
@@ -33,12 +33,9 @@ SEEN_PER_ROOT, FEWEST_EPOCHS = 2500, 8
 STEP_BYTES_PER_PIXEL, LARGEST_STEP = 400, 2**33
 
 
-def check_size(size: int) -> None:
-    if not SIZES[0] <= size <= SIZES[1]:
-        raise ValueError(f"data.size must lie between {SIZES[0]} and {SIZES[1]}, not {size}")
-
-
 class ImageFolder(ImageDataModule):
+    """A folder of image files, decoded once into a memory-mapped cache."""
+
     name = "image-folder"
     stored_shuffled = True
 
@@ -58,7 +55,8 @@ class ImageFolder(ImageDataModule):
         levels: Literal["data", "type"] = "data",
         edition: Edition = EDITION,
     ) -> None:
-        """
+        """Decode the folder, or take it from the cache.
+
         Args:
             root: The folder of images. It is only read.
             labels: For scoring alone: `folders`, if each of `root`'s is a class, or a CSV file
@@ -80,7 +78,7 @@ class ImageFolder(ImageDataModule):
         """
         if not root:
             raise ValueError("give the folder of your images as --data.root")
-        check_size(size)
+        check_size(size, *SIZES)
         self.root = Path(root).expanduser()
         caches = Path(cache or user_cache_path("unsupervised-visual-learning")).expanduser()
         self.refuse_output(caches, "--data.cache")
@@ -106,7 +104,7 @@ class ImageFolder(ImageDataModule):
     def _plan(
         self, batch_size: int, val_size: int | None, train_size: int | None, shortest_epoch: int
     ) -> None:
-        """The number of images decides the size of the validation split and the run's length."""
+        """Set the size of the validation split and the run's length by the number of images."""
         if val_size is None:
             val_size = max(2, min(len(self.labels) // 10, LARGEST_VALIDATION))
         super().__init__(batch_size, val_size, train_size)
@@ -122,26 +120,23 @@ class ImageFolder(ImageDataModule):
         return decode_folder(self.root, settings, Path(caches))
 
     def setup(self, stage: str) -> None:
-        batch, fitting = min(self.batch_size, len(self.splits.train)), self._largest_batch
-        if stage == "fit" and batch > fitting:
+        """Refuse a batch whose training step would not fit in memory."""
+        on_gpu = self._device.type == "cuda"
+        memory = torch.cuda.mem_get_info(self._device)[1] if on_gpu else LARGEST_STEP
+        fitting = max(2, memory // (STEP_BYTES_PER_PIXEL * math.prod(self.image_shape[1:])))
+        if stage == "fit" and (batch := self.batch_size_among(1)) > fitting:
             raise ValueError(
                 f"a batch of {batch} images of {self.image_shape[1]} pixels a side needs too much "
                 f"memory; lower --data.size, or give --data.batch_size {fitting}"
             )
         super().setup(stage)
 
-    @property
-    def _largest_batch(self) -> int:
-        on_gpu = self._device.type == "cuda"
-        memory = torch.cuda.mem_get_info(self._device)[1] if on_gpu else LARGEST_STEP
-        return max(2, memory // (STEP_BYTES_PER_PIXEL * math.prod(self.image_shape[1:])))
-
     @cached_property
     def preparation(self) -> Preparation:
         return self.decoded.preparation
 
     def load(self) -> tuple[Split, Split]:
-        """The point is to sort these very images, so all of them are the test set too."""
+        """Return all images as both training and test set, since these are the ones to sort."""
         images, names = self.decoded.images, np.array(self.decoded.names, object)
         return Split(images, self.labels), Split(images, self.labels, names=names, is_all=True)
 

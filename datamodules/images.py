@@ -1,21 +1,19 @@
-"""What every data set shares: three splits of `uint8` images, sliced a batch at a time."""
+"""The base class of all data sets: three splits of `uint8` images, and their loaders."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from PIL import Image
 from pytorch_lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Subset, default_convert
 
 from datamodules.arguments import RemembersArguments
-from datamodules.batches.loader import ResumableLoader
 from datamodules.batches.sizes import images_at_once
-from datamodules.batches.split import Batch, Split
+from datamodules.batches.split import Batch, ResumableLoader, Split, Splits
 from datamodules.files.listing import Skipped
 from datamodules.preparation import Content, Preparation
 
@@ -23,27 +21,13 @@ RESIDENT_SHARE = 0.25  # of a GPU's free memory
 TYPICAL_SAMPLE = 100
 
 
-@dataclass
-class _Repeated(Dataset[Batch]):
-    split: Split
-    times: int
-
-    def __len__(self) -> int:
-        return self.times * len(self.split)
-
-    def __getitems__(self, indices: Sequence[int]) -> Batch:
-        count = len(self.split)
-        return self.split.__getitems__([index % count for index in indices])
-
-
-class Splits(NamedTuple):
-    train: Split
-    val: Split
-    test: Split
+def check_size(size: int | None, low: int, high: int) -> None:
+    if size is not None and not low <= size <= high:
+        raise ValueError(f"data.size must lie between {low} and {high}, not {size}")
 
 
 class ImageDataModule(RemembersArguments, LightningDataModule):
-    """A data set gives its `name` and a `load` method."""
+    """The base class of data sets. A subclass sets `name` and gives `load`."""
 
     name: str
     # Shuffling copies every image, so a memory-mapped set comes in a random order already.
@@ -56,12 +40,10 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
     fingerprint: str | None = None  # of images that can change while a run is stopped
 
     def __init__(
-        self,
-        batch_size: int = 128,
-        val_size: int = 5000,
-        train_size: int | None = None,
+        self, batch_size: int = 128, val_size: int = 5000, train_size: int | None = None
     ) -> None:
-        """
+        """Set the sizes of the batches and splits.
+
         Args:
             batch_size: Images in a training step, on each device.
             val_size: Training images set aside for validation.
@@ -75,18 +57,18 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
         self.batch_size, self.val_size, self.train_size = batch_size, val_size, train_size
 
     def load(self) -> tuple[Split, Split]:
-        """The training and test images."""
+        """Return the training and the test images."""
         raise NotImplementedError
 
     def details(self) -> dict[str, object]:
-        """What results must say beside the data set's name."""
+        """Return the facts that results record beside the data set's name."""
         return {}
 
     def refuse_output(self, path: Path, flag: str) -> None:
         """Raise if writing to `path`, which `flag` sets, would touch the user's images."""
 
     def test_picture(self, index: int, side: int) -> Image.Image:
-        """A test image as the report shows it, at no less than `side` pixels if it has them."""
+        """Return a test image for the report, at no less than `side` pixels if it has them."""
         planes = self.splits.test.images[index]
         return Image.fromarray(planes.transpose(1, 2, 0) if len(planes) == 3 else planes[0])
 
@@ -132,23 +114,20 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
                 split.keep_on(device)
 
     def batch_size_among(self, ranks: int) -> int:
-        """On each device. Batch norm and batch-wide losses need whole batches."""
+        """Return each device's batch size, lowered so that every device gets a whole batch."""
         return min(self.batch_size, len(self.splits.train) // ranks)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         train = self.splits.train
         size = self.batch_size_among(self.trainer.world_size if self.trainer else 1)
         pinned = self._device.type == "cuda" and train.resident is None
-        epoch = _Repeated(train, math.ceil(self.shortest_epoch / len(train)) or 1)
+        repeats = math.ceil(self.shortest_epoch / len(train)) or 1
+        epoch = Subset(train, list(range(len(train))) * repeats) if repeats > 1 else train
         return ResumableLoader(
-            epoch, size, shuffle=True, drop_last=True, collate_fn=_unchanged, pin_memory=pinned
+            epoch, size, shuffle=True, drop_last=True, collate_fn=default_convert, pin_memory=pinned
         )
 
     def val_dataloader(self) -> DataLoader[Batch]:
-        # With a generator of its own, validating more or less often changes no training draw.
         size = min(256, images_at_once(self.image_shape[1], self.image_shape[2], self._device))
-        return DataLoader(self.splits.val, size, collate_fn=_unchanged, generator=torch.Generator())
-
-
-def _unchanged(batch: object) -> object:
-    return batch
+        generator = torch.Generator()  # so that validating more often changes no training draw
+        return DataLoader(self.splits.val, size, collate_fn=default_convert, generator=generator)

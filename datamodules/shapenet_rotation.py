@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional as F
 
-from datamodules.images import TYPICAL_SAMPLE, ImageDataModule, Split
+from datamodules.images import TYPICAL_SAMPLE, ImageDataModule, Split, check_size
 from datamodules.preparation import Content, Preparation
 from render.folder import DatasetFolder, read_manifest
 from render.settings import LIMITS
@@ -20,6 +20,8 @@ PIXELS_AT_ONCE = 2**22
 
 
 class ShapeNetRotation(ImageDataModule):
+    """Rendered views of meshes, (N, 1, size, size), each labelled with its mesh."""
+
     stored_shuffled = True
 
     def __init__(
@@ -32,7 +34,8 @@ class ShapeNetRotation(ImageDataModule):
         train_size: int | None = None,
         shortest_epoch: int = 0,
     ) -> None:
-        """
+        """Read the rendered set's manifest.
+
         Args:
             root: The renderer's `--out`.
             size: Resize the views to this many pixels a side.
@@ -42,9 +45,7 @@ class ShapeNetRotation(ImageDataModule):
             train_size: Use only this many of the other training images.
             shortest_epoch: An epoch repeats the images until it has this many.
         """
-        low, high = LIMITS["size"]
-        if size is not None and not low <= size <= high:
-            raise ValueError(f"data.size must lie between {low} and {high}, not {size}")
+        check_size(size, *LIMITS["size"])
         self.folder, self.size, self.invert = DatasetFolder(Path(root).expanduser()), size, invert
         self.manifest = self._read_manifest()
         if val_size is None:
@@ -65,7 +66,7 @@ class ShapeNetRotation(ImageDataModule):
         return {key: self.manifest[key] for key in ("origin", "meshes", "settings")}
 
     def load(self) -> tuple[Split, Split]:
-        """The rotations stay on disk, so none can reach a loss."""
+        """Return the training and test views. Their rotations stay on disk, away from any loss."""
         return self._split("train"), self._split("test")
 
     def _read_manifest(self) -> dict[str, Any]:
@@ -93,7 +94,7 @@ class ShapeNetRotation(ImageDataModule):
         return Split(images[:, None] if unchanged else self._prepared(split), np.array(labels))
 
     def _prepared(self, split: str) -> NDArray[np.uint8]:
-        """Mapped from a nameless temporary file, since the data set's folder is only read."""
+        """Resize and invert the views into a temporary file, since their folder is only read."""
         count, side = self.folder.map(split, "images").shape[:2]
         size = self.size or side
         step = max(1, PIXELS_AT_ONCE // max(side, size) ** 2)

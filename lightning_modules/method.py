@@ -14,7 +14,7 @@ from clustering.clusterer import Clusterer
 from clustering.ranges import check_ranges
 from datamodules.arguments import RemembersArguments
 from datamodules.augmentation import Augmentation
-from datamodules.batches.serving import Serving
+from datamodules.batches.callbacks import PairMiner, TrainingSample
 from datamodules.batches.sizes import unit_batches
 from datamodules.images import Batch
 from lightning_modules.backbones.export import library_state_dict
@@ -132,7 +132,12 @@ class Method(RemembersArguments, LightningModule):
 
     def configure_callbacks(self) -> Sequence[Callback] | Callback:
         """So that a trainer of one's own serves pairs and the sample too."""
-        return [] if Serving.of(self.trainer) else [Serving()]
+        present = set(map(type, self.trainer.callbacks))  # type: ignore[attr-defined]
+        return [kind() for kind in (PairMiner, TrainingSample) if kind not in present]
+
+    def set_sample(self, images: NDArray[Any] | Tensor | None) -> None:
+        """Take the `sample_size` images, (N, C, H, W), as training starts, and None as it ends."""
+        self.sample = images
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         store_arguments(checkpoint, self)

@@ -29,7 +29,7 @@ SHORT_RUNS = {
 
 
 class Signal(Callback):
-    """The last rank sends itself the signal `name`, after the backward pass of this step."""
+    """Has the last rank send itself the signal `name`, after the backward pass of this step."""
 
     def __init__(self, name: str, step: int):
         self.number, self.step = signal.Signals[name], step
@@ -47,7 +47,7 @@ def signal_flag(name, step):
 
 
 def assert_same_run(folder, unbroken):
-    ours, theirs = (torch.load(each / "checkpoints/last.ckpt") for each in (folder, unbroken))
+    ours, theirs = (torch.load(run / "checkpoints/last.ckpt") for run in (folder, unbroken))
     torch.testing.assert_close(ours["state_dict"], theirs["state_dict"], rtol=0, atol=0)
     assert clusters_of(folder) == clusters_of(unbroken)
     assert results_of(folder)["steps"] == results_of(unbroken)["steps"]
@@ -67,7 +67,10 @@ def _events(folder):
 
 
 def _when_opened(file):
-    """TensorBoard sorts these names as text. These runs are so short that a process's 99th and
-    100th file can share a second, and would then be read in the wrong order."""
+    """Return a key that orders event files by when they were opened.
+
+    TensorBoard sorts their names as text. These runs are so short that a process's 99th and 100th
+    file can share a second, and would then be read in the wrong order.
+    """
     _, _, _, second, *_, process, count = file.name.removesuffix(".scores").split(".")
     return int(second), int(process), int(count)

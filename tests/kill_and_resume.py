@@ -19,7 +19,7 @@ FLAGS = [
 
 
 def kill_and_resume(method, kills, folder, seed=0):
-    """Every second kill waits for a save to begin. Returns how many cut a save short."""
+    """Kill and resume a run, every second time during a save. Return how many saves were cut."""
     digits, test = real_digits()
     root = write_mnist(folder / "data", digits.take(slice(256)), test.take(slice(64)))
     flags, unbroken = [*SHORT_RUNS[method], *FLAGS, f"--data.root={root}"], folder / "unbroken"

@@ -20,15 +20,15 @@ MAY_MIX = "copy_", "__getitem__", "__setitem__", "__set__", "_has_compatible_sha
 
 
 class NotOnMPS(Exception):
-    """Of a kind of its own, so that no handler in the product takes it."""
+    """A broken rule of MPS. It has a class of its own, so that the product does not catch it."""
 
 
 def tensors_in(things):
-    for each in things:
-        if isinstance(each, Tensor):
-            yield each
-        elif isinstance(each, list | tuple):
-            yield from tensors_in(each)
+    for thing in things:
+        if isinstance(thing, Tensor):
+            yield thing
+        elif isinstance(thing, list | tuple):
+            yield from tensors_in(thing)
 
 
 def on_device(tensor):
@@ -88,7 +88,7 @@ class Placement(TorchFunctionMode):
             return self.moved(converted, there)
         if name != "_parse_to" and str(kwargs.get("device")).startswith("mps"):
             return self.moved(function(*args, **kwargs | {"device": "cpu"}), True)
-        sides = {on_device(each) for each in tensors_in(args) if each.ndim or len(args) == 1}
+        sides = {on_device(tensor) for tensor in tensors_in(args) if tensor.ndim or len(args) == 1}
         if name in ("numpy", "__array__") and on_device(args[0]):
             raise NotOnMPS("NumPy cannot read a tensor on MPS")
         if len(sides) > 1 and name not in MAY_MIX:
@@ -107,7 +107,7 @@ class Placement(TorchFunctionMode):
 
 @contextmanager
 def pretend_mps():
-    """Lightning then takes MPS by itself, as on a Mac."""
+    """Simulate an MPS device, which Lightning then takes by itself, as on a Mac."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
         patch.setattr("lightning_fabric.accelerators.mps.MPSAccelerator.is_available", lambda: True)

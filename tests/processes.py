@@ -23,7 +23,7 @@ PATIENCE = 300  # seconds
 
 @contextmanager
 def running(arguments, environments=({},), function=train):
-    """One process for each environment. None outlives the block."""
+    """Start one process for each environment, and kill any that outlives the block."""
     processes = [SERVER.Process(target=_call, args=(function, arguments, e)) for e in environments]
     try:
         for process in processes:

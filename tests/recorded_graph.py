@@ -25,9 +25,9 @@ class RecordedGraph(TorchDispatchMode):
         for declared, given in zip(operator._schema.arguments, args, strict=False):
             # Batch norm writes to its statistics without declaring it.
             if declared.is_write or declared.name.startswith("running_"):
-                self.overwritten += [(each.data, each.clone()) for each in _tensors(given)]
+                self.overwritten += [(tensor.data, tensor.clone()) for tensor in _tensors(given)]
         outputs = operator(*args, **kwargs)
-        memory = tree_map_only(torch.Tensor, lambda each: each.data, (args, kwargs, outputs))
+        memory = tree_map_only(torch.Tensor, lambda tensor: tensor.data, (args, kwargs, outputs))
         self.calls.append((operator, *memory))
         return outputs
 
@@ -47,7 +47,7 @@ def _capture(graph, stream):
 
 
 def _tensors(tree):
-    return [each for each in tree_leaves(tree) if torch.is_tensor(each)]
+    return [leaf for leaf in tree_leaves(tree) if torch.is_tensor(leaf)]
 
 
 def record_graphs(patch):

@@ -53,10 +53,9 @@ quiet = uvl.Sorter(3, "folder_scratch", overrides={"trainer.max_steps": 2}, prog
 quiet.fit(Noisy());
 """
 SHORTEN_TRAINING = """
-import uvl.training.runner
+import uvl.training.trainers
 
-flags = uvl.training.runner._trainer_flags
-uvl.training.runner._trainer_flags = lambda *given: flags(*given) | {"max_steps": 2}
+uvl.training.trainers.TRAINER_DEFAULTS["max_steps"] = 2
 """
 EXPORT_AGREES = """
 wanted = torch.tensor(sorter.transform(images))

@@ -9,13 +9,11 @@ from typing import TYPE_CHECKING
 __all__ = ["Evaluation", "EvaluationSettings", "Evaluator", "Pictures", "Validation", "tile"]
 
 if TYPE_CHECKING:
-    from callbacks.evaluator import Evaluation, Evaluator
+    from callbacks.evaluator import Evaluation, EvaluationSettings, Evaluator
     from callbacks.pictures import Pictures, tile
-    from callbacks.settings import EvaluationSettings
     from callbacks.validation import Validation
 else:
     __path__ = [str(Path(__file__).parents[1] / "callbacks")]
-    from uvl.callbacks.evaluator import Evaluation, Evaluator
+    from uvl.callbacks.evaluator import Evaluation, EvaluationSettings, Evaluator
     from uvl.callbacks.pictures import Pictures, tile
-    from uvl.callbacks.settings import EvaluationSettings
     from uvl.callbacks.validation import Validation

@@ -1,1 +1,1 @@
-"""From an array of images to the batches that a method is given."""
+"""Slices an array of images into the batches that a method is given."""

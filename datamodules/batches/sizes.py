@@ -1,4 +1,4 @@
-"""Any number of images as batches that suit a network's forward pass."""
+"""Cuts any number of images into batches that suit a network's forward pass."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -21,7 +21,7 @@ def images_at_once(height: int, width: int, device: torch.device) -> int:
 def unit_batches(
     images: NDArray[Any] | Tensor, device: torch.device, dtype: Any = torch.float32
 ) -> Iterator[Tensor]:
-    """(N, C, H, W), as bytes or as floats in [0, 1] -> batches in [0, 1] on the device."""
+    """Yield (N, C, H, W) images, bytes or floats in [0, 1], as batches in [0, 1] on `device`."""
     are_bytes = _are_bytes(images)
     size = images_at_once(images.shape[2], images.shape[3], device)
     for start in range(0, len(images), size):

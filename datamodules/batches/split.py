@@ -1,62 +1,52 @@
-"""A set of `uint8` images in one array, and the batches that are sliced from it."""
+"""A set of `uint8` images in one array, its batches, and the loader that slices them from it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.utils.data import Dataset
-
-
-class Batch(NamedTuple):
-    """All that a method sees. It holds no labels, so none can reach a loss."""
-
-    images: Tensor  # (B, C, H, W), uint8
-    indices: Tensor  # (B,), places in the split
-
-    @property
-    def partners(self) -> Tensor:
-        """The image that each is paired with: here, itself."""
-        return self.images
-
-    @property
-    def tensors(self) -> tuple[Tensor, ...]:
-        return self.images, self.indices
+from torch.utils.data import DataLoader, Dataset
 
 
 @dataclass
-class PairedBatch:
-    """A batch for a method that asks for neighbours. It unpacks as a `Batch` does.
+class Batch:
+    """The images of one step, without labels. It unpacks as `images, indices`."""
 
-    It is no tuple, since libraries rebuild one from what it unpacks to.
-    """
+    images: Tensor  # (B, C, H, W), uint8
+    indices: Tensor  # (B,), places in the split
+    neighbours: Tensor | None = None  # (B, C, H, W), uint8, for a method that asks for them
+    # Lightning leaves an array on the CPU. Reading `indices` back from a GPU would wait for it.
+    host_indices: NDArray[np.int64] | None = field(default=None, init=False)
 
-    images: Tensor
-    indices: Tensor
-    partners: Tensor  # (B, C, H, W), uint8
+    @property
+    def partners(self) -> Tensor:
+        """The image that each is paired with: its neighbour, or else itself."""
+        return self.images if self.neighbours is None else self.neighbours
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        return self.images, self.indices, self.partners
+        return tuple(self) if self.neighbours is None else (*self, self.neighbours)
 
     def __iter__(self) -> Iterator[Tensor]:
         return iter((self.images, self.indices))
 
-    def __len__(self) -> int:
-        return len(Batch._fields)
-
     def __getitem__(self, place: int) -> Tensor:
         return (self.images, self.indices)[place]
 
-    def _replace(self, **changes: Tensor) -> "PairedBatch":
-        return replace(self, **changes)
+    def pin_memory(self) -> "Batch":
+        """Pin the tensors, for a `DataLoader` with `pin_memory`."""
+        self.images, self.indices = self.images.pin_memory(), self.indices.pin_memory()
+        return self
 
 
 @dataclass
 class Split(Dataset[Batch]):
+    """Images and their labels, such as the training set."""
+
     images: NDArray[np.uint8]  # (N, C, H, W)
     labels: NDArray[np.int64]  # (N,), -1 for an image that has none
     resident: Tensor | None = None  # the images again, on the training device
@@ -68,10 +58,13 @@ class Split(Dataset[Batch]):
 
     def __getitems__(self, indices: Sequence[int]) -> Batch:
         places = torch.tensor(indices)
-        if self.resident is not None:  # only from pinned memory does a copy not wait
-            places = places.pin_memory() if self.resident.is_cuda else places
-            places = places.to(self.resident.device, non_blocking=True)
-        return Batch(self.images_at(places), places)
+        if self.resident is None:
+            batch = Batch(self.images_at(places), places)
+            batch.host_indices = places.numpy()
+            return batch
+        places = places.pin_memory() if self.resident.is_cuda else places  # or the copy would wait
+        places = places.to(self.resident.device, non_blocking=True)
+        return Batch(self.resident[places], places)
 
     @property
     def pixels(self) -> NDArray[np.uint8] | Tensor:
@@ -95,6 +88,32 @@ class Split(Dataset[Batch]):
         return self.take(random_order(len(self)))
 
 
+class Splits(NamedTuple):
+    train: Split
+    val: Split
+    test: Split
+
+
+class ResumableLoader(DataLoader[Any]):
+    """A training loader that can take up an epoch where a checkpoint left it.
+
+    Lightning's own way, a loader's `state_dict`, is passed over once a schedule has asked for the
+    number of steps.
+    """
+
+    position: dict[str, Any] | None = None  # of the batch last given
+    resume_at: dict[str, Any] | None = None
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        """Yield the batches. Their order is drawn only when the first is asked for."""
+        start = self.resume_at or {"random": torch.get_rng_state(), "batch": 0}
+        self.resume_at = None
+        torch.set_rng_state(start["random"])
+        for place, batch in islice(enumerate(super().__iter__()), start["batch"], None):
+            self.position = start | {"batch": place}
+            yield batch
+
+
 def random_order(count: int) -> NDArray[np.int64]:
-    """It depends on the number of images alone: not on their form, their labels or a seed."""
+    """Return a fixed permutation, which depends on the number of images and on nothing else."""
     return np.random.RandomState(0).permutation(count)

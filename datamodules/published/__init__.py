@@ -1,1 +1,1 @@
-"""Fetching and reading the files in which data sets are published."""
+"""Fetches and reads the files in which data sets are published."""

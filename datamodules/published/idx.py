@@ -1,4 +1,4 @@
-"""MNIST's file format: a magic number, big-endian sizes, then bytes."""
+"""Reads IDX, the file format of MNIST: a magic number, big-endian sizes, then bytes."""
 
 import gzip
 import math
@@ -10,6 +10,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from datamodules.batches.split import Split
+
+FILES = (
+    "train-images-idx3-ubyte",
+    "train-labels-idx1-ubyte",
+    "t10k-images-idx3-ubyte",
+    "t10k-labels-idx1-ubyte",
+)
 LARGEST_FILE = 2**31
 _CONTENTS = {1: "labels", 3: "images"}
 # These sets have the same file names and sizes. Their first training labels tell them apart.
@@ -40,13 +48,24 @@ def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
     return np.frombuffer(content, np.uint8).reshape(shape).copy()
 
 
+def read_idx_split(images_path: Path, labels_path: Path) -> Split:
+    images, labels = read_idx(images_path, 3), read_idx(labels_path, 1)
+    if len(images) != len(labels):
+        raise ValueError(
+            f"{images_path} holds {len(images)} images but {labels_path} holds "
+            f"{len(labels)} labels; were two files swapped?"
+        )
+    return Split(images[:, None], labels.astype(np.int64))
+
+
 def published_set(training_labels: NDArray[np.int64]) -> str | None:
+    """Return the name of the published set that starts with these labels, if any does."""
     first = training_labels[:10].tolist()
     return next((name for name, labels in FIRST_LABELS.items() if labels == first), None)
 
 
 def refuse_other_set(name: str, training_labels: NDArray[np.int64], folder: Path) -> None:
-    """`FashionMNIST`, `fashion` and `mnist-small` all name their sets truly."""
+    """Raise if the labels are of another set than `name`, in any spelling such as `fashion`."""
     found = published_set(training_labels)
     if found and not re.sub(r"[\W_]", "", name.lower()).startswith(found.partition("-")[0]):
         raise ValueError(

@@ -14,7 +14,7 @@ from datamodules.files import reading
 from datamodules.image_folder import ImageFolder
 from tests.folders import digit_picture, photograph, write_digits
 from tests.helpers import METHOD_CONFIGS, contents_of, results_of, rows_of, train
-from tests.uvl.training.test_bad_input import refusal
+from tests.uvl.training.configs.test_errors import refusal
 from uvl.training.run_report import report_run
 
 QUICK = "--trainer.accelerator=cpu", "--data.shortest_epoch=0", "--data.batch_size=32"

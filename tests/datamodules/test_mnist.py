@@ -63,7 +63,7 @@ def test_a_header_past_the_limit_is_refused(tmp_path):
 @pytest.mark.parametrize("pair", [(0, 1), (1, 3), (0, 2)])
 def test_swapped_files_are_named(tmp_path, digits, pair):
     write_mnist(tmp_path, *digits)
-    first, second = (tmp_path / FILES[each] for each in pair)
+    first, second = (tmp_path / FILES[place] for place in pair)
     kept = first.read_bytes()
     second.replace(first)
     second.write_bytes(kept)
@@ -130,8 +130,8 @@ def test_the_validation_split_is_disjoint_and_blind_to_labels(tmp_path, digits):
     train, test = digits
     relabelled = Split(train.images, train.labels[::-1])
     first, second = (
-        MNIST(write_mnist(tmp_path / name, each, test), val_size=15).splits
-        for name, each in (("first", train), ("second", relabelled))
+        MNIST(write_mnist(tmp_path / name, split, test), val_size=15).splits
+        for name, split in (("first", train), ("second", relabelled))
     )
     np.testing.assert_array_equal(first.val.images, second.val.images)
     assert len(first.val) == 15

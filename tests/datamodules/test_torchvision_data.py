@@ -61,7 +61,7 @@ def root(tmp_path_factory):
         write(f"EMNIST/raw/emnist-digits-{split}-images-idx3-ubyte", idx_bytes(pixels(9, 28, 28)))
         write(f"EMNIST/raw/emnist-digits-{split}-labels-idx1-ubyte", idx_bytes(np.arange(9)))
     for start, name in enumerate(["MNIST", "FashionMNIST", "KMNIST"]):
-        splits = (each.take(slice(start, start + COUNT)) for each in real_digits())
+        splits = (digits.take(slice(start, start + COUNT)) for digits in real_digits())
         write_mnist(root / name / "raw", *splits)
     return root
 
@@ -120,7 +120,7 @@ def test_a_set_whose_second_split_is_val(tmp_path):
         for seed in range(count):
             photograph(seed).save(folder / f"{seed}.jpeg")
     data = TorchvisionData("imagenette", tmp_path, download=False)
-    assert ([len(each) for each in data.load()], data.class_names) == ([3, 2], ["tench"])
+    assert ([len(split) for split in data.load()], data.class_names) == ([3, 2], ["tench"])
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ TWO_SHORT_EPOCHS = (
 
 
 class RoundedRates(Callback):
-    """A graph holds its learning rates in float32, and training magnifies even that rounding."""
+    """Rounds the learning rates to float32, as a graph does. Training magnifies even that."""
 
     def on_train_batch_start(self, trainer, *_):
         for group in trainer.optimizers[0].param_groups:

@@ -59,7 +59,7 @@ def test_losses_that_no_graph_can_hold_train_without_one(weight, cause, monkeypa
     usual = type(run.method).losses
 
     def losses(method, batch):
-        return {name: weight(method, batch) * each for name, each in usual(method, batch).items()}
+        return {name: weight(method, batch) * term for name, term in usual(method, batch).items()}
 
     monkeypatch.setattr(type(run.method), "losses", losses)
     with pytest.warns(UserWarning, match=f"without a CUDA graph: .*{cause}"):

@@ -13,7 +13,7 @@ pytestmark = NEEDS_GPU
 
 
 class NoWaiting(Callback):
-    """An epoch's first steps may search for neighbours, or check a fast path."""
+    """Fails a step that waits for the GPU, but for an epoch's first, which may search or check."""
 
     def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
         torch.cuda.set_sync_debug_mode("error" if batch_idx > 5 else "default")

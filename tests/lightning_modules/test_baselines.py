@@ -9,7 +9,6 @@ import torch
 from pytorch_lightning import Callback
 from torch.nn import functional as F
 
-from datamodules.batches.serving import served_pairs
 from lightning_modules import byol, dec, iic, scan
 from lightning_modules.backbones import build_backbone, build_feature_maps
 from lightning_modules.optimisation import LARS, Optimisation, one_cycle
@@ -199,7 +198,7 @@ def test_scan_mines_its_neighbours_once_when_the_pretext_ends():
     nearest = []
 
     def look(trainer, batch):
-        images = torch.tensor(served_pairs(trainer).split.images)
+        images = torch.tensor(trainer.datamodule.splits.train.images)
         if trainer.global_step == 3:
             unit = F.normalize(method.neighbour_features(images).double())
             nearest.append((unit @ unit.T).fill_diagonal_(-2).topk(2).indices)

@@ -21,14 +21,14 @@ OUR_PACKAGES = "clustering", "datamodules", "lightning_modules", "render"
 def prepare_process() -> None:
     keep_freed_memory()
     _end_with_launcher()
-    # Else DDP advises against a setting that exact resume needs; see `build_trainer`.
+    # Else DDP advises against a setting that exact resume needs; see `make_trainer`.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # the CPU takes what MPS lacks
 
 
 @contextmanager
 def importing_from_working_directory() -> Iterator[None]:
-    """As under `python -m`, a `class_path` may name a module there. It replaces none of ours."""
+    """Let a `class_path` name a module in the working directory, unless it hides one of ours."""
     for name in OUR_PACKAGES:
         import_module(name)
     usual = sys.path.copy()
@@ -42,7 +42,7 @@ def importing_from_working_directory() -> Iterator[None]:
 
 @contextmanager
 def exiting_on_sigterm() -> Iterator[None]:
-    """SIGTERM unwinds the stack as Ctrl-C does, so that temporary files and workers go."""
+    """Have SIGTERM unwind the stack as Ctrl-C does, so that temporary files and workers go."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -60,7 +60,7 @@ def exiting_on_sigterm() -> Iterator[None]:
 
 @contextmanager
 def quiet_event_writer() -> Iterator[None]:
-    """TensorBoard's thread prints the traceback of a failed write, which its caller gets too."""
+    """Hide the traceback of a failed write in TensorBoard's thread. Its caller gets the error."""
     usual = threading.excepthook
 
     def hook(failure: threading.ExceptHookArgs) -> None:
@@ -77,7 +77,7 @@ def quiet_event_writer() -> Iterator[None]:
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """Modules live for ever, and searching them for garbage takes a third of the start-up."""
+    """Pause garbage collection during imports, where it takes a third of the start-up."""
     gc.disable()
     try:
         yield
@@ -96,7 +96,7 @@ def keep_freed_memory() -> None:
 
 
 def _end_with_launcher() -> None:
-    """Lightning ends rank 0 when a rank that it started dies, but not the other way round."""
+    """Have a rank die with the process that started it, which Lightning does not see to."""
     if platform.system() == "Linux" and os.environ.get(LAUNCHER) == str(os.getppid()):
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     os.environ[LAUNCHER] = str(os.getpid())

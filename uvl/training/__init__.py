@@ -1,1 +1,1 @@
-"""Running a method on data with Lightning. `runner.run_method` is the way in."""
+"""Runs a method on data with Lightning. `runner.run_method` is the way in."""

@@ -1,10 +1,9 @@
-"""A run's config as the hyperparameters of TensorBoard and of the user's own loggers."""
+"""Gives a run's settings to TensorBoard and to the user's own loggers."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import yaml
-from pytorch_lightning.loggers import Logger, TensorBoardLogger
+from pytorch_lightning.loggers import TensorBoardLogger
 from torch.utils.tensorboard.summary import hparams
 
 from uvl.training.configs.files import flattened
@@ -13,26 +12,23 @@ from uvl.training.configs.files import flattened
 PRIVATE = "trainer.logger", "trainer.callbacks", "trainer.plugins"
 
 
-def log_hyperparameters(loggers: Iterable[Logger], config: str) -> None:
-    for logger in loggers:
-        logger.log_hyperparams(_settings(config))
-
-
-def write_session(logger: TensorBoardLogger, config: str) -> None:
-    """For the HParams tab, which then takes its columns from all the runs that it shows.
-
-    Lightning's own call would fix them to one run's, and write the scores again at step 0.
-    """
-    settings = _settings(config)
-    simple = {k: v if isinstance(v, bool | int | float) else str(v) for k, v in settings.items()}
-    for summary in hparams(simple, {})[1:]:
-        logger.experiment._get_file_writer().add_summary(summary)
-
-
-def _settings(config: str) -> dict[str, Any]:
-    """Each has the name of its flag, such as `model.temperature`."""
+def hyperparameters(config: str) -> dict[str, Any]:
+    """Return a config's settings by the names of their flags, such as `model.temperature`."""
     return {
         key.replace(".init_args", ""): value
         for key, value in flattened(yaml.safe_load(config) or {})
         if value is not None and not key.startswith(PRIVATE)
     }
+
+
+def write_session(logger: TensorBoardLogger, config: str) -> None:
+    """Write the settings for the HParams tab, which takes its columns from all runs that it shows.
+
+    Lightning's own call would fix them to one run's, and write the scores again at step 0.
+    """
+    simple = {
+        name: value if isinstance(value, bool | int | float) else str(value)
+        for name, value in hyperparameters(config).items()
+    }
+    for summary in hparams(simple, {})[1:]:
+        logger.experiment._get_file_writer().add_summary(summary)

@@ -1,11 +1,11 @@
-"""A run inside someone else's program leaves that program's settings as it found them."""
+"""Keeps a run inside someone else's program from changing that program's settings."""
 
 import logging
 import os
 import random
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import numpy as np
 import torch
@@ -34,52 +34,34 @@ def silence_lightning() -> None:
 
 
 @contextmanager
-def quiet_lightning() -> Iterator[None]:
-    levels = {logger: logger.level for logger in map(logging.getLogger, CHATTY_LOGGERS)}
-    try:
-        with warnings.catch_warnings():
-            silence_lightning()
-            yield
-    finally:
-        for logger, level in levels.items():
-            logger.setLevel(level)
-
-
-@contextmanager
-def own_random_state() -> Iterator[None]:
-    """PyTorch's, which is the only one that a run draws from. It does not start CUDA to ask."""
-    in_use = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    on_mps = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
-    try:
-        with torch.random.fork_rng(in_use, device_type="cuda"):
-            yield
-    finally:
-        if on_mps is not None:
-            torch.mps.set_rng_state(on_mps)
-        if not in_use:  # the seed that a GPU would have started from
-            torch.cuda.manual_seed_all(torch.initial_seed())
-
-
-@contextmanager
 def isolated(seed: int | None = None) -> Iterator[None]:
-    """For work that imports libraries, and calls the user's code, such as a Dataset's."""
-    numpy_state = np.random.get_state()
-    try:
-        with kept_global_state(), quiet_lightning(), own_random_state():
-            if seed is not None:
-                for set_seed in random.seed, np.random.seed, torch.manual_seed:
-                    set_seed(seed)
-                os.environ["PL_GLOBAL_SEED"] = str(seed)  # for Lightning's distributed sampler
-            yield
-    finally:
-        np.random.set_state(numpy_state)
+    """Quieten Lightning and set any `seed`, then give the caller its own state back.
+
+    That is its random state, environment, logging and warning filters. CUDA is not started.
+    """
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with kept_global_state(), ExitStack() as restore:
+        restore.callback(np.random.set_state, np.random.get_state())
+        if not gpus:  # the seed that a GPU would have started from
+            restore.callback(torch.cuda.manual_seed_all, torch.initial_seed())
+        if torch.backends.mps.is_available():
+            restore.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+        restore.enter_context(torch.random.fork_rng(gpus, device_type="cuda"))
+        for logger in map(logging.getLogger, CHATTY_LOGGERS):
+            restore.callback(logger.setLevel, logger.level)
+        silence_lightning()
+        if seed is not None:
+            for set_seed in random.seed, np.random.seed, torch.manual_seed:
+                set_seed(seed)
+            os.environ["PL_GLOBAL_SEED"] = str(seed)  # for Lightning's distributed sampler
+        yield
 
 
 @contextmanager
 def flushing_denormals() -> Iterator[None]:
-    """Weight decay drives unused weights below 1e-38, where a CPU computes many times slower.
+    """Treat numbers below 1e-38 as zero, in this thread and in those that start meanwhile.
 
-    It holds for this thread, and for those that start meanwhile.
+    Weight decay drives unused weights that low, and there a CPU computes many times slower.
     """
     flushed_before = bool(torch.tensor(1e-30) * 1e-10 == 0)
     torch.set_flush_denormal(True)

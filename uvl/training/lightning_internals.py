@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -11,8 +12,12 @@ OptimisationLoop = _AutomaticOptimization
 
 
 def log_at_the_global_step(trainer: Trainer) -> None:
-    """Lightning counts one step too many for its loggers when it continues a run."""
+    """Correct the loggers' step, of which Lightning counts one too many in a resumed run."""
     trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step
+
+
+def set_default_root_dir(trainer: Trainer, path: Path) -> None:
+    trainer._default_root_dir = str(path)
 
 
 def loggers_will_write(trainer: Trainer) -> bool:
@@ -21,7 +26,7 @@ def loggers_will_write(trainer: Trainer) -> bool:
 
 @contextmanager
 def as_training_step(module: LightningModule) -> Iterator[None]:
-    """`log` refuses to run outside a hook."""
+    """Let the module call `log`, which refuses to run outside a hook."""
     module._current_fx_name = "training_step"
     try:
         yield
@@ -30,7 +35,7 @@ def as_training_step(module: LightningModule) -> Iterator[None]:
 
 
 class EndsCurves(Callback):
-    """Until the epoch ends, Lightning would log the last value of a term whose stage is over."""
+    """Ends the curve of a loss term whose stage is over. Lightning would repeat its last value."""
 
     def __init__(self) -> None:
         self.names: set[str] = set()
@@ -43,7 +48,7 @@ class EndsCurves(Callback):
 
 
 class LearningRates(Callback):
-    """Lightning's own monitor writes rows of its own, and knows only a run's first optimiser."""
+    """Logs the learning rates. Lightning's monitor adds rows, and knows only one optimiser."""
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         if trainer.loggers and trainer.optimizers and loggers_will_write(trainer):

@@ -1,4 +1,4 @@
-"""What `report.html` is told of a training run."""
+"""Writes the `report.html` of a training run."""
 
 import warnings
 from pathlib import Path
@@ -46,7 +46,7 @@ def report_run(
         **about_the_run(folder.metrics, results, facts),
     )
     if test.accuracy is not None and classes is not None:
-        count = max(int(each.labels.max()) for each in data.splits) + 1
+        count = max(int(part.labels.max()) for part in data.splits) + 1
         sorting.facts["Accuracy"] = describe_accuracy(results)
         sorting.labels, sorting.cluster_classes = split.labels, classes.numpy()
         sorting.class_names = data.class_names or [str(label) for label in range(count)]
@@ -59,7 +59,7 @@ def report_run(
 def about_the_run(
     metrics: Path | None, results: dict[str, Any], facts: dict[str, str]
 ) -> dict[str, Any]:
-    """The fields of a report that come from the run, and not from the images."""
+    """Return the fields of a report that come from the run, and not from the images."""
     try:
         logged = read_curves(metrics) if metrics else {}
     except ValueError as fault:

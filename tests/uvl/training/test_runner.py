@@ -11,18 +11,13 @@ import numpy as np
 import pytest
 import torch
 import yaml
-from pytorch_lightning import Trainer
 from pytorch_lightning.trainer.connectors.data_connector import _get_distributed_sampler
-from pytorch_lightning.utilities import move_data_to_device
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from torch import nn
 from torch.utils.data import DataLoader
 
 from clustering.kmeans import KMeans
 from clustering.neighbours.pairing import Neighbours
-from datamodules.batches.sizes import images_at_once
-from datamodules.batches.split import Batch, PairedBatch
+from datamodules.batches.split import Batch
 from datamodules.mnist import MNIST
 from lightning_modules.autoencoder import Autoencoder
 from lightning_modules.backbones.foreign import adapt
@@ -31,6 +26,7 @@ from lightning_modules.moco import MoCo
 from lightning_modules.neighbour_contrast import NeighbourContrast
 from lightning_modules.pixels import Pixels
 from lightning_modules.scae import SCAE
+from lightning_modules.simclr import SimCLR
 from tests.helpers import (
     REPOSITORY,
     Digits,
@@ -43,10 +39,12 @@ from tests.helpers import (
 )
 from uvl.callbacks import EvaluationSettings
 from uvl.training.isolation import isolated
-from uvl.training.runner import run_method
+from uvl.training.runner import run_method, train_method
 from uvl.training.settings import RunSettings
 
 SHAPE = 1, 28, 28
+
+
 SHORT = {"max_steps": 3, "accelerator": "cpu", "enable_progress_bar": False}
 
 
@@ -140,40 +138,10 @@ def test_losses_need_no_trainer_and_read_the_batchs_partners(build):
 
     def loss(partners):
         torch.manual_seed(0)
-        given = batch if partners is None else PairedBatch(*batch, partners)
+        given = batch if partners is None else Batch(*batch, partners)
         return sum(method.losses(given).values()).item()
 
     assert loss(None) == loss(batch.images) != loss(batch.images.roll(1, 0))
-
-
-def test_a_pools_partners_are_the_nearest_by_the_methods_features():
-    batches = []
-
-    class Recording(Pixels):
-        neighbours = Neighbours(pool=64, after_epochs=1)
-
-        def losses(self, batch):
-            batches.append(batch)
-            return {"nothing": self.weight.sum()}
-
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters())
-
-    method, data = Recording(SHAPE), few_digits()
-    method.weight = nn.Parameter(torch.zeros(1))
-    fit(method, data, max_epochs=2)
-    images = torch.from_numpy(data.splits.train.images)
-    unit = nn.functional.normalize(images.flatten(1).float())
-    nearest = (unit @ unit.T).fill_diagonal_(-1).argmax(1)
-    assert len(batches) == 8
-    assert all(batch.partners.equal(batch.images) for batch in batches[:4])
-    assert all(batch.partners.equal(images[nearest[batch.indices]]) for batch in batches[4:])
-
-
-def test_large_images_are_embedded_many_at_once_in_bounded_memory():
-    sizes = {side: images_at_once(side, side, torch.device("cpu")) for side in (28, 224, 1024)}
-    assert sizes == {28: 256, 224: 32, 1024: 2}
-    assert images_at_once(224, 224, torch.device("cuda")) == 128
 
 
 def test_one_file_uses_lightnings_private_members():
@@ -248,56 +216,6 @@ def test_the_seed_reaches_the_distributed_sampler(callers, monkeypatch):
     assert (sampler.seed, os.environ.get("PL_GLOBAL_SEED")) == (3, callers)
 
 
-def test_a_paired_batch_unpacks_as_a_plain_one_and_moves_whole():
-    plain = digit_batch(2)
-    images, indices = batch = PairedBatch(*plain, plain.images.flip(0))
-    assert images is plain.images is batch[0]
-    assert indices is plain.indices is batch[-1]
-    assert move_data_to_device(batch, "meta").partners.is_meta
-
-
-class Watcher(Pixels):
-    """It learns nothing, and keeps what each step was given."""
-
-    def __init__(self, neighbours=Neighbours(pool=64, after_epochs=0)):
-        super().__init__(SHAPE)
-        self.neighbours, self.weight, self.seen = neighbours, nn.Parameter(torch.zeros(1)), []
-
-    def losses(self, batch):
-        self.seen.append((batch, getattr(self, "sample", None)))
-        return {"nothing": self.weight.sum()}
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters())
-
-
-@pytest.mark.parametrize("hook", ["on_before_batch_transfer", "on_after_batch_transfer"])
-def test_data_that_overrides_its_hooks_keeps_its_pairs_and_sample(hook):
-    hooks = {"setup": lambda self, stage: None, hook: lambda self, batch, _: Batch(*batch)}
-    method, data = Watcher(), type("Own", (Digits,), hooks)(batch_size=16, train_size=32)
-    method.sample_size = 5
-    fit(method, data, max_steps=1)
-    ((batch, sample),) = method.seen
-    assert (batch.partners != batch.images).flatten(1).any(1).all()
-    assert np.array_equal(sample, data.splits.train.images[:5])
-    assert method.sample is None
-
-
-def test_batches_that_cannot_be_paired_are_refused():
-    trainer = Trainer(accelerator="cpu", barebones=True, max_steps=1)
-    with pytest.raises(TypeError, match="asks for neighbours, but its batch has none"):
-        trainer.fit(Watcher(), [digit_batch(4)])
-
-
-def test_a_methods_own_members_may_have_the_names_that_ask_for_data():
-    method, layer = Watcher(nn.Identity()), nn.Identity()
-    method.sample = layer
-    method.register_buffer("sample_size", torch.ones(2))
-    run_method(method, few_digits(), RunSettings(trainer=SHORT))
-    assert method.sample is layer
-    assert isinstance(method.neighbours, nn.Identity)
-
-
 class Shaped(Pixels):
     def __init__(
         self,
@@ -331,21 +249,25 @@ def test_arguments_that_yaml_cannot_hold_are_named_or_asked_for(tmp_path):
     assert loaded.embed_all(data.splits.test.images).equal(result.test.features)
 
 
-def test_tensorboard_has_the_learning_rate_and_the_settings(brief, tmp_path):
-    train(
-        "--config=autoencoder_mnist",
-        *brief,
-        "--evaluation.headline.clusters=10",
-        f"--run_dir={tmp_path}",
-    )
-    events = EventAccumulator(str(tmp_path)).Reload()
-    rates = [each.value for each in events.Scalars("learning_rate/group_0")]
-    assert rates[0] > rates[-1] > 0
-    content = events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
-    assert (
-        HParamsPluginData.FromString(content)
-        .session_start_info.hparams["data.batch_size"]
-        .number_value
-        == 32
-    )
-    assert len(events.Scalars("test/cluster_accuracy")) == 1
+def test_a_checkpoint_of_ones_own_trainer_loads_with_its_module_given_again(tmp_path):
+    network, path = nn.Conv2d(1, 4, 5), tmp_path / "own.ckpt"
+    method = SimCLR((1, 28, 28), network, temperature=0.3)
+    fit(method, Digits(batch_size=4), max_steps=1).save_checkpoint(path)
+    with pytest.raises(ValueError, match="pass backbone="):
+        SimCLR.load_from_checkpoint(path)
+    with pytest.raises(ValueError, match="holds SimCLR, not MoCo"):
+        MoCo.load_from_checkpoint(path)
+    with path.open("rb") as file:
+        loaded = SimCLR.load_from_checkpoint(file, backbone=network)
+    torch.testing.assert_close(loaded.state_dict(), method.state_dict())
+    assert (loaded.temperature, loaded.augmentation) == (0.3, method.augmentation)
+    assert SimCLR.load_from_checkpoint(path, backbone=network, temperature=2).temperature == 2
+
+
+def test_training_alone_gives_the_weights_of_a_whole_run_and_clusters_nothing(monkeypatch):
+    whole, alone = small_moco(), small_moco()
+    run_method(whole, few_digits(), RunSettings(trainer=SHORT))
+    monkeypatch.delattr("uvl.training.run.Evaluator")
+    with isolated(0):
+        assert train_method(alone, few_digits(), RunSettings(trainer=SHORT, clusters=999)) == 3
+    torch.testing.assert_close(alone.state_dict(), whole.state_dict(), rtol=0, atol=0)

@@ -1,1 +1,1 @@
-"""Saving a run as it trains, and continuing it exactly."""
+"""Saves a run as it trains, and continues it exactly."""

@@ -1,4 +1,4 @@
-"""Writing a checkpoint whole, and checking one before it is used."""
+"""Writes a checkpoint whole, and checks one as it is read."""
 
 import io
 import pickle
@@ -9,22 +9,18 @@ from typing import Any
 
 import pytorch_lightning
 import torch
-import yaml
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from datamodules.images import ImageDataModule
 from datamodules.preparation.picture import EDITION
 from lightning_modules.method import Method
-from uvl.training.configs.files import changed_settings, flattened, read_config
-from uvl.training.runs import record as results
-from uvl.training.runs.folder import RunFolder, replacing
-from uvl.training.runs.integrity import is_damaged, refuse_other_weights
+from uvl.training.runs.folder import replacing
+from uvl.training.runs.integrity import is_damaged
 
 FORMAT_VERSION = 1
 
 
 class AtomicCheckpoints(TorchCheckpointIO):
-    """Lightning stages in the temporary folder, and from another disk that is a plain copy."""
+    """Replaces a checkpoint in one step. Lightning may copy it from another disk instead."""
 
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
@@ -36,7 +32,7 @@ class AtomicCheckpoints(TorchCheckpointIO):
 
 
 def stamp(checkpoint: dict[str, Any], method: Method, arguments: Mapping[str, Any]) -> None:
-    """`arguments` are those of the data."""
+    """Mark a checkpoint with its format, its method and the data's `arguments` for pixels."""
     levels, edition = arguments.get("levels"), arguments.get("edition")
     checkpoint.update(
         format_version=FORMAT_VERSION,
@@ -46,26 +42,9 @@ def stamp(checkpoint: dict[str, Any], method: Method, arguments: Mapping[str, An
     )
 
 
-def trained_pixel_rules(path: Path, data_class: str) -> dict[str, Any]:
-    """The `levels` and `edition` that a checkpoint was trained with, if its data had such settings.
-
-    With no mark of them, a folder's images were scaled by their type, and under the first edition.
-    """
-    checkpoint = read_checkpoint(path)
-    rules = {"levels": checkpoint.get("levels", "type"), "edition": checkpoint.get("edition", 1)}
-    if "levels" in checkpoint:
-        return rules if checkpoint["levels"] else {}
-    of_such_data = data_class.rpartition(".")[2] in checkpoint
-    config = RunFolder(path.absolute().parent.parent).config
-    if not of_such_data and config.is_file():  # a run that trains nothing saves no data's state
-        saved = dict(flattened(yaml.safe_load(read_config(config))))
-        of_such_data = saved.get("data.class_path") == data_class
-    return rules if of_such_data else {}
-
-
 def save_weights(path: Path, method: Method, steps: int, arguments: Mapping[str, Any]) -> None:
-    """A checkpoint that can be scored, but not trained on from."""
-    weights = {name: each.cpu() for name, each in method.state_dict().items()}
+    """Write a checkpoint of weights alone, which can be scored but not trained on from."""
+    weights = {name: tensor.cpu() for name, tensor in method.state_dict().items()}
     checkpoint = {"state_dict": weights, "global_step": steps}
     checkpoint["pytorch-lightning_version"] = pytorch_lightning.__version__
     stamp(checkpoint, method, arguments)
@@ -106,31 +85,9 @@ def load_weights(path: Path, method: Method) -> dict[str, Any]:
             {name: tuple(tensor.shape) for name, tensor in state.items()}
             for state in (stored, method.state_dict())
         )
-        name = next(each for each in theirs | ours if theirs.get(each) != ours.get(each))
+        name = next(name for name in theirs | ours if theirs.get(name) != ours.get(name))
         raise ValueError(
             f"{path} does not fit this config: {name} is {theirs.get(name, 'absent')} there "
             f"and {ours.get(name, 'absent')} here; {remedy}"
         ) from fault
     return checkpoint
-
-
-def refuse_misplaced(path: Path, checkpoint: dict[str, Any]) -> None:
-    """The `last.ckpt` of a run folder must be that run's."""
-    folder = RunFolder(path.absolute().parent.parent)
-    if folder.checkpoint != path.absolute() or not folder.config.is_file():
-        return
-    if folder.results.exists():
-        refuse_other_weights(folder, results.read(folder), checkpoint)
-    elif changed := changed_settings(checkpoint.get("config", "{}"), read_config(folder.config)):
-        raise ValueError(
-            f"{path} was saved with another {', '.join(changed[:3])} than {folder.config} has; "
-            "put the run's own files back, or move the checkpoint out of that folder"
-        )
-
-
-def refuse_other_images(path: Path, checkpoint: dict[str, Any], data: ImageDataModule) -> None:
-    """A checkpoint holds places among the images, so training cannot continue on others."""
-    if checkpoint.get(type(data).__qualname__, data.state_dict()) != data.state_dict():
-        raise ValueError(
-            f"the images have changed since {path} was saved; restore them, or start a new run"
-        )

@@ -1,17 +1,23 @@
-"""What each rank has beside the weights: random state, a place in the epoch, and the pairs."""
+"""Saves what each rank has beside the weights: random state, a place in the epoch, and pairs."""
 
 import warnings
 from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
-from torch import Tensor
 
-from datamodules.batches.loader import ResumableLoader
-from datamodules.batches.serving import served_pairs
+from datamodules.batches.callbacks import PairMiner
+from datamodules.batches.split import ResumableLoader
+from uvl.training.migration import current_rank_state
+
+
+def pair_miner(trainer: Any) -> PairMiner:
+    return next(callback for callback in trainer.callbacks if isinstance(callback, PairMiner))
 
 
 class RankState(Callback):
+    """Gives each rank its own random stream, and restores its state in a resumed run."""
+
     def __init__(self) -> None:
         self.ranks: list[dict[str, Any]] = []
         self.resumed: dict[str, Any] | None = None
@@ -27,10 +33,10 @@ class RankState(Callback):
             self.resumed = self.ranks[trainer.global_rank]
             if isinstance(trainer.train_dataloader, ResumableLoader):
                 trainer.train_dataloader.resume_at = self.resumed.get("position")
-            if (pairs := served_pairs(trainer)) and (saved := _saved_pairs(self.resumed)):
-                pairs.epoch, pairs.table = saved
-                if trainer.is_global_zero:  # release 0.1.0 did not save the decision
-                    pairs.pairing.decide()
+            if (miner := pair_miner(trainer)).pairing and self.resumed["pairs"]:
+                miner.epoch, miner.table = self.resumed["pairs"]
+                if trainer.is_global_zero:  # the results say how it paired, if it draws no more
+                    miner.pairing.decide()
             return
         warnings.warn(
             "The checkpoint is from another number of devices or of steps in an epoch, "
@@ -41,26 +47,23 @@ class RankState(Callback):
             for config in trainer.lr_scheduler_configs:
                 config.scheduler.last_epoch = round(config.scheduler.last_epoch * stretch)
 
-    def on_train_batch_start(
-        self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int
-    ) -> None:
-        """Checkpoints are taken at this point of a step, so they are restored here too."""
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        """Restore the random state, at the point of a step where checkpoints are taken."""
         if self.resumed is None:
             return
         state, self.resumed, device = self.resumed, None, pl_module.device
-        pairs, (saved_in, _) = served_pairs(trainer), _saved_pairs(state) or (-1, None)
-        # Release 0.1.0 saved before it drew an epoch's pairs; the stream is then past them already.
-        if not (pairs and pairs.table is not None and pairs.epoch != saved_in):
+        miner, saved_in = pair_miner(trainer), state["pairs"][0] if state["pairs"] else -1
+        if miner.table is None or miner.epoch == saved_in:  # or new pairs have moved the stream on
             torch.set_rng_state(state["cpu"])
         if device.type != "cpu" and device.type in state:
             torch.get_device_module(device).set_rng_state(state[device.type], device)
 
     def gather(self, trainer: Trainer, before_step: bool) -> None:
-        """Every rank calls this before a checkpoint is saved."""
+        """Collect the state of all ranks. Every rank must call it before a checkpoint is saved."""
         device = trainer.lightning_module.device
         state: dict[str, Any] = {"pairs": None, "cpu": torch.get_rng_state()}
-        if (pairs := served_pairs(trainer)) and pairs.table is not None:
-            state["pairs"] = pairs.epoch, pairs.table.cpu()
+        if (miner := pair_miner(trainer)).table is not None:
+            state["pairs"] = miner.epoch, miner.table.cpu()
         state["batches"] = trainer.num_training_batches
         if before_step and isinstance(trainer.train_dataloader, ResumableLoader):
             state["position"] = trainer.train_dataloader.position
@@ -74,9 +77,4 @@ class RankState(Callback):
         return {"ranks": self.ranks}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.ranks = state_dict["ranks"]
-
-
-def _saved_pairs(state: dict[str, Any]) -> tuple[int, Tensor] | None:
-    """An epoch and its table. Release 0.1.0 kept them in the method's memory."""
-    return state["pairs"] if "pairs" in state else state["memory"].get("partners")
+        self.ranks = list(map(current_rank_state, state_dict["ranks"]))

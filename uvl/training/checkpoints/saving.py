@@ -1,4 +1,4 @@
-"""When `last.ckpt` is written: each epoch, every few minutes, and when the run is told to stop.
+"""Writes `last.ckpt`: each epoch, every few minutes, and when the run is told to stop.
 
 A checkpoint is taken just before a step. All that came earlier is then validated and logged, so
 a continued run neither repeats nor misses anything.
@@ -26,14 +26,14 @@ WARNING_SIGNALS = [signal.SIGUSR2] if hasattr(signal, "SIGUSR2") else []
 
 
 class Stopped(BaseException):
-    """A signal asked the run to stop, and its checkpoint is saved."""
+    """Raised when a signal has asked the run to stop, and its checkpoint is saved."""
 
     def __init__(self, number: int) -> None:
         self.signal = signal.Signals(number)
 
 
 class LastCheckpoint(Checkpoint):
-    """Keeps the newest state. It monitors nothing: a choice by accuracy would read labels."""
+    """Saves the newest state, and never the best, since a choice by accuracy would read labels."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class LastCheckpoint(Checkpoint):
         each_epoch: bool = True,
         config: Path | None = None,
     ) -> None:
-        """A checkpoint holds the text of `config`, which tells it from another run's."""
+        """Save to `path`, with the text of `config`, which tells it from another run's file."""
         self.config = config.read_text("utf-8") if config and config.is_file() else None
         self.path, self.minutes, self.rank_state = path, minutes, rank_state
         self.each_epoch = each_epoch

@@ -1,1 +1,1 @@
-"""A config file and flags become a method, data and settings."""
+"""Turns config files and flags into a method, data and settings."""

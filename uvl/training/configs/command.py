@@ -1,9 +1,8 @@
-"""The LightningCLI behind `train.py`: flags and configs become a method, data and settings."""
+"""The LightningCLI behind `train.py`, which builds a method, data and settings from flags."""
 
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, cast
 
-from jsonargparse import ArgumentParser
 from pytorch_lightning import Trainer
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 
@@ -12,19 +11,17 @@ from datamodules.images import ImageDataModule
 from datamodules.torchvision_data import TorchvisionData  # noqa: F401, so --data finds its name
 from lightning_modules.method import Method
 from lightning_modules.shared.plain import marked
-from uvl.callbacks import EvaluationSettings
 from uvl.training.checkpoints.continuing import find_checkpoint
-from uvl.training.checkpoints.files import trained_pixel_rules
-from uvl.training.configs import text
+from uvl.training.checkpoints.files import read_checkpoint
 from uvl.training.configs.files import NAMES_OR_PLACES, PIXEL_RULES, PLACES
-from uvl.training.configs.parser import Parser, configs_first
+from uvl.training.configs.parser import Parser, add_run_flags, configs_first
 from uvl.training.isolation import silence_lightning
+from uvl.training.migration import trained_pixel_rules
 from uvl.training.run import Run
-from uvl.training.runner import prepare_run
-from uvl.training.settings import CompileMode, RunSettings
+from uvl.training.settings import FLAGS, RunSettings
 from uvl.training.trainers import TRAINER_DEFAULTS
 
-FLAGS = *text.FLAGS, "run_dir", "ckpt_path", "evaluate_only"  # settings of the same name
+COMMAND_FLAGS = *FLAGS, "run_dir", "ckpt_path", "evaluate_only"
 
 
 class Command(LightningCLI):
@@ -54,16 +51,7 @@ class Command(LightningCLI):
         )
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        add = parser.add_argument
-        add("--run_dir", type=Path | None, help="The run's folder; by default a new one in runs/.")
-        add(
-            "--ckpt_path",
-            type=Path | None,
-            help="A checkpoint to continue from. `last` is --run_dir's, if it has one yet.",
-        )
-        add("--evaluate_only", type=bool, default=False, help="Score --ckpt_path; do not train.")
-        add_training_flags(parser)
-        parser.add_class_arguments(EvaluationSettings, "evaluation")
+        add_run_flags(parser, COMMAND_FLAGS)
         for key in "image_shape", "content":  # the second only for a method that takes it
             parser.link_arguments(f"data.{key}", f"model.init_args.{key}", apply_on="instantiate")
 
@@ -81,44 +69,42 @@ class Command(LightningCLI):
                 )
 
     def _keep_pixel_rules(self) -> None:
-        """A checkpoint goes on with the pixels that it had, unless a flag or a config chooses."""
+        """Prepare the pixels as the checkpoint's run did, unless a flag or a config chooses."""
         checkpoint = find_checkpoint(self.config.ckpt_path, self.config.run_dir)
         keys = [key for key in PIXEL_RULES if self.config.get(key)]
         if checkpoint is None or not keys:
             return
-        rules = trained_pixel_rules(checkpoint, self.config.data.class_path)
+        data_class = self.config.data.class_path
+        rules = trained_pixel_rules(checkpoint, read_checkpoint(checkpoint), data_class)
         for key in keys:
             trained = rules.get(key.rpartition(".")[2], self.config[key])
-            if trained == self.config[key]:
-                continue
-            if key not in self.parser.parse_args(self._words, defaults=False):
+            differs = trained != self.config[key]
+            if differs and key not in self.parser.parse_args(self._words, defaults=False):
                 self.config[key] = trained
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
-        """It gathers the settings. The run makes the trainer, once it has checked them."""
-        config = self.config_init
+        """Gather the run's settings in place of a trainer, which the run makes from them."""
+        config, files = self.config_init, self.config.config
         self.settings = RunSettings(
             evaluation=config.evaluation,
             trainer=vars(config.trainer),
             seed=int(self.config.seed_everything),
-            run_name=Path(str(self.config.config[0])).stem
-            if self.config.config
-            else self.model.name,
+            run_name=Path(str(files[0])).stem if files else self.model.name,
             verbose=True,
             seeded=True,
             config=self._saved_config(find_checkpoint(config.ckpt_path, config.run_dir)),
-            **{name: config[name] for name in FLAGS},
+            **{name: config[name] for name in COMMAND_FLAGS},
         )
         return cast(Trainer, None)
 
     def prepare(self) -> Run:
-        return prepare_run(self.model, self.datamodule, self.settings)
+        return Run(self.model, self.datamodule, self.settings)
 
     def _saved_config(self, ckpt_path: Path | None) -> str:
-        """Run again from anywhere, it does the same work in a new folder."""
+        """Return the run's `config.yaml`, which repeats the run in a new folder from anywhere."""
         saved = self.config.clone()
         saved.run_dir = None
-        saved.ckpt_path = ckpt_path.resolve() if saved.evaluate_only and ckpt_path else None
+        saved.ckpt_path = str(ckpt_path.resolve()) if saved.evaluate_only and ckpt_path else None
         for key in PLACES:
             if (path := saved.get(key)) and not (key.endswith(".labels") and names_folders(path)):
                 saved[key] = str(Path(path).expanduser().resolve())
@@ -126,16 +112,3 @@ class Command(LightningCLI):
             if (path := saved.get(key)) and Path(path).expanduser().is_dir():
                 saved[key] = str(Path(path).expanduser().resolve())
         return self.parser.dump(saved, skip_unset=False)
-
-
-def add_training_flags(parser: ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--clusters", type=int | Literal["auto"] | None,
-        help="The number of clusters, in place of the config's; `auto` chooses it.")  # fmt: skip
-    add("--save_minutes", type=float, default=3.0, help="Save this often within an epoch.")
-    add("--save_each_epoch", type=bool, default=True, help="Also save between epochs.")
-    add("--compile", type=CompileMode | None, default="auto",
-        help="The mode of torch.compile; `auto` compiles a long run on a GPU.")  # fmt: skip
-    add("--cuda_graph", type=bool | None,
-        help="Replay each step as one CUDA graph; by default wherever one can.")  # fmt: skip
-    add("--tf32", type=bool, default=False, help="Train with TF32 matrix products on a GPU.")

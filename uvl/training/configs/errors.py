@@ -1,4 +1,4 @@
-"""A bad setting in a line that names its key, the cause and the remedy."""
+"""Explains a bad setting in one line that names its key, the cause and the remedy."""
 
 import difflib
 import sys
@@ -23,10 +23,10 @@ TYPE_NAMES = {
 
 
 class SettingError(ArgumentError, TypeError, ValueError):
-    """jsonargparse expects an ArgumentError of a parser, and a TypeError of a check."""
+    """A bad setting. jsonargparse expects an ArgumentError of parsers, a TypeError of checks."""
 
     def __init__(self, key: str, complaint: str) -> None:
-        """`complaint` follows the key directly, so it starts with a space or a colon."""
+        """Join the key and the `complaint`, which starts with a space or a colon."""
         super().__init__(None, key + complaint if key else complaint.lstrip(": "))
         self.args = self.key, self.complaint = key, complaint
 
@@ -49,14 +49,14 @@ def unknown_key(key: str, valid: Iterable[str]) -> SettingError:
 
 
 def bad_value(key: str, hint: Any, value: Any, error: Exception) -> SettingError:
-    """`hint` is the setting's type, and `error` is what jsonargparse made of `value`."""
+    """Explain why `value` does not suit the type `hint`. `error` is jsonargparse's own."""
     kinds = get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
-    bases = [each for each in _classes(hint) if each.__module__ not in ("builtins", "pathlib")]
+    bases = [kind for kind in _classes(hint) if kind.__module__ not in ("builtins", "pathlib")]
     paths = list(_class_paths(value)) if bases else []
     for path in paths:
         if complaint := _complaint_about_class(path, bases, error):
             return SettingError(key, f": {complaint}")
-    wanted = dict.fromkeys(_in_words(each) for each in kinds if each is not types.NoneType)
+    wanted = dict.fromkeys(_in_words(kind) for kind in kinds if kind is not types.NoneType)
     given = value.as_dict() if isinstance(value, Namespace) else value
     given = "empty" if given in (None, "", "null") else given
     return SettingError(key, f" must be {' or '.join(wanted)}, not {given}")
@@ -70,8 +70,8 @@ def _in_words(kind: Any) -> str:
         return f"one of {', '.join(map(str, arguments))}" if arguments[1:] else str(arguments[0])
     if origin in (list, tuple, Sequence, Iterable):
         length = f" of {len(arguments)}" if origin is tuple and ... not in arguments else ""
-        each = f" (each {_in_words(arguments[0])})" if arguments else ""
-        return f"a list{length}{each}"
+        items = f" (each {_in_words(arguments[0])})" if arguments else ""
+        return f"a list{length}{items}"
     if origin in (Union, types.UnionType):
         return " or ".join(_in_words(one) for one in arguments if one is not types.NoneType)
     if hasattr(origin, "__dataclass_fields__"):
@@ -82,40 +82,40 @@ def _in_words(kind: Any) -> str:
 def _classes(hint: Any) -> Iterator[type]:
     if isinstance(hint, type) and not hasattr(hint, "__dataclass_fields__"):
         yield hint
-    for each in get_args(hint):
-        yield from _classes(each)
+    for argument in get_args(hint):
+        yield from _classes(argument)
 
 
 def _class_paths(value: Any) -> Iterator[str]:
     if isinstance(value, Mapping | Namespace):
         value = value.get("class_path")
     if isinstance(value, list):
-        yield from (path for each in value for path in _class_paths(each))
+        yield from (path for entry in value for path in _class_paths(entry))
     elif isinstance(value, str) and value != "null":
-        names = (each.strip() for each in value.strip("[]").split(","))  # a flag's list is text
-        yield from (each for each in names if each.replace(".", "").isidentifier())
+        names = (name.strip() for name in value.strip("[]").split(","))  # a flag's list is text
+        yield from (name for name in names if name.replace(".", "").isidentifier())
 
 
 def _complaint_about_class(path: str, bases: list[type], error: Exception) -> str | None:
-    """It imports nothing: the parser has tried that, or has refused to."""
-    known = {f"{each.__module__}.{each.__name__}": each for each in _subclasses(bases)}
-    names = {each.__name__: full for full, each in known.items()}
+    """Say what is wrong with a class path, if anything, without importing it."""
+    known = {f"{kind.__module__}.{kind.__name__}": kind for kind in _subclasses(bases)}
+    names = {kind.__name__: full for full, kind in known.items()}
     module, _, name = path.rpartition(".")
     found = getattr(sys.modules.get(module), name, None)
     if path in names or found in known.values():
         return None
     if found is not None:
         return f"{path} is no {bases[0].__name__}; name a subclass of it"
-    failure = next((f" ({each})" for each in causes(error) if isinstance(each, ImportError)), "")
+    failure = next((f" ({cause})" for cause in causes(error) if isinstance(cause, ImportError)), "")
     hint = _did_you_mean(path, known if module else names, 0.8)
     hint = hint or "Give module.Class, of a module that is installed or in the working directory."
     return f"there is no class {path}{failure}. {hint}"
 
 
 def _subclasses(classes: Iterable[type]) -> Iterator[type]:
-    for each in classes:
-        yield each
-        yield from _subclasses(type.__subclasses__(each))
+    for kind in classes:
+        yield kind
+        yield from _subclasses(type.__subclasses__(kind))
 
 
 def _did_you_mean(given: str, valid: Iterable[str], likeness: float) -> str:

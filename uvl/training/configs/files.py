@@ -1,4 +1,4 @@
-"""Finding a config by path or by name, and reading it as its author meant it."""
+"""Finds a config by path or by name, reads it, and compares two."""
 
 import difflib
 import json
@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from datamodules.arguments import default_at
-from uvl.training.configs.migration import current_class_path
+from uvl.training.migration import current_class_path
 
 SHIPPED = Path(__file__).parents[3] / "configs"
 OTHER_NAMES = {"scae_pure_mnist": "scae_mnist"}
@@ -24,26 +24,31 @@ NAMES_OR_PLACES = ("model.init_args.backbone",)  # a pretrained model's name, or
 
 
 def find_config(given: str) -> Path:
-    """A file, or the name of a shipped config, such as `scae_mnist` or `paper/scae_mnist`."""
+    """Return the file that a path or a shipped config's name, such as `paper/scae_mnist`, means."""
     path = Path(given).expanduser()
-    if path.exists() and not path.is_dir():
-        return path
-    shipped = {
-        each.relative_to(SHIPPED).with_suffix("").as_posix(): each
-        for each in SHIPPED.rglob("*.yaml")
-    }
+    return path if path.exists() and not path.is_dir() else _shipped(given)
+
+
+def _shipped(given: str) -> Path:
+    files = SHIPPED.rglob("*.yaml")
+    shipped = {file.relative_to(SHIPPED).with_suffix("").as_posix(): file for file in files}
     name = given.removeprefix("configs/").removesuffix(".yaml")
     name = OTHER_NAMES.get(name, name)
     if name in shipped:
         return shipped[name]
     nearest = difflib.get_close_matches(name, shipped, n=2)
-    nearest.sort(key=lambda each: sorted(each) != sorted(name))  # swapped letters are likeliest
+    nearest.sort(key=lambda other: sorted(other) != sorted(name))  # swapped letters are likeliest
     hint = f"Did you mean {nearest[0]}?" if nearest else f"Shipped: {', '.join(sorted(shipped))}."
     raise FileNotFoundError(f"there is no config file {given}. {hint}")
 
 
 def read_config(path: Path) -> str:
-    """The config as clean YAML, whatever its encoding and line ends, with moved classes renamed."""
+    """Return a config as clean YAML that stands alone, whatever its encoding and line ends."""
+    return yaml.serialize(_composed(path))
+
+
+def _composed(path: Path) -> yaml.Node:
+    """Parse and check a config, and lay it over the shipped one that it `extends`."""
     with path.open("rb") as file:
         content = file.read(LARGEST_CONFIG + 1)
     if len(content) > LARGEST_CONFIG:
@@ -65,11 +70,24 @@ def read_config(path: Path) -> str:
     for key, value in root.value:  # the parser would lose the section's defaults
         if key.value in SECTIONS and value.tag.endswith(":null"):
             raise ValueError(f"{path}: {key.value} has no settings under it; add one, or remove it")
-    return yaml.serialize(root)
+    base = next((value for key, value in root.value if key.value == "extends"), None)
+    root.value = [(key, value) for key, value in root.value if key.value != "extends"]
+    return _laid_over(_composed(_shipped(str(base.value))), root) if base else root
+
+
+def _laid_over(base: yaml.Node, top: yaml.Node) -> yaml.Node:
+    """Merge two mappings key by key. Any other value of `top` replaces that of `base`."""
+    if not (isinstance(base, yaml.MappingNode) and isinstance(top, yaml.MappingNode)):
+        return top
+    entries = {key.value: (key, value) for key, value in base.value}
+    for key, value in top.value:
+        under = entries.get(key.value)
+        entries[key.value] = key, _laid_over(under[1], value) if under else value
+    return yaml.MappingNode(top.tag, list(entries.values()))
 
 
 def _nodes(node: yaml.Node, visited: set[yaml.Node]) -> Iterator[yaml.Node]:
-    """Each once, however many aliases lead to it."""
+    """Yield each node of the tree once, however many aliases lead to it."""
     if node in visited:
         return
     visited.add(node)
@@ -80,7 +98,7 @@ def _nodes(node: yaml.Node, visited: set[yaml.Node]) -> Iterator[yaml.Node]:
 
 
 def _refuse_ambiguity(path: Path, node: yaml.Node) -> None:
-    """YAML would silently keep the last of two equal keys, and read 010 as 8."""
+    """Raise for a repeated key, of which YAML keeps the last, and for 010, which it reads as 8."""
     if isinstance(node, yaml.MappingNode):
         keys = [key.value for key, _ in node.value]
         for place, (key, _) in enumerate(node.value):
@@ -93,7 +111,7 @@ def _refuse_ambiguity(path: Path, node: yaml.Node) -> None:
 
 
 def changed_settings(before: str, now: str) -> list[str]:
-    """The keys that make two saved configs different runs. Data may move, and a trainer change."""
+    """Return the keys that make two configs different runs. Paths and the trainer may change."""
     old, new = (dict(flattened(yaml.safe_load(text))) for text in (before, now))
     if LINKED not in old or LINKED not in new:
         old.pop(LINKED, None)
@@ -109,7 +127,7 @@ def changed_settings(before: str, now: str) -> list[str]:
 
 
 def _departs_from_default(key: str, old: dict[str, Any], new: dict[str, Any]) -> bool:
-    """For a key that the old config does not list, and so left to its default."""
+    """Whether a key that the old config left to its default now has another value."""
     section, _, argument = key.partition(".init_args.")
     class_path = old.get(f"{section}.class_path")
     if class_path is None or key in PIXEL_RULES:

@@ -2,17 +2,20 @@
 
 import re
 from argparse import Action
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
 
 from jsonargparse import Namespace
 from pytorch_lightning.cli import LightningArgumentParser
 
+from uvl.callbacks import EvaluationSettings
 from uvl.training.configs.errors import CLASS_KEYS, SettingError, bad_value, causes, unknown_key
 from uvl.training.configs.files import find_config, read_config
+from uvl.training.settings import RunSettings
 
 CONFIG_FLAGS = "--config", "-c"
 NESTED_FLAG = re.compile(r"(--model\.(?:init_args\.)?(?!init_args)\w+)\.(\w+)")
@@ -24,7 +27,7 @@ _inner_errors: ContextVar[list[Any]] = ContextVar("inner_errors")
 
 
 class Parser(LightningArgumentParser):
-    """Parsing raises a `SettingError`, and instantiating whatever the class itself raised."""
+    """A parser that raises a `SettingError` for a bad setting, and passes on a class's errors."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         kwargs["exit_on_error"] = False
@@ -62,7 +65,7 @@ class Parser(LightningArgumentParser):
                 self._check_value_key(action, None, action.dest, namespace)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        ours = (each for each in causes(ex) if isinstance(each, SettingError))
+        ours = (cause for cause in causes(ex) if isinstance(cause, SettingError))
         with _passed_on():
             raise next(ours, SettingError("", f": {message}")) from None
 
@@ -71,14 +74,14 @@ class Parser(LightningArgumentParser):
         return [action.dest for action in self._actions if not action.dest.endswith(".help")]
 
     def _first_unknown(self, namespace: Namespace) -> SettingError | None:
-        typed = tuple(f"{each.dest}." for each in self._actions if hasattr(each, "_typehint"))
+        typed = tuple(f"{flag.dest}." for flag in self._actions if hasattr(flag, "_typehint"))
         given = (key for key, _ in namespace.items() if not key.endswith("__"))
         unknown = [key for key in given if key not in self._keys and not key.startswith(typed)]
         unknown.sort(key=CLASS_KEYS.__contains__)  # they land here beside a misspelt one
         return unknown_key(unknown[0], self._keys) if unknown else None
 
     def _check_value_key(self, action: Action, value: Any, *args: Any, **kwargs: Any) -> Any:
-        """jsonargparse's check of one entry of a config."""
+        """Check one entry of a config as jsonargparse does, and explain a failure."""
         with _collected() as inner:
             try:
                 return super()._check_value_key(action, value, *args, **kwargs)
@@ -86,7 +89,7 @@ class Parser(LightningArgumentParser):
                 raise _explained(action, value, error, inner) from None
 
     def _get_values(self, action: Action, arg_strings: list[str]) -> Any:
-        """argparse calls it for each flag, just before the flag's action checks the value."""
+        """Note which flag argparse is about to check, so that a failure can name it."""
         self._flag = action, " ".join(arg_strings)
         _inner_errors.get([]).clear()
         return super()._get_values(action, arg_strings)
@@ -106,7 +109,7 @@ class Parser(LightningArgumentParser):
 
 def _explained(action: Action, value: Any, error: Exception, inner: list[Any]) -> Exception:
     if not hasattr(action, "_typehint"):  # a whole section, whose keys are this parser's own
-        ours = (each for each in causes(error) if isinstance(each, SettingError))
+        ours = (cause for cause in causes(error) if isinstance(cause, SettingError))
         return next(ours, None) or bad_value(action.dest, dict, value, error)
     if inner:
         return inner[0].under(action.dest)
@@ -134,6 +137,13 @@ def _passed_on() -> Iterator[None]:
     except Exception as error:
         _inner_errors.get([]).append(error)
         raise
+
+
+def add_run_flags(parser: Parser, names: Collection[str]) -> None:
+    """Add the `evaluation` section, and these fields of `RunSettings` as flags."""
+    others = {field.name for field in fields(RunSettings) if field.name not in names}
+    parser.add_class_arguments(RunSettings, skip=others, instantiate=False)  # type: ignore[arg-type]
+    parser.add_class_arguments(EvaluationSettings, "evaluation")
 
 
 def configs_first(arguments: Sequence[str]) -> list[str]:

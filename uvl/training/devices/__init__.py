@@ -1,1 +1,1 @@
-"""Choosing a device, and the fast paths of a GPU."""
+"""The choice of a device, and the fast paths of a GPU."""

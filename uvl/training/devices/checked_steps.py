@@ -1,4 +1,4 @@
-"""A run relies on GPU kernels and compiled losses only once they have matched plain PyTorch."""
+"""Checks GPU kernels and compiled losses against plain PyTorch before a run relies on them."""
 
 import warnings
 from collections import OrderedDict
@@ -24,6 +24,8 @@ STEPS_THAT_REPAY_COMPILING = 100_000
 
 
 class Outcome(NamedTuple):
+    """What one way of taking a step gave: its loss terms, and where it moves the weights."""
+
     terms: dict[str, Tensor]
     direction: Tensor  # all gradients, or all changes of the weights, in one vector
 
@@ -41,6 +43,8 @@ class Outcome(NamedTuple):
 
 
 class CheckedSteps(OptimisationLoop):
+    """Lightning's optimisation loop, which first checks the fast paths of each phase."""
+
     def __init__(self, trainer: Trainer, compile_if_long: bool = False) -> None:
         super().__init__(trainer)
         self.compile_if_long = compile_if_long
@@ -63,7 +67,7 @@ class CheckedSteps(OptimisationLoop):
             if left >= STEPS_THAT_REPAY_COMPILING:
                 trainer.print("Compiling, which takes a minute or two; --compile null declines it.")
                 compile_losses(method)
-        situation = type(batch), batch.images.shape, method.phase
+        situation = [tensor.shape for tensor in batch.tensors], method.phase
         self.steps_in_situation = self.steps_in_situation + 1 if situation == self.situation else 0
         self.situation = situation
         kernels = method.gpu_kernels and method.device.type == "cuda"
@@ -71,20 +75,21 @@ class CheckedSteps(OptimisationLoop):
             self._check_losses(batch)
 
     def gradients(self, losses: Callable[[Batch], dict[str, Tensor]], batch: Batch) -> Outcome:
-        """It leaves no trace in the run."""
+        """Compute the loss terms and their gradient, and leave no trace in the run."""
         method = self.method
-        learned = [each for each in method.parameters() if each.requires_grad]
+        learned = [weight for weight in method.parameters() if weight.requires_grad]
         with self.undone(method.buffers()):
             with self.trainer.precision_plugin.train_step_context(), as_training_step(method):
                 terms = losses(batch)
-            total = torch.stack([each.float() for each in terms.values()]).sum()
+            total = torch.stack([term.float() for term in terms.values()]).sum()
             found = torch.autograd.grad(total, learned, materialize_grads=True)
-        return Outcome({name: each.detach() for name, each in terms.items()}, in_one_vector(found))
+        return Outcome({name: term.detach() for name, term in terms.items()}, in_one_vector(found))
 
     @contextmanager
     def undone(self, tensors: Iterable[Tensor]) -> Iterator[None]:
-        """The random state is put back, and these tensors too, in the memory that they have."""
-        saved, device = [(each, each.detach().clone()) for each in tensors], self.method.device
+        """Restore the random state afterwards, and these tensors in place."""
+        saved = [(tensor, tensor.detach().clone()) for tensor in tensors]
+        device = self.method.device
         try:
             with torch.random.fork_rng([device] if device.type == "cuda" else []):
                 yield
@@ -115,7 +120,7 @@ class CheckedSteps(OptimisationLoop):
 
 
 def in_one_vector(tensors: Iterable[Tensor]) -> Tensor:
-    return torch.cat([each.detach().flatten().double() for each in tensors])
+    return torch.cat([tensor.detach().flatten().double() for tensor in tensors])
 
 
 def first_line(failure: Exception) -> str:

@@ -1,38 +1,51 @@
-"""Whether this PyTorch can use the machine's NVIDIA cards, and what a run says of its devices."""
+"""Chooses the devices to train and predict on, leaving out cards that this PyTorch cannot use."""
 
 import re
+import sys
 import warnings
+from typing import Any
 
 import torch
-from jsonargparse import Namespace
-from pytorch_lightning import Trainer
 from pytorch_lightning.accelerators import CUDAAccelerator, MPSAccelerator
 
 from uvl.messages import warn
 
 REMEDY = "update the driver, or install a build of PyTorch that suits the card (docs/devices.md)"
+MAY_BE_CUDA = "auto", "gpu", "cuda"
 
 
-def choose_accelerator(settings: Namespace) -> None:
-    """Change the trainer's `settings` to cards that work, or to the CPU if that was left open."""
-    if settings.accelerator not in ("auto", "gpu", "cuda"):
+def choose_accelerator(flags: dict[str, Any]) -> None:
+    """Change the trainer's `flags` to cards that work, or to the CPU if that was left open."""
+    if flags["accelerator"] not in MAY_BE_CUDA:
         return
-    if re.search("fork|notebook", str(settings.strategy)):  # it cannot follow a look at the cards
+    if re.search("fork|notebook", str(flags["strategy"])):  # it cannot fork once CUDA has started
         return
     cards, fault = _usable_cards()
     if fault is None:
         return
     if cards:
-        if settings.devices == "auto":
+        if flags["devices"] == "auto":
             warn(f"{fault}, so it is left out")
-            settings.devices = cards
+            flags["devices"] = cards
         return
-    if settings.accelerator != "auto":
+    if flags["accelerator"] != "auto":
         raise ValueError(f"{fault}; {REMEDY}, or give --trainer.accelerator cpu")
     _take_the_cpu(fault)
-    settings.accelerator = "cpu"
-    if not str(settings.devices).isdigit():  # it names cards
-        settings.devices = "auto"
+    flags["accelerator"] = "cpu"
+    if not str(flags["devices"]).isdigit():  # it names cards
+        flags["devices"] = "auto"
+
+
+def count_ranks(flags: dict[str, Any]) -> int:
+    """Return the number of processes that a trainer with these flags will train in."""
+    devices = str(flags["devices"])
+    if devices == "auto" and hasattr(sys, "ps1"):  # in a notebook, Lightning takes one GPU
+        per_node = 1
+    elif devices in ("auto", "-1"):
+        per_node = torch.cuda.device_count() if flags["accelerator"] in MAY_BE_CUDA else 1
+    else:  # a number of devices, or a list of them
+        per_node = int(devices) if devices.isdigit() else len(re.findall(r"\d+", devices))
+    return max(1, per_node) * flags.get("num_nodes", 1)
 
 
 def prediction_device(wanted: str | None) -> str:
@@ -49,26 +62,8 @@ def prediction_device(wanted: str | None) -> str:
     return "mps" if MPSAccelerator.is_available() else "cpu"
 
 
-def describe_device(device: torch.device) -> str:
-    if device.type == "cuda":
-        return torch.cuda.get_device_name(device)
-    return device.type.upper()
-
-
-def describe_training(trainer: Trainer, batch_size: int) -> str:
-    """`batch_size` is that of one device."""
-    ranks, accumulated = trainer.world_size, trainer.accumulate_grad_batches
-    devices = f"{ranks} device{'s' * (ranks > 1)} ({describe_device(trainer.strategy.root_device)})"
-    text = f"Training on {devices}, with a whole batch of {batch_size * ranks * accumulated} images"
-    if ranks * accumulated > 1:
-        text += f": {batch_size} on each device"
-    if accumulated > 1:
-        text += f", {accumulated} times over"
-    return text + "."
-
-
 def _usable_cards() -> tuple[list[int], str | None]:
-    """The cards that work, and what is wrong with the others. No card's memory is touched."""
+    """Return the cards that work, and what is wrong with the others. No memory is touched."""
     if not (CUDAAccelerator.is_available() or torch.cuda.is_available()):
         return [], None
     try:
@@ -91,7 +86,10 @@ def _usable_cards() -> tuple[list[int], str | None]:
 
 
 def _has_kernels(major: int, minor: int) -> bool:
-    """Machine code (`sm`) serves later cards of its generation, and PTX all later cards."""
+    """Whether PyTorch was built with code for a card of this compute capability.
+
+    Machine code (`sm`) serves later cards of its generation, and PTX all later cards.
+    """
     built = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     return not built or any(  # AMD's builds name no such architecture
         (int(first), int(second)) <= (major, minor) and (kind == "compute" or int(first) == major)

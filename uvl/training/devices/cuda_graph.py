@@ -1,4 +1,4 @@
-"""Lightning's whole training step as one CUDA graph: views, losses, gradients and the update.
+"""Replays a whole training step as one CUDA graph: views, losses, gradients and the update.
 
 These networks are so small that launching a kernel takes longer than running it. A graph launches
 them all at once. It repeats the kernels alone, so what the step's Python code does, such as logging
@@ -29,11 +29,7 @@ from uvl.training.devices.checked_steps import (
     first_line,
     in_one_vector,
 )
-from uvl.training.lightning_internals import (
-    OptimisationLoop,
-    as_training_step,
-    loggers_will_write,
-)
+from uvl.training.lightning_internals import OptimisationLoop, as_training_step, loggers_will_write
 
 Step = Callable[[OrderedDict], dict[str, Any]]
 
@@ -48,7 +44,10 @@ HOOKS_WITHIN_A_STEP = (
 
 
 def choose_steps(trainer: Trainer, graph: bool | None, compile_mode: str | None) -> None:
-    """With `graph` None, a graph is taken wherever it can hold the step, and nothing is said."""
+    """Give the trainer graphed, checked or plain steps, whichever its settings allow.
+
+    With `graph` None, a graph is taken wherever it can hold the step, and nothing is said.
+    """
     on_cuda = trainer.strategy.root_device.type == "cuda"
     hooked = any(
         is_overridden(hook, callback, Callback)
@@ -104,7 +103,7 @@ class GraphedSteps(CheckedSteps):
         return {"loss": self.loss.clone()}
 
     def _check(self, plain_step: Step, optimizer: Optimizer, kwargs: OrderedDict) -> str | None:
-        """Takes the step in both ways, and then takes both back."""
+        """Take the step plainly and by the graph, undo both, and return any difference."""
         batch = kwargs["batch"]
         if self.graph is None and self._waits_for_the_gpu(batch):
             return "the method's losses read values back from the GPU"
@@ -119,26 +118,25 @@ class GraphedSteps(CheckedSteps):
                 self._trial(partial(self._capture, plain_step, optimizer, kwargs), optimizer)
             except RuntimeError as failure:
                 return first_line(failure)
-        return self._trial(partial(self._replay, batch, optimizer), optimizer).difference_from(
-            plain
-        )
+        replayed = self._trial(partial(self._replay, batch, optimizer), optimizer)
+        return replayed.difference_from(plain)
 
     def _trial(self, step: Callable[[], object], optimizer: Optimizer) -> Outcome:
         method, counts = self.method, self.optim_progress.state_dict()
         weights = [*method.parameters(), *method.buffers()]
-        states = [each for state in optimizer.state.values() for each in state.values()]
+        states = [value for state in optimizer.state.values() for value in state.values()]
         before, unchecked = in_one_vector(weights), list(method.loss_log.unchecked)
         try:
             with self.undone([*weights, *filter(torch.is_tensor, states)]):
                 step()
-                terms = {name: each.clone() for name, each in method.loss_log.curves.items()}
+                terms = {name: term.clone() for name, term in method.loss_log.curves.items()}
                 return Outcome(terms, in_one_vector(weights) - before)
         finally:
             self.optim_progress.load_state_dict(counts)
             method.loss_log.unchecked = unchecked
 
     def _waits_for_the_gpu(self, batch: Batch) -> bool:
-        """A capture would fail at that, and leave CUDA's generator unusable."""
+        """Whether the losses wait for the GPU. A capture would fail, and spoil CUDA's generator."""
         if self.method.device.type != "cuda":
             return False
         usual = torch.cuda.get_sync_debug_mode()
@@ -148,7 +146,7 @@ class GraphedSteps(CheckedSteps):
                 self.gradients(self.method.losses, batch)
             finally:
                 torch.cuda.set_sync_debug_mode(usual)
-        return any("called a synchronizing" in str(each.message) for each in caught)
+        return any("called a synchronizing" in str(warning.message) for warning in caught)
 
     @contextmanager
     def _on_own_stream(self) -> Iterator[None]:
@@ -158,9 +156,9 @@ class GraphedSteps(CheckedSteps):
         torch.cuda.current_stream().wait_stream(self.stream)
 
     def _capture(self, plain_step: Step, optimizer: Optimizer, kwargs: OrderedDict) -> None:
-        """No kernel runs until the first replay."""
+        """Record the step as a graph. No kernel runs until the first replay."""
         batch = kwargs["batch"]
-        self.batch: Batch = type(batch)(*(each.clone() for each in batch.tensors))
+        self.batch = Batch(*(tensor.clone() for tensor in batch.tensors))
         self.rates = [torch.zeros((), device=self.method.device) for _ in optimizer.param_groups]
         graph = torch.cuda.CUDAGraph()
         with (
@@ -176,7 +174,7 @@ class GraphedSteps(CheckedSteps):
         self.optim_progress.optimizer.step.increment_completed()
 
     def _replay(self, batch: Batch, optimizer: Optimizer) -> None:
-        """A graph reads from fixed addresses, and writes to them."""
+        """Copy the batch and the learning rates to the graph's fixed addresses, and replay it."""
         assert self.graph is not None
         for place, tensor in zip(self.batch.tensors, batch.tensors, strict=True):
             place.copy_(tensor)
@@ -186,7 +184,7 @@ class GraphedSteps(CheckedSteps):
         self.method.loss_log.read_from(self.log)
 
     def _report(self, step: int) -> None:
-        """`log` is slow, so it is called only when a logger will write."""
+        """Watch the loss, and log it only when a logger will write, since `log` is slow."""
         self.method.loss_log.watch(step)
         if loggers_will_write(self.trainer) or self.trainer.is_last_batch:
             with as_training_step(self.method):
@@ -195,7 +193,7 @@ class GraphedSteps(CheckedSteps):
 
 @contextmanager
 def _capturable(optimizer: Optimizer, rates: list[Tensor]) -> Iterator[None]:
-    """Learning rates on the GPU. Checkpoints keep the usual settings."""
+    """Keep the learning rates on the GPU meanwhile. Checkpoints get the usual settings."""
     usual = [dict(group) for group in optimizer.param_groups]
     for group, rate in zip(optimizer.param_groups, rates, strict=True):
         group.update(lr=rate, capturable=True)

@@ -1,4 +1,4 @@
-"""TF32 matrix products in training steps alone: EM and K-means need all of float32's digits."""
+"""Allows TF32 in training steps alone, since EM and K-means need all of float32's digits."""
 
 from typing import Any
 
@@ -7,6 +7,8 @@ from pytorch_lightning import Callback
 
 
 class TF32(Callback):
+    """Allows TF32 from the start of each training step to its end."""
+
     def __init__(self) -> None:
         self.usual = torch.backends.cuda.matmul.allow_tf32
 
@@ -16,5 +18,4 @@ class TF32(Callback):
     def on_train_batch_end(self, *_: Any) -> None:
         torch.backends.cuda.matmul.allow_tf32 = self.usual
 
-    def on_exception(self, *_: Any) -> None:
-        torch.backends.cuda.matmul.allow_tf32 = self.usual
+    on_exception = on_train_batch_end

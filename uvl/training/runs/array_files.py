@@ -1,4 +1,4 @@
-"""Named arrays in one file, with a format version and no pickle."""
+"""Stores named arrays in one file, with a format version and no pickle."""
 
 import zipfile
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
-    """Reading all of a member checks its checksum."""
+    """Read all arrays whole, which also checks their checksums."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
             arrays = dict(stored)

@@ -1,9 +1,9 @@
-"""Where a run writes, and the rule that no run overwrites another."""
+"""The folder that a run writes, and the lock that keeps one run from overwriting another."""
 
 import itertools
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +13,8 @@ FORMAT_VERSION = 1
 
 
 class RunFolder:
+    """The paths of a run's files."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.config = path / "config.yaml"
@@ -51,6 +53,10 @@ class RunFolder:
                 left_by_a_kill.unlink()
         return self
 
+    def write_config(self, text: str) -> None:
+        with replacing(self.config) as staged:
+            staged.write_text(text, encoding="utf-8")
+
     def release(self) -> None:
         if self._lock is not None:
             self._lock.release()
@@ -70,16 +76,8 @@ class RunFolder:
                 raise FileExistsError(f"{file} would be overwritten; choose another --run_dir")
 
 
-def continued_folder(run_dir: Path | None, checkpoint: Path) -> RunFolder | None:
-    """An unfinished run continues in its own folder, unless it is given another."""
-    own = RunFolder(checkpoint.resolve().parent.parent)
-    unfinished = own.config.exists() and not own.results.exists()
-    is_latest = own.checkpoint == checkpoint.resolve()
-    is_meant = run_dir is None or run_dir.resolve() == own.path
-    return own if unfinished and is_latest and is_meant else None
-
-
 def claim_unused_folder(run_dir: Path | None, parent: Path, name: str) -> RunFolder:
+    """Claim `run_dir`, or else a new folder in `parent`, named by `name` and the time."""
     if run_dir is not None:
         if run_dir.exists() and not run_dir.is_dir():
             raise NotADirectoryError(f"{run_dir} is a file; give a folder as --run_dir")
@@ -88,17 +86,15 @@ def claim_unused_folder(run_dir: Path | None, parent: Path, name: str) -> RunFol
     stem = f"{name}_{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in itertools.count(1):
         path = parent / (stem if attempt == 1 else f"{stem}-{attempt}")
-        try:
-            path.mkdir(parents=True)  # fails if a run that started this second was first
-        except FileExistsError:
-            continue
-        break
+        with suppress(FileExistsError):  # a run that started this second was first
+            path.mkdir(parents=True)
+            break
     return RunFolder(path).claim()
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Write to the path given; `path` then changes in one step, or not at all."""
+    """Yield a temporary path to write to, which then replaces `path` in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     staged = path.with_stem(f".{path.stem}-{os.getpid()}")
     try:

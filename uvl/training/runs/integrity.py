@@ -1,7 +1,4 @@
-"""Whether a run's checkpoint and clusterer are whole, and are that run's own.
-
-`results.json` holds a digest of each. One from release 0.1.0 has only their steps and settings.
-"""
+"""Checks that a run's checkpoint and clusterer are whole, and are the ones in its results."""
 
 import hashlib
 import zipfile
@@ -18,7 +15,7 @@ from uvl.training.runs.folder import RunFolder
 
 
 def is_damaged(path: Path) -> bool:
-    """By the checksums of a zip archive. `torch.save` writes them, but `torch.load` reads none."""
+    """Whether a zip archive fails its checksums, which `torch.load` does not read."""
     try:
         with zipfile.ZipFile(path) as archive:
             has_checksums = any(member.CRC for member in archive.infolist())
@@ -28,7 +25,7 @@ def is_damaged(path: Path) -> bool:
 
 
 def digest_of(tensors: Mapping[str, Tensor]) -> str:
-    """Of the values in float32, to which loading turns the weights of any precision."""
+    """Hash the tensors' values in float32, to which loading turns weights of any precision."""
     digest = hashlib.sha256()
     for name in sorted(tensors):
         digest.update(tensors[name].detach().cpu().float().numpy().tobytes())
@@ -42,29 +39,25 @@ def digests(weights: Mapping[str, Tensor], clusterer: Clusterer) -> dict[str, st
 def refuse_other_weights(
     folder: RunFolder, results: dict[str, Any], checkpoint: dict[str, Any]
 ) -> None:
-    if "digests" in results:
-        own = digest_of(checkpoint["state_dict"]) == results["digests"]["weights"]
-    else:
-        own = checkpoint["global_step"] == results["steps"]
-    if not own:
-        raise _not_its_own(folder.checkpoint, folder)
+    found = {"steps": checkpoint["global_step"], "weights": digest_of(checkpoint["state_dict"])}
+    _refuse_differences(found, results.get("digests", results), folder.checkpoint, folder)
 
 
 def refuse_other_clusterer(
     folder: RunFolder, results: dict[str, Any], clusterer: Clusterer
 ) -> None:
-    recorded = results["evaluations"][results["clusterer"]]
-    own = clusterer.name == results["clusterer"] and all(
-        recorded.get(name, value) == value for name, value in settings(clusterer).items()
-    )
-    if "digests" in results:
-        own = own and digest_of(clusterer.fitted) == results["digests"]["clusterer"]
-    if not own:
-        raise _not_its_own(folder.clusterer, folder)
+    name = results["clusterer"]
+    recorded = results["evaluations"][name] | results.get("digests", {}) | {"name": name}
+    found = settings(clusterer) | {"name": clusterer.name, "clusterer": digest_of(clusterer.fitted)}
+    _refuse_differences(found, recorded, folder.clusterer, folder)
 
 
-def _not_its_own(path: Path, folder: RunFolder) -> ValueError:
-    return ValueError(
-        f"{path} does not belong to the run in {folder.path}; it is another run's, or was "
-        "changed. Put the run's own file back, or train again"
-    )
+def _refuse_differences(
+    found: dict[str, Any], recorded: dict[str, Any], path: Path, folder: RunFolder
+) -> None:
+    """Raise if a fact that was `found` in the file at `path` is recorded otherwise."""
+    if any(recorded.get(name, value) != value for name, value in found.items()):
+        raise ValueError(
+            f"{path} does not belong to the run in {folder.path}; it is another run's, or was "
+            "changed. Put the run's own file back, or train again"
+        )

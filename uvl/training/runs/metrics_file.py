@@ -1,4 +1,4 @@
-"""`metrics.csv`. Lightning's own CSV logger would delete it when a run continues."""
+"""Writes and reads `metrics.csv`. Lightning's CSV logger would delete it when a run resumes."""
 
 import csv
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from uvl.training.runs.folder import replacing
 
 
 def read_curves(path: Path) -> dict[str, list[tuple[int, float]]]:
-    """Each column's steps and values. A run with no logger has none."""
+    """Return each column's steps and values. A run with no logger has none."""
     curves: dict[str, list[tuple[int, float]]] = {}
     for row in _read_table(path)[1]:
         step = int(row.pop("step"))
@@ -23,7 +23,7 @@ def read_curves(path: Path) -> dict[str, list[tuple[int, float]]]:
 
 
 def _read_table(path: Path) -> tuple[list[str], list[dict[str, str]]]:
-    """The columns and the rows. A last line with no end was cut short, as by a full disk."""
+    """Return the columns and the rows, without a last line that a full disk cut short."""
     try:
         lines = path.read_text("utf-8-sig").split("\n")[:-1] if path.exists() else []
         table = csv.DictReader(lines, restval="")
@@ -46,11 +46,13 @@ def _checked(row: dict[Any, Any]) -> dict[str, str]:
 
 
 class MetricsFile(Logger):
+    """A logger that appends rows to a CSV file, and adds columns as they appear."""
+
     name = "metrics"
     version = ""
 
     def __init__(self, path: Path, first_step: int) -> None:
-        """Rows from `first_step` on are dropped, since a continued run writes them again."""
+        """Log to `path`, dropping its rows from `first_step` on, which a resumed run repeats."""
         super().__init__()
         self.path, self.first_step = path, first_step
         self.columns: list[str] = []
@@ -64,7 +66,7 @@ class MetricsFile(Logger):
             csv.DictWriter(file, self.columns).writerow(row)
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """They are in `config.yaml`."""
+        """Do nothing, since `config.yaml` holds the settings."""
 
     def _add_columns(self, names: list[str]) -> None:
         columns, rows = _read_table(self.path)

@@ -1,4 +1,4 @@
-"""`results.json`: writing it, reading it, and saying what it holds."""
+"""Writes, reads and describes `results.json`."""
 
 import json
 import os
@@ -29,18 +29,17 @@ PACKAGES = (
 
 
 def environment(device: torch.device, devices: int) -> dict[str, Any]:
-    installed = (each for name in PACKAGES for each in metadata.distributions(name=name))
+    installed = (found for name in PACKAGES for found in metadata.distributions(name=name))
     cpu_info = Path("/proc/cpuinfo")
     cpu = re.search(r"model name\s*: (.*)", cpu_info.read_text()) if cpu_info.exists() else None
+    accelerator = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     return {
         "versions": {"python": platform.python_version()} | {p.name: p.version for p in installed},
         "hardware": {
             "cpu": cpu[1] if cpu else platform.machine(),
             "cores": os.cpu_count(),
             "threads": torch.get_num_threads(),
-            "accelerator": torch.cuda.get_device_name(device)
-            if device.type == "cuda"
-            else device.type,
+            "accelerator": accelerator,
             "devices": devices,
         },
     }
@@ -49,7 +48,7 @@ def environment(device: torch.device, devices: int) -> dict[str, Any]:
 def finish_run(
     folder: RunFolder, results: dict[str, Any], clusters: NamedClusters, novelty: Novelty | None
 ) -> None:
-    """The last files of any result. `results.json` marks it as finished."""
+    """Write the clusterer, and last `results.json`, which marks the run as finished."""
     save_clusters(clusters, folder.clusterer)
     if novelty:
         write_arrays(folder.novelty, vars(novelty))

@@ -1,8 +1,9 @@
-"""The method of a finished run, built again. A stored config may come from anyone, so it names
-only our own classes and those that the caller has imported, and no parser reads it.
+"""Builds the method of a finished run again.
+
+A stored config may come from anyone, so no parser reads it, and it may name only our own classes
+and those that the caller has imported.
 """
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,7 @@ from lightning_modules.shared.stored_arguments import imported, revived_argument
 from uvl.training.checkpoints.files import load_weights
 from uvl.training.configs.files import read_config
 from uvl.training.devices.choice import prediction_device
+from uvl.training.migration import current_arguments, recorded_pretrained
 from uvl.training.runs.folder import RunFolder
 from uvl.training.runs.integrity import digest_of, refuse_other_weights
 
@@ -26,11 +28,13 @@ def stored_method(
     device: str | torch.device | None,
     objects: Mapping[str, Any],
 ) -> Method:
-    """`objects` gives the arguments that the config could not hold. No `device` takes the best."""
+    """Return a run's method with its weights, on `device` or else on the best one.
+
+    `objects` gives the arguments that the config could not hold.
+    """
     model = yaml.safe_load(read_config(folder.config))["model"]
-    stored = {
-        name: each for name, each in model.get("init_args", {}).items() if name not in objects
-    }
+    written = model.get("init_args", {})
+    stored = {name: value for name, value in written.items() if name not in objects}
     if lacking := marked(stored):
         remedy = f"objects={{{lacking[0]!r}: ...}}"
         if lacking[0] == "backbone" and stored["backbone"] == OWN_MODULE:
@@ -41,12 +45,10 @@ def stored_method(
         )
     try:
         kind = imported(model["class_path"], Method)
-        arguments = revived_arguments(kind, stored) | dict(objects)
+        arguments = revived_arguments(kind, current_arguments(kind, stored)) | dict(objects)
         arguments["image_shape"] = record["preparation"]["shape"]
-        if kind.__name__ == "Pretrained":  # release 0.1.0 resized nothing, and stored no side
-            arguments.setdefault("side", None)
         identity = record.get("pretrained") or {}
-        arguments |= {key: each for key, each in identity.items() if key.endswith("revision")}
+        arguments |= {key: value for key, value in identity.items() if key.endswith("revision")}
         with weights_to_follow(), torch.random.fork_rng([]):
             method = kind(**arguments)
     except (ImportError, TypeError) as fault:
@@ -61,19 +63,10 @@ def stored_method(
 
 
 def _refuse_other_pretrained(folder: RunFolder, record: dict[str, Any], method: Method) -> None:
-    """A frozen network is loaded by its name, and not from the folder."""
-    fault = (
-        f"the network that {folder.config} names has other weights than the run in "
-        f"{folder.path} had; put that network back, or sort the images anew"
-    )
-    identity = method.pretrained_identity
-    if "pretrained" in record:
-        if identity != record["pretrained"]:
-            raise ValueError(fault)
-    elif identity and not folder.checkpoint.exists():
-        if digest_of(method.state_dict()) == record["digests"]["weights"]:
-            return
-        if "repository" not in identity:
-            raise ValueError(fault)
-        # An older result's digest also changes when a library renames the weights.
-        warnings.warn(f"{identity['repository']} may have changed since sorting", stacklevel=1)
+    """Raise if a frozen network, which is loaded by its name, has changed since the run."""
+    found = method.pretrained_identity
+    if found != recorded_pretrained(folder, record, found, lambda: digest_of(method.state_dict())):
+        raise ValueError(
+            f"the network that {folder.config} names has other weights than the run in "
+            f"{folder.path} had; put that network back, or sort the images anew"
+        )

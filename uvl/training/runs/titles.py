@@ -1,4 +1,4 @@
-"""A name that says what ran, such as "SCAE + contrastive"."""
+"""Names what a run trained, such as "SCAE + contrastive"."""
 
 from pathlib import Path
 from typing import Any
@@ -39,7 +39,7 @@ ADDITIONS = {
 
 
 def method_title(results: dict[str, Any]) -> str:
-    """From a run's results, so that runs of any release have one."""
+    """Return the method's name, with each addition to the published method."""
     name, details = NAMES.get(results["method"], results["method"]), results["method_details"]
     used = {key for key in ADDITIONS if details.get(key)}
     if results["evaluations"][results["clusterer"]].get("start") == "patches":
@@ -50,7 +50,7 @@ def method_title(results: dict[str, Any]) -> str:
 
 
 def describe_method(results: dict[str, Any]) -> str:
-    """The title, and the details that it does not hold."""
+    """Return the method's title, followed by the details that the title does not give."""
     details = ", ".join(
         name if value is True else f"{name} {_without_folders(value)}"
         for name, value in results["method_details"].items()
@@ -60,5 +60,5 @@ def describe_method(results: dict[str, Any]) -> str:
 
 
 def _without_folders(value: object) -> object:
-    """A report is for sharing, and a backbone may be a folder."""
+    """Shorten an absolute path, such as a backbone's, to its name, since reports are shared."""
     return Path(value).name if isinstance(value, str) and Path(value).is_absolute() else value

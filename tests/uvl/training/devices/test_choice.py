@@ -1,15 +1,11 @@
-"""Cards that PyTorch cannot use, with their detection mocked, and what a run says of devices."""
-
-import os
-import subprocess
-from types import SimpleNamespace
+"""Counting devices, and leaving out cards that PyTorch cannot use, with their detection mocked."""
 
 import pytest
 import torch
-from jsonargparse import Namespace
+from pytorch_lightning import Trainer
 
-from tests.helpers import REPOSITORY, results_of, train
-from uvl.training.devices.choice import choose_accelerator, describe_training, prediction_device
+from tests.helpers import results_of, train
+from uvl.training.devices.choice import choose_accelerator, count_ranks, prediction_device
 
 
 @pytest.fixture
@@ -30,9 +26,9 @@ def cards(monkeypatch):
 
 
 def chosen(accelerator="auto", devices="auto"):
-    settings = Namespace(accelerator=accelerator, devices=devices, strategy="auto")
-    choose_accelerator(settings)
-    return settings.accelerator, settings.devices
+    flags = {"accelerator": accelerator, "devices": devices, "strategy": "auto"}
+    choose_accelerator(flags)
+    return flags["accelerator"], flags["devices"]
 
 
 @pytest.mark.parametrize(("kind", "cause"), [(None, "too old"), ((6, 1), "capability 6.1")])
@@ -65,30 +61,17 @@ def test_a_run_trains_beside_an_old_driver_and_says_where(cards, brief, tmp_path
     assert "Training on 1 device (CPU), with a whole batch of 20 images." in said
 
 
-def test_the_whole_batch_counts_devices_and_accumulation():
-    strategy = SimpleNamespace(root_device=torch.device("cpu"))
-    trainer = SimpleNamespace(world_size=4, accumulate_grad_batches=2, strategy=strategy)
-    assert describe_training(trainer, 64) == (
-        "Training on 4 devices (CPU), with a whole batch of 512 images: "
-        "64 on each device, 2 times over."
-    )
+@pytest.mark.parametrize("devices", ["auto", 1, "1", 3, "2"])
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_the_ranks_are_counted_as_lightning_counts_them(devices, nodes):
+    flags = {"accelerator": "cpu", "devices": devices, "num_nodes": nodes, "strategy": "ddp"}
+    assert count_ranks(flags) == Trainer(**flags, barebones=True).world_size
 
 
-def planned(folder, *words):
-    """What `make` would run."""
-    words = "make", "--dry-run", "--file", REPOSITORY / "Makefile", *words
-    environment = {"PATH": os.environ["PATH"]}
-    return subprocess.check_output(words, cwd=folder, env=environment, text=True)
-
-
-def test_make_takes_another_build_of_torch_and_windows_folders(tmp_path):
-    (tmp_path / "setup.cfg").touch()
-    on_windows = planned(tmp_path, "test", "OS=Windows_NT")
-    assert ".venv/Scripts/pytest" in on_windows
-    assert ".venv/bin" not in on_windows
-    (tmp_path / ".venv").mkdir()
-    for name in "torch-installed", "installed":
-        (tmp_path / ".venv" / name).touch()
-    assert "pip" not in planned(tmp_path, "run")
-    asked = planned(tmp_path, "setup", "TORCH=torch==2.11.0", "TORCH_INDEX=file:///wheels")
-    assert "install --force-reinstall --index-url file:///wheels torch==2.11.0\n" in asked
+@pytest.mark.parametrize(
+    ("devices", "ranks"),
+    [("auto", 3), (-1, 3), (2, 2), ([2], 1), ("2,", 1), ("0,2", 2), ([0, 2], 2)],
+)
+def test_cards_are_counted_by_their_number_or_their_list(devices, ranks, cards):
+    cards((8, 6), (8, 6), (8, 6))
+    assert count_ranks({"accelerator": "auto", "devices": devices}) == ranks

@@ -15,7 +15,6 @@ from tests.helpers import contents_of, real_digits, results_of, train
 from tests.interruptions import SHORT_RUNS, assert_same_run, signal_flag
 from tests.kill_and_resume import kill_and_resume
 from tests.processes import running, statuses
-from uvl.training.configs.files import changed_settings
 from uvl.training.runner import run_method
 from uvl.training.runs.folder import RunFolder
 from uvl.training.settings import RunSettings
@@ -23,7 +22,7 @@ from uvl.training.settings import RunSettings
 
 @pytest.fixture
 def short(brief):
-    """Two epochs of five steps."""
+    """Flags for two epochs of five steps."""
     return [*brief, "--data.train_size=160", "--trainer.log_every_n_steps=1"]
 
 
@@ -113,7 +112,7 @@ def test_a_continued_run_takes_the_configs_learning_rate(short, tmp_path):
         train(*flags, "--run_dir", first.path, signal_flag("SIGTERM", 2))
     flags += ["--ckpt_path", first.checkpoint, "--model.optimisation.learning_rate=1e-9"]
     train(*flags, "--run_dir", second.path)
-    before, after = (torch.load(each.checkpoint)["state_dict"] for each in (first, second))
+    before, after = (torch.load(run.checkpoint)["state_dict"] for run in (first, second))
     weights = [name for name in before if name.endswith("weight")]
     assert max((after[name] - before[name]).abs().max() for name in weights) < 1e-6
 
@@ -185,20 +184,6 @@ def test_a_run_from_python_continues_only_with_its_images_and_arguments(tmp_path
     with pytest.raises(ValueError, match=r"has another model\.temperature, data\.batch_size"):
         run(0, batch_size=4, temperature=0.1)
     assert run(0, temperature=0.5).record["steps"] == 1
-
-
-@pytest.mark.parametrize(
-    ("added", "changed"),
-    [
-        ("momentum: 0.99, channels: [16, 32, 64], views: {rotation: 20}", []),
-        ("content: photographs", []),
-        ("momentum: 0.5", ["model.momentum"]),
-        ("views: {rotation: 0}", ["model.views.rotation"]),
-    ],
-)
-def test_an_argument_that_a_config_did_not_list_had_its_default(added, changed):
-    config = "model: {{class_path: lightning_modules.moco.MoCo, init_args: {{{}}}}}".format
-    assert changed_settings(config(""), config(added)) == changed
 
 
 @pytest.mark.parametrize("method", ["autoencoder", "kmeans"])

@@ -28,7 +28,7 @@ STOP_EARLY = (
         ({"barebones": True, "log_every_n_steps": 0}, 20),
         ({"callbacks+": STOP_EARLY}, 10),
     ],
-    ids=lambda each: ",".join(each) if isinstance(each, dict) else "",
+    ids=lambda flags: ",".join(flags) if isinstance(flags, dict) else "",
 )
 def test_flags_that_shape_the_loop(flags, steps, brief, tmp_path):
     words = (f"--trainer.{name}={value}" for name, value in flags.items())
@@ -47,7 +47,7 @@ def test_precision_with_clipping(method, precision, brief, tmp_path):
     train(f"--config={method}_mnist", *brief, *flags, *shorter, "--run_dir", tmp_path)
     weights = torch.load(tmp_path / "checkpoints/last.ckpt")["state_dict"].values()
     stored = {"bf16-mixed": torch.float32, "bf16-true": torch.bfloat16, "64-true": torch.float64}
-    assert stored[precision] in {each.dtype for each in weights}
+    assert stored[precision] in {weight.dtype for weight in weights}
     assert results_of(tmp_path)["steps"] == 4
 
 

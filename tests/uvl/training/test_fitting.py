@@ -1,4 +1,4 @@
-"""Real processes on the CPU, joined by gloo."""
+"""Training on several devices: real processes on the CPU, joined by gloo."""
 
 import os
 import signal
@@ -39,7 +39,7 @@ class FixedInfoGAN(InfoGAN):
 
 
 def without_randomness():
-    """And without batch norm, whose statistics are each device's own."""
+    """Return methods with no random draws, and no batch norm, which is each device's own."""
     torch.manual_seed(0)
     parts, still = PartSettings(channels=(8, 8, 8, 8)), Augmentation()
     methods = [
@@ -60,7 +60,7 @@ def without_randomness():
     for method in iic, clustering, self_labelling:
         nn.init.normal_(method.heads.linear.weight, std=100)  # so that images differ in cluster
         method.neighbours = None
-    for module in [each for method in methods for each in method.modules()]:
+    for module in [layer for method in methods for layer in method.modules()]:
         for name, child in module.named_children():
             if isinstance(child, nn.BatchNorm1d | nn.BatchNorm2d):
                 setattr(module, name, nn.Identity())
@@ -82,8 +82,10 @@ def save_gradients(path, ranks):
 
     class Recorder(Callback):
         def on_before_optimizer_step(self, trainer, method, optimizer):
-            learned = (each for each in method.named_parameters() if each[1].grad is not None)
-            found.append({name: each.grad.clone() for name, each in learned})
+            learned = method.named_parameters()
+            found.append(
+                {name: weight.grad.clone() for name, weight in learned if weight.grad is not None}
+            )
             if isinstance(method, MoCo):  # ranks hold the batch in another order
                 found.append({"queue": method.queue.sort(0).values})
 
@@ -98,7 +100,7 @@ def test_two_ranks_give_the_gradients_of_one_on_the_joined_batch(tmp_path):
     for rank in "2-0", "2-1":
         for ours, joined in zip(*(torch.load(tmp_path / n) for n in (rank, "1-0")), strict=True):
             # The contrastive and clustering terms are float32, whatever the weights are.
-            largest = max(float(each.abs().max()) for each in joined.values())
+            largest = max(float(gradient.abs().max()) for gradient in joined.values())
             torch.testing.assert_close(ours, joined, rtol=1e-4, atol=1e-5 * largest)
 
 
@@ -128,7 +130,7 @@ def test_ranks_draw_their_own_views_and_moco_shuffles_images_between_them():
 
 def validated(folder):
     row = next(row for row in rows_of(folder / "metrics.csv") if row["val/cluster_accuracy"])
-    return sum(float(row[f"val_sizes/cluster_{each}"]) for each in range(10))
+    return sum(float(row[f"val_sizes/cluster_{cluster}"]) for cluster in range(10))
 
 
 def test_three_ranks_count_each_image_once_and_resume_exactly(brief, tmp_path):

@@ -1,16 +1,8 @@
-"""A mistake ends in a line or two, with nothing written; a harmless variant changes nothing."""
-
-import codecs
-import random
+"""A mistake in a flag or a config ends in a line or two, with nothing written."""
 
 import pytest
-import yaml
 
-from clustering.clusterer import Clusterer
-from lightning_modules.optimisation import Optimisation
 from tests.helpers import CONFIGS, command, train
-from uvl.training.configs.files import read_config
-from uvl.training.configs.parser import Parser
 
 MISTAKES = [
     ("scae_mnist --trainer.max_epoch=3", "Did you mean trainer.max_epochs?"),
@@ -98,7 +90,7 @@ def test_a_mistake_is_named_before_anything_is_written(
         ("  max_epochs", "\tmax_epochs", "not tabs"),
         ("trainer:", "#" * 2**20 + "\ntrainer:", "larger than 1 MiB"),
     ],
-    ids=lambda each: each[:20],
+    ids=lambda text: text[:20],
 )
 def test_a_mistake_in_a_config_is_named(old, new, message, brief, tmp_path):
     text = (CONFIGS / "scae_contrastive_mnist.yaml").read_text()
@@ -110,84 +102,9 @@ def test_a_config_must_choose_a_method_and_data():
     assert "no method or no data set is chosen" in refusal("--config=gpu")
 
 
-def test_the_parser_itself_raises_the_short_message():
-    parser = Parser()
-    parser.add_argument("--clusterer", type=Clusterer | None)
-    parser.add_argument("--optimisation", type=Optimisation | None)
-
-    def kmeans(clusters):
-        return {"clusterer": {"class_path": "KMeans", "init_args": {"clusters": clusters}}}
-
-    for parse, given in (parser.parse_object, dict), (parser.parse_string, yaml.safe_dump):
-        with pytest.raises(ValueError, match=r"^clusterer\.clusters must be a whole .*, not few$"):
-            parse(given(kmeans("few")))
-    with pytest.raises(ValueError, match=r"^clusterer: there is no class Absent\. Give .*$"):
-        parser.parse_args(["--clusterer=Absent"])
-    with pytest.raises(ValueError, match=r"^[^\n]*must be above 0, not 0.0$"):
-        parser.instantiate(parser.parse_args(["--optimisation.learning_rate=0"]))
-
-
 def test_the_command_fails_with_no_traceback():
     process = command("--config", "scae_mnist", "--sed_everything", "1")
     assert process.returncode == 1
     assert process.stderr.strip().splitlines() == [
         "error: there is no setting sed_everything. Did you mean seed_everything?"
     ]
-
-
-def printed_config(capsys, *arguments):
-    with pytest.raises(SystemExit, match="0"):
-        train(*arguments, "--print_config")
-    return yaml.safe_load(capsys.readouterr().out)
-
-
-@pytest.mark.parametrize(
-    "path",
-    sorted(set(CONFIGS.rglob("*.yaml")) - {CONFIGS / "gpu.yaml"}),
-    ids=lambda path: path.stem,
-)
-def test_every_config_means_the_same_by_name_and_as_windows_saves_it(path, tmp_path, capsys):
-    saved = tmp_path / "saved.yaml"
-    saved.write_bytes(codecs.BOM_UTF8 + path.read_bytes().replace(b"\n", b"\r\n"))
-    by_name = printed_config(capsys, "--config", path.relative_to(CONFIGS).with_suffix(""))
-    assert printed_config(capsys, "--config", saved) == by_name
-    assert by_name["model"]["class_path"].startswith("lightning_modules.")
-
-
-@pytest.mark.parametrize("spelling", ["1e-3", "1E-3", "1.0e-03", ".001"])
-def test_every_spelling_of_a_number(spelling, tmp_path, capsys):
-    second = tmp_path / "second.yaml"
-    second.write_text(f"model: {{init_args: {{optimisation: {{learning_rate: {spelling}}}}}}}")
-    config = printed_config(capsys, "--config=scae_mnist", "--config", second)
-    assert config["model"]["init_args"]["optimisation"]["learning_rate"] == 0.001
-
-
-def test_a_flag_wins_wherever_it_stands(capsys):
-    config = printed_config(capsys, "--trainer.max_epochs=77", "--config=scae_mnist")
-    assert config["trainer"]["max_epochs"] == 77
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_any_settings_survive_any_way_of_saving(seed, tmp_path):
-    draw = random.Random(seed)
-
-    def settings(depth):
-        leaves = [draw.randint(-9, 99), draw.random(), None, True, "007", "données: #1", [1, 2.5]]
-        return {
-            f"key{i}": settings(depth - 1) if depth and draw.random() < 0.5 else draw.choice(leaves)
-            for i in range(draw.randint(1, 4))
-        }
-
-    written, path = settings(3), tmp_path / "saved.yaml"
-    text = yaml.safe_dump(written, indent=draw.choice([2, 4]), allow_unicode=True)
-    encoding, newline = draw.choice(["utf-8", "utf-8-sig", "utf-16"]), draw.choice(["\n", "\r\n"])
-    path.write_text(text, encoding, newline=newline)
-    assert yaml.safe_load(read_config(path)) == written
-
-
-@pytest.mark.parametrize(
-    "flag", [["--model.neighbours.pool", "null"], ["--model.init_args.neighbours.pool=null"]]
-)
-def test_a_flag_empties_a_nested_setting_and_keeps_its_siblings(flag, capsys):
-    model = printed_config(capsys, "--config=moco_mnist", *flag)["model"]["init_args"]
-    assert (model["neighbours"]["pool"], model["neighbours"]["after_epochs"]) == (None, 3)

@@ -15,6 +15,7 @@ from tests.folders import photograph
 from tests.helpers import CONFIGS, clusters_of, results_of, train
 from tests.pretend_mps import NotOnMPS, pretend_mps
 from uvl.store.model import read_model
+from uvl.training.configs.files import read_config
 from uvl.training.devices.choice import prediction_device
 from uvl.training.isolation import isolated
 
@@ -29,7 +30,7 @@ TWO_STEPS = [
 
 
 class Photographs(ImageDataModule):
-    """In colour, and of a size that nothing divides."""
+    """Colour images of a size that nothing divides."""
 
     name = "photographs"
 
@@ -44,13 +45,13 @@ class Photographs(ImageDataModule):
 
 
 def shrunk(path, folder):
-    """The config with few clusters, short walks, and whatever it begins late begun at once."""
-    text = re.sub(r"clusters: (\d+)", lambda m: f"clusters: {len(m[1])}", path.read_text())
+    """Write the config with few clusters, short walks, and no part that begins late."""
+    text = re.sub(r"clusters: (\d+)", lambda m: f"clusters: {len(m[1])}", read_config(path))
     text = re.sub(r"(after_epochs|kmeans_epoch): \d+", r"\1: 0", text)
     config = yaml.safe_load(re.sub(r"walk: \d+", "walk: 2", text))
     height = next((side for word, side in HEIGHTS.items() if word in text), 23)
     config["data"] = {
-        "class_path": "tests.uvl.training.test_mps.Photographs",
+        "class_path": "tests.uvl.training.devices.test_mps.Photographs",
         "init_args": {"height": height},
     }
     (folder / path.name).write_text(yaml.safe_dump(config))
@@ -59,7 +60,7 @@ def shrunk(path, folder):
 
 @pytest.fixture
 def small_backbones(monkeypatch):
-    """So that nothing is downloaded, and AlexNet's dense layers take no time."""
+    """Replace DINOv2 and AlexNet by small networks, so that nothing is downloaded or slow."""
 
     def dinov2(*_, **__):
         from transformers import Dinov2Config, Dinov2Model

@@ -47,7 +47,7 @@ def ready(request, brief, tmp_path_factory):
 
 
 def attached(method, splits):
-    """A copy, with a trainer that is not running."""
+    """Return a copy of the method, with a trainer that is not running."""
     method, data = copy.deepcopy(method), Digits()
     data.splits = copy.deepcopy(splits)
     method.trainer = Trainer(accelerator="cpu", barebones=True)
@@ -83,15 +83,15 @@ def test_a_step_reads_no_value_on_the_host(ready, monkeypatch):
         method.on_before_zero_grad(None)
         method.on_after_backward()
         assert loss.is_meta
-    learned = [each for each in method.parameters() if each.requires_grad]
-    assert all(each.grad.is_meta for each in learned)
+    learned = [weight for weight in method.parameters() if weight.requires_grad]
+    assert all(weight.grad.is_meta for weight in learned)
 
 
 def test_scaes_likelihoods_stay_in_float32(monkeypatch):
     seen = []
 
     def spy(scene, images):
-        seen.append({each.dtype for each in vars(scene).values() if torch.is_tensor(each)})
+        seen.append({value.dtype for value in vars(scene).values() if torch.is_tensor(value)})
         seen.append(torch.is_autocast_enabled("cpu"))
         return dense_log_likelihood(scene, images)
 
@@ -107,14 +107,6 @@ def test_a_late_check_still_names_the_first_bad_step():
     watch.unchecked = [(step, ["a", "b"], row) for step, row in enumerate(rows, 7)]
     with pytest.raises(FloatingPointError, match=r"at step 8 the loss term b is inf$"):
         watch.check()
-
-
-def test_resident_images_give_the_same_batches():
-    split = Digits().splits.val
-    stored = split.take(slice(5, 50)).__getitems__([3, 1, 4])
-    split.keep_on(torch.device("cpu"))
-    split.images = 0 * split.images
-    torch.testing.assert_close(split.take(slice(5, 50)).__getitems__([3, 1, 4]), stored)
 
 
 def test_compiled_losses_train_the_same_weights_under_the_same_names():
@@ -139,10 +131,10 @@ def test_the_gpu_config_lies_over_another(capsys):
 
 
 def test_the_gpu_config_trains_without_a_graph_where_none_can_be(brief, recwarn, tmp_path):
-    """Its other lines still hold: TF32 within steps alone, and no save between epochs."""
+    """The config's other lines still hold: TF32 within steps alone, and no save between epochs."""
     flags = "--config=paper/autoencoder_mnist", "--config=gpu", "--trainer.benchmark=false"
     run = Command([*flags, *brief, "--data.train_size=160", f"--run_dir={tmp_path}"]).prepare()
-    assert any("--cuda_graph: it needs a CUDA GPU" in str(each.message) for each in recwarn)
+    assert any("--cuda_graph: it needs a CUDA GPU" in str(warning.message) for warning in recwarn)
     in_steps, between = set(), set()
 
     def state():
@@ -201,7 +193,7 @@ def no_compiler(run, patch):
 
 
 def stale_batch(run, patch):
-    """The captured step is right. The next shows the fault."""
+    """Replay the captured batch always, so that only the second replay is wrong."""
     usual = GraphedSteps._replay
     patch.setattr(GraphedSteps, "_replay", lambda self, _, rest: usual(self, self.batch, rest))
     return GraphedSteps
