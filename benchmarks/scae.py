@@ -28,7 +28,9 @@ BATCH, ROUNDS, GPU_STEPS = 128, 15, 50
 def main(device: torch.device) -> None:
     torch.manual_seed(0)
     model = SCAE((1, 28, 28), canvas=40, views=Augmentation(shift_pixels=6)).to(device)
-    optimiser = TensorFlowRMSprop(model.parameters(), lr=3e-5, momentum=0.9, eps=0.01 / BATCH**2)
+    optimiser = TensorFlowRMSprop(
+        model.parameters(), {"lr": 3e-5, "momentum": 0.9, "eps": 0.01 / BATCH**2, "weight_decay": 0}
+    )
     digits = MNIST(embedded=True).splits.train
     digits.keep_on(device)
     batch = digits.__getitems__(list(range(BATCH)))

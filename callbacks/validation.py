@@ -7,7 +7,7 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from clustering.scores import agreement
+from clustering.protocol import agreement
 from datamodules.images import Batch
 
 from .evaluator import Evaluator

@@ -1,1 +1,1 @@
-"""Clusterers, the naming of clusters, and scores. Knows nothing of Lightning."""
+"""Clusterers, the naming of clusters, and their scores. The package does not use Lightning."""

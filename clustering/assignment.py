@@ -13,17 +13,17 @@ UNNAMED = -1
 
 
 def contingency(rows: Tensor, columns: Tensor, height: int, width: int) -> Tensor:
-    """How many images have each pair of values."""
+    """Count the images that have each pair of values, as a (height, width) table."""
     return torch.bincount(rows * width + columns, minlength=height * width).view(height, width)
 
 
 def majority(table: Tensor) -> Tensor:
-    """Each cluster (a row of `table`) takes its most frequent class: the study's Algorithm 1."""
+    """Give each cluster, a row of `table`, its most frequent class: the study's Algorithm 1."""
     return table.argmax(1).where(table.any(1), UNNAMED)
 
 
 def matched(table: Tensor) -> Tensor:
-    """The best assignment that gives no class to two clusters (the Hungarian method)."""
+    """Pair clusters and classes one to one, so that most images agree (Hungarian method)."""
     clusters, classes = linear_sum_assignment(table.numpy(), maximize=True)
     names = torch.full((len(table),), UNNAMED)
     names[clusters] = torch.from_numpy(classes)

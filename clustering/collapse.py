@@ -1,4 +1,4 @@
-"""Clusters that no longer tell images apart: the symptom, and its likely cause."""
+"""Detects clusters that no longer tell images apart, and names the likely cause."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,15 +17,16 @@ IMAGES_ALIKE = (
 
 
 class CollapseWarning(UserWarning):
-    """The features, or the clusters, no longer tell images apart."""
+    """Warns that the features, or the clusters, no longer tell images apart."""
 
 
 def features_collapsed(features: Tensor) -> bool:
+    """Return whether all images have practically the same features."""
     return bool(features.std(0).max() <= COLLAPSED_SPREAD * features[0].abs().max())
 
 
 def crowding(sizes: NDArray[np.int64]) -> str | None:
-    """The symptom, if nearly all images are in one cluster."""
+    """Describe the symptom if nearly all images are in one cluster, or else return None."""
     total = sizes.sum()
     if total < FEWEST_TO_JUDGE or sizes.max() <= COLLAPSED_SHARE * total:
         return None
@@ -33,7 +34,7 @@ def crowding(sizes: NDArray[np.int64]) -> str | None:
 
 
 def look_alike(images: NDArray[np.uint8]) -> bool:
-    """Whether most of the images hardly differ, at any pixel, from the median image."""
+    """Return whether most of the images hardly differ, at any pixel, from the median image."""
     sample = images[:: max(1, len(images) // IMAGES_TO_JUDGE)]
     median = np.quantile(sample, 0.5, axis=0, method="lower").astype(np.int16)
     return bool(np.median([np.abs(image - median).max() for image in sample]) <= ALIKE_LEVELS)
@@ -42,7 +43,14 @@ def look_alike(images: NDArray[np.uint8]) -> bool:
 def collapse_message(
     features: Tensor, sizes: NDArray[np.int64], images: NDArray[np.uint8], learns: bool
 ) -> str | None:
-    """None if the clusters, which have these `sizes`, are sound."""
+    """Describe a collapse and its likely cause, or return None if the clusters are sound.
+
+    Args:
+        features: (N, D).
+        sizes: The number of images in each cluster.
+        images: The prepared images, (N, C, H, W).
+        learns: Whether the features come from a network that is trained.
+    """
     if len(features) < FEWEST_TO_JUDGE:
         return None
     empty = (sizes == 0).sum()

@@ -1,4 +1,4 @@
-"""Choosing the number of clusters without labels."""
+"""Chooses the number of clusters without labels."""
 
 import math
 from collections.abc import Iterator
@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.sparse import csr_array
-from tqdm import tqdm
 
 from clustering.arrays import Array, as_tensor
 from clustering.clusterer import Clusterer
 from clustering.feature_graph import SAMPLE, FeatureGraph
 from clustering.neighbours.graph import NeighbourGraph
-from clustering.neighbours.search import PROGRESS_DELAY, Indices, Points
+from clustering.neighbours.search import Indices, Points, progress_bar
 from clustering.space import distinct_sample, unit
 
 MOST_CLUSTERS, FEWEST_MEMBERS = 500, 6
@@ -28,10 +27,13 @@ OTHER_LEVEL = 1.4  # another level has this many times more or fewer clusters
 
 @dataclass
 class CountChoice:
+    """The scores of the numbers of clusters that were tried, and the choice that they make."""
+
     scores: dict[int, float]  # of each number tried
 
     @property
     def clusters(self) -> int:
+        """The number with the best score."""
         return max(self.scores, key=self.scores.__getitem__)
 
     @property
@@ -39,12 +41,13 @@ class CountChoice:
         """The next best numbers that are clearly coarser or finer, best first."""
         taken: list[int] = []
         for count in sorted(self.scores, key=self.scores.__getitem__, reverse=True):
-            if all(max(count / each, each / count) >= OTHER_LEVEL for each in taken):
+            if all(max(count / kept, kept / count) >= OTHER_LEVEL for kept in taken):
                 taken.append(count)
         return taken[1:4]
 
     @property
     def reason(self) -> str:
+        """A few sentences that explain the choice to the user."""
         best = self.clusters
         text = (
             f"Of {min(self.scores)} to {max(self.scores)} clusters, {best} are set apart best, "
@@ -54,7 +57,7 @@ class CountChoice:
             text += " That is weak, so the images may be of one kind, or of no clear number."
         elif best >= MOST_CLUSTERS:
             text += " No more were tried; give --clusters a larger number to compare."
-        if levels := ", ".join(f"{each} ({self.scores[each]:.2f})" for each in self.levels):
+        if levels := ", ".join(f"{count} ({self.scores[count]:.2f})" for count in self.levels):
             text += f" The next best levels are {levels}."
         return text
 
@@ -62,7 +65,15 @@ class CountChoice:
 def choose_count(
     clusterer: Clusterer, features: Array, seed: int, fewest: int = 2, progress: bool = False
 ) -> CountChoice:
-    """Compare cuts of a sample's neighbour graph, scaled and projected as `clusterer` does."""
+    """Choose the number of clusters, by comparing cuts of a sample's neighbour graph.
+
+    Args:
+        clusterer: Its `normalise` and `pca` prepare the features.
+        features: (N, D).
+        seed: Decides the sample and the starts of K-means.
+        fewest: The smallest number to try.
+        progress: Show a bar if it takes long.
+    """
     rows = as_tensor(features).float().cpu().numpy()
     rows = clusterer.fit_preparation(rows[distinct_sample(rows, SAMPLE, seed)])
     if len(rows) <= fewest:
@@ -74,16 +85,18 @@ def choose_count(
     links = _far_reaching(graph.points[judges])
 
     def score(count: int) -> float:
-        """Each factor alone errs: the first two towards many or few, the third at random."""
+        """Multiply modularity, silhouette and spectral gap, since each alone errs.
+
+        The first two lean towards many clusters or few, and the gap errs at random.
+        """
         members = graph.better(graph.cut(count, seed, restarts=2), graph.compact(count, seed, 2))
-        apart = max(0, modularity(links, members[judges])) ** 2 * max(
-            0, silhouette(directions, members)
-        )
+        linked = max(0, modularity(links, members[judges]))
+        apart = linked**2 * max(0, silhouette(directions, members))
         return apart * min(float(_gaps(graph, count)[-1]), WIDEST_GAP)
 
     scores: dict[int, float] = {}
-    counts, title = list(_ladder(fewest, most)), "Choosing the number of clusters"
-    for count in tqdm(counts, title, leave=False, delay=PROGRESS_DELAY, disable=not progress):
+    counts = list(_ladder(fewest, most))
+    for count in progress_bar("Choosing the number of clusters", progress, iterable=counts):
         if count > ALWAYS_TRIED and scores and count > PATIENCE * CountChoice(scores).clusters:
             break
         scores[count] = score(count)
@@ -96,22 +109,28 @@ def choose_count(
 
 
 def _favouring_classes(scores: dict[int, float], objects: int) -> dict[int, float]:
-    """Dozens of groups that no link joins are objects, if they group in turn."""
-    coarse = {count: each for count, each in scores.items() if FEWEST_OBJECTS * count <= objects}
+    """Prefer a coarser level when the best one is many separate objects of a few classes.
+
+    The scores of fine levels are lowered to just under the best coarse one, unless that is weak.
+    """
+    coarse = {count: score for count, score in scores.items() if FEWEST_OBJECTS * count <= objects}
     if (best := max(coarse.values(), default=0)) < WEAK_SCORE:
         return scores
-    return {count: each * 0.9 * best / scores[objects] for count, each in scores.items()} | coarse
+    return {count: score * 0.9 * best / scores[objects] for count, score in scores.items()} | coarse
 
 
 def modularity(links: csr_array, members: Indices) -> float:
-    """The share of links within clusters, less that of a random graph (Newman and Girvan 2004)."""
+    """Compute the share of links within clusters, less that expected by chance.
+
+    This is the modularity of Newman and Girvan (2004).
+    """
     ends, shares = links.tocoo(), links.sum(1) / links.sum()
     inside = ends.data @ (members[ends.row] == members[ends.col]) / links.sum()
     return float(inside - np.square(np.bincount(members, shares)).sum())
 
 
 def _far_reaching(points: Points) -> csr_array:
-    """Links that reach past the views of one object, and past any small group, to their class."""
+    """Build a graph whose links reach past the views of one object, to the rest of its class."""
     graph = NeighbourGraph.among(points, max(FEWEST_MEMBERS, round(REACH * len(points))))
     ranks = np.arange(2, graph.others.shape[1] + 2, dtype=np.float32)
     one_way = graph.matrix(np.tile(1 / ranks, (len(points), 1)))
@@ -119,7 +138,10 @@ def _far_reaching(points: Points) -> csr_array:
 
 
 def silhouette(directions: Points, members: Indices) -> float:
-    """By cosine distance, whose mean over a cluster needs only that cluster's sum."""
+    """Compute the mean silhouette by cosine distance, in time linear in the points.
+
+    scikit-learn's compares all pairs. The mean distance to a cluster needs only that cluster's sum.
+    """
     _, members, sizes = np.unique(members, return_inverse=True, return_counts=True)
     if len(sizes) < 2:
         return 0.0
@@ -134,12 +156,16 @@ def silhouette(directions: Points, members: Indices) -> float:
 
 
 def _gaps(graph: FeatureGraph, most: int) -> Points:
-    """For 1 to `most` clusters: how much faster the next mode fades than the last that they use."""
+    """Compute the spectral gap for 1 to `most` clusters.
+
+    A gap is how many times faster the next mode fades than the last one that the clusters use.
+    """
     rates = graph.rates(most)[: most + 1] + RATE_FLOOR
     return rates[1:] / rates[:-1]
 
 
 def _ladder(count: int, most: int) -> Iterator[int]:
+    """Yield the numbers of clusters to try, from `count` to `most`, in growing steps."""
     while count < most:
         yield count
         count = max(count + 1, math.floor(count * GROWTH))

@@ -5,13 +5,15 @@ large or small, round or drawn out, as long as few links leave it. Where the gra
 K-means on the smoothed features takes its place.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from sklearn.metrics import adjusted_rand_score
 from torch import Tensor
 
 from clustering.clusterer import Clusterer
-from clustering.feature_graph import DAMPING, LINKS, SAMPLE, FeatureGraph
+from clustering.feature_graph import DAMPING, LINKS, SAMPLE, FeatureGraph, PointGraph
 from clustering.neighbours.search import Indices, Points, nearest
 from clustering.ranges import AtLeastOne
 from clustering.space import Space, distinct_sample
@@ -21,27 +23,20 @@ VOTERS = 10
 DAMPINGS = DAMPING / 1.5, DAMPING, DAMPING * 1.5
 
 
+@dataclass(eq=False, repr=False)
 class Diffusion(Clusterer):
+    """Cuts the neighbour graph of a sample. Any other image joins its nearest in that sample.
+
+    Args:
+        clusters: The number of clusters.
+        normalise: Scale each image's features to length 1 first.
+        pca: Then keep at most this many principal components.
+        links: How many neighbours each image has in the graph. Half and twice as many are
+            tried too, and the cut is kept that agrees most with the others.
+    """
+
     kind = "diffusion"
-
-    def __init__(
-        self,
-        clusters: int = 10,
-        normalise: bool = False,
-        pca: int | None = None,
-        links: AtLeastOne[int] = LINKS,
-    ) -> None:
-        """It clusters a sample of some thousands, and any other image joins its nearest ones.
-
-        Args:
-            clusters: The number of clusters.
-            normalise: Scale each image's features to length 1 first.
-            pca: Then keep at most this many principal components.
-            links: How many neighbours each image has in the graph. Half and twice as many are
-                tried too, and the cut is kept that agrees most with the others.
-        """
-        super().__init__(clusters, normalise, pca)
-        self.links = links
+    links: AtLeastOne[int] = LINKS
 
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:
         rows = features.cpu().numpy()
@@ -53,14 +48,14 @@ class Diffusion(Clusterer):
         return _voters(graph, graph.better(*cuts), features.device)
 
     def follow(self, features: Points, members: Indices) -> None:
-        """Take these clusters of the features for its own, so that other images join them."""
+        """Adopt the given clusters of (N, D) features, so that other images can join them."""
         rows = self.fit_preparation(self._validated(features, fitting=True))
         sample = distinct_sample(rows, max(SAMPLE, FEWEST_PER_CLUSTER * self.clusters), seed=0)
         graph = FeatureGraph(rows[sample], self.links)
         self.fitted |= _voters(graph, members[sample], torch.device("cpu"))
 
     def _affinities(self, features: Tensor) -> Tensor:
-        fitted = {name: each.cpu().numpy() for name, each in self.fitted.items()}
+        fitted = {name: tensor.cpu().numpy() for name, tensor in self.fitted.items()}
         space = Space.of(fitted)
         places = space.slowest(space.principal(features.cpu().numpy()))
         voters, weights = nearest_voters(fitted["points"], places)
@@ -75,21 +70,29 @@ class Diffusion(Clusterer):
 
 
 def usual_cut(graph: FeatureGraph, clusters: int, seed: int) -> Indices:
-    """Any one setting now and then splits a class and joins two others. Most do not."""
-    graphs = graph.relinked(max(1, graph.links // 2)), graph, graph.relinked(2 * graph.links)
-    cuts = [each.cut(clusters, seed, damping) for each in graphs for damping in DAMPINGS]
-    return max(cuts, key=lambda cut: sum(adjusted_rand_score(cut, each) for each in cuts))
+    """Cut the graph under nine settings, and return the cut that agrees most with the rest.
+
+    Any one setting now and then splits a class and joins two others, but most do not.
+    """
+    sparser = PointGraph(graph.points, max(1, graph.links // 2))
+    graphs = sparser, graph, PointGraph(graph.points, 2 * graph.links)
+    cuts = [linked.cut(clusters, seed, damping) for linked in graphs for damping in DAMPINGS]
+    return max(cuts, key=lambda cut: sum(adjusted_rand_score(cut, other) for other in cuts))
 
 
 def _voters(graph: FeatureGraph, members: Indices, device: torch.device) -> dict[str, Tensor]:
+    """Collect what prediction needs: the space, and each point with its cluster and strength."""
     arrays = vars(graph.space) | {"points": graph.points, "members": members}
     arrays["strength"] = graph.strength(members)
-    return {name: torch.tensor(each, device=device) for name, each in arrays.items()}
+    return {name: torch.tensor(array, device=device) for name, array in arrays.items()}
 
 
 def nearest_voters(points: Points, places: Points) -> tuple[Indices, Points]:
-    """Each place's nearest points, and their shares of a vote. A point at the place has it all."""
+    """Find each place's nearest points, and their shares of a vote, both (N, voters).
+
+    A point that lies at the very place has the whole vote.
+    """
     voters = nearest(points, places, min(VOTERS, len(points)))
-    squares = np.stack([np.square(points[each] - places).sum(1) for each in voters.T], 1)
+    squares = np.stack([np.square(points[column] - places).sum(1) for column in voters.T], 1)
     weights = 1 / (squares + 1e-9)
     return voters, weights / weights.sum(1, keepdims=True)

@@ -23,7 +23,7 @@ EMPTY = 1e-12
 
 @dataclass
 class Mixture:
-    """All in float64."""
+    """The parameters of a mixture of K Gaussians, in float64."""
 
     weights: Tensor  # (K,)
     means: Tensor  # (K, D)
@@ -33,15 +33,15 @@ class Mixture:
 def from_clusters(
     x: Tensor, clusters: Tensor, centres: Tensor, full: bool, ridge: float
 ) -> Mixture:
-    """The mixture whose responsibilities are these hard clusters."""
-    moments = _Moments(centres.double(), full)
-    for chunk, chosen in zip(*(each.split(_rows(centres)) for each in (x, clusters)), strict=True):
+    """Build the mixture whose responsibilities are these hard clusters."""
+    moments, rows = _Moments(centres.double(), full), _rows(centres)
+    for chunk, chosen in zip(x.split(rows), clusters.split(rows), strict=True):
         moments.add(chunk, F.one_hot(chosen, len(centres)).float())
     return moments.mixture(ridge)
 
 
 def step(x: Tensor, mixture: Mixture, ridge: float) -> tuple[Mixture, float]:
-    """One iteration: the next mixture, and the mean log-likelihood under this one."""
+    """Take one step of EM. Return the next mixture, and this one's mean log-likelihood."""
     densities = log_joint_of(mixture)
     moments = _Moments(mixture.means, mixture.covariances.ndim == 3)
     total = 0.0
@@ -54,16 +54,20 @@ def step(x: Tensor, mixture: Mixture, ridge: float) -> tuple[Mixture, float]:
 
 
 def log_joint_of(mixture: Mixture) -> "_Full | _Diagonal":
-    """A function from (N, D) to log(weight * density), (N, K). Negligible entries may be -inf."""
+    """Build the function from (N, D) to log(weight * density), (N, K).
+
+    Its negligible entries may be -inf.
+    """
     return _Full(mixture) if mixture.covariances.ndim == 3 else _Diagonal(mixture)
 
 
 def _rows(means: Tensor) -> int:
+    """Return how many images make one chunk."""
     return max(1, PAIRS_AT_ONCE // max(means.shape[0], 2 * means.shape[1]))
 
 
 def _rows_by_component(chosen: Tensor) -> tuple[Tensor, ...]:
-    """For each column of a boolean (N, K), the rows that are set."""
+    """List, for each column of a boolean (N, K), the rows that are set."""
     rows, components = chosen.nonzero(as_tuple=True)
     counts = torch.bincount(components, minlength=chosen.shape[1])
     return rows[components.int().argsort(stable=True)].split(counts.tolist())
@@ -75,6 +79,8 @@ def _log_scale(mixture: Mixture, log_determinant: Tensor) -> Tensor:
 
 
 class _Diagonal:
+    """The log joint under diagonal covariances, as one matrix product."""
+
     def __init__(self, mixture: Mixture) -> None:
         self.origin = mixture.weights @ mixture.means
         means, precisions = mixture.means - self.origin, 1 / mixture.covariances
@@ -88,6 +94,8 @@ class _Diagonal:
 
 
 class _Full:
+    """The log joint under full covariances, computed only for the pairs that may matter."""
+
     def __init__(self, mixture: Mixture) -> None:
         width = mixture.means.shape[1]
         factor = torch.linalg.cholesky(mixture.covariances)
@@ -131,7 +139,10 @@ class _Full:
 
 
 def _distinct_products(y: Tensor) -> Tensor:
-    """y_i y_(i+s) around a circle, for s up to half of it: half the work of all products."""
+    """Multiply each pair of a row's entries once, which is half the work of all products.
+
+    The products are y_i y_(i+s) around a circle, for s up to half of it.
+    """
     width = y.shape[1]
     shifted = torch.cat([y, y[:, : width // 2]], dim=1).unfold(1, width, 1)
     # Left to itself, the product would take the windows' strides, and need a copy.
@@ -139,14 +150,17 @@ def _distinct_products(y: Tensor) -> Tensor:
 
 
 def _linear(x: Tensor, weight: Tensor) -> Tensor:
-    """x weight'. On a CPU as a 1x1 convolution: oneDNN is twice as fast as MKL on AMD's."""
+    """Multiply `x` by the transpose of `weight`.
+
+    A CPU takes it as a 1x1 convolution, since oneDNN is twice as fast as MKL on AMD's.
+    """
     if x.device.type != "cpu":
         return F.linear(x, weight)
     return F.conv2d(x[None, :, None].permute(0, 3, 1, 2), weight[:, :, None, None])[0, :, :, 0].T
 
 
 def _fold_symmetric(form: Tensor) -> Tensor:
-    """The coefficients of `_distinct_products` in y' form y, (K, products)."""
+    """Compute the coefficients of `_distinct_products` in y' form y, (K, products)."""
     width = form.shape[1]
     i = torch.arange(width, device=form.device)
     shift = i[: width // 2 + 1, None]
@@ -155,7 +169,7 @@ def _fold_symmetric(form: Tensor) -> Tensor:
 
 
 class _Moments:
-    """Weighted sums around each component's last mean, where little cancels."""
+    """Weighted sums of points and their squares, taken around the last means for accuracy."""
 
     def __init__(self, centres: Tensor, full: bool) -> None:
         components, width = centres.shape
@@ -182,12 +196,11 @@ class _Moments:
             self.second[k].addmm_(weighted.T, differences)
 
     def mixture(self, ridge: float) -> Mixture:
-        """An empty component keeps a tiny weight, and `ridge` as its variance."""
+        """Turn the sums into a mixture. An empty component keeps a tiny weight and `ridge`."""
         shift = self.first / self.counts[:, None]
         if self.full:
-            covariances = (
-                self.second / self.counts[:, None, None] - shift[:, :, None] * shift[:, None]
-            )
+            covariances = self.second / self.counts[:, None, None]
+            covariances -= shift[:, :, None] * shift[:, None]
             covariances.diagonal(dim1=1, dim2=2).add_(ridge)
         else:
             covariances = (self.second / self.counts[:, None] - shift.square()).clamp_min(0) + ridge

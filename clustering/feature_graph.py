@@ -1,16 +1,12 @@
-"""How images lie to one another. Clusters are cut from this graph, and answers spread over it."""
+"""The neighbour graph of a folder's features. Clusters are cut from it, and labels spread on it."""
 
-import copy
-import warnings
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from clustering.arrays import largest_first
+from clustering.kmeans import fit_kmeans
 from clustering.neighbours.graph import NeighbourGraph, slowest_modes
 from clustering.neighbours.search import Indices, Points, nearest_others
 from clustering.space import Space, by_blocks, distinct_sample, unit
@@ -22,72 +18,47 @@ WEAKEST, DIFFUSION_STEPS = 0.01, 10
 TOLERANCE, FEW_LINKS = 1.25, 0.01  # a factor on the share of links that is severed, and a share
 
 
-class FeatureGraph:
-    def __init__(
-        self, features: Points, links: int = LINKS, sample: int = SAMPLE, progress: bool = False
-    ) -> None:
-        """
-        Args:
-            features: (N, D). They are read a block at a time, and not kept.
-            links: The most neighbours of an image.
-            sample: How many images decide the space in which neighbours are sought.
-            progress: Show a bar if the search takes long.
-        """
-        self.links, self.progress = links, progress
-        self.space = Space.fit(features[distinct_sample(features, sample, seed=0)])
-        self.principal = self.space.principal(features)
-        self.points = self.space.slowest(self.principal)
-        self._rates, self._modes = np.empty(0, np.float32), self.points[:, :0]
+class PointGraph:
+    """The neighbour graph of (N, D) points of length 1. Each part is computed on first use."""
+
+    def __init__(self, points: Points, links: int, progress: bool = False) -> None:
+        self.points, self.links, self.progress = points, links, progress
+        self._rates, self._modes = np.empty(0, np.float32), points[:, :0]
 
     def __len__(self) -> int:
         return len(self.points)
 
-    def relinked(self, links: int) -> Self:
-        """The same points, with another number of links."""
-        other = copy.copy(self)
-        for name in "neighbours", "graph", "step", "smoothed", "detailed":
-            vars(other).pop(name, None)
-        other.links, other._rates = links, self._rates[:0]
-        return other
-
     @cached_property
     def neighbours(self) -> Indices:
-        """(N, links), nearest first."""
+        """Each point's nearest others, (N, links), nearest first."""
         # Among few images, all the links would reach into other classes.
         links = min(self.links, max(len(self) // 8, 2), len(self) - 1)
         return nearest_others(self.points, links, self.progress)
 
     @cached_property
     def graph(self) -> csr_array:
+        """The weights of the links, as a symmetric (N, N) matrix."""
         return NeighbourGraph(self.points, self.neighbours).by_rank()
 
     @cached_property
     def step(self) -> csr_array:
-        """Times any values, it gives each image the mean of its neighbours'."""
+        """The transition matrix of a random walk. `step @ values` averages over neighbours."""
         return diags_array(1 / self.graph.sum(1)) @ self.graph
 
     @cached_property
     def smoothed(self) -> Points:
-        """Of length 1: where a walk of two steps from each image ends, on average."""
+        """The mean end of a two-step walk from each point, scaled to length 1."""
         return unit(self.step @ (self.step @ self.points))
 
-    @cached_property
-    def detailed(self) -> Points:
-        """Of length 1. They keep the directions that `points` drop, which an answer may need."""
-        joined = by_blocks(
-            len(self), lambda rows: unit(np.hstack([self.points[rows], unit(self.principal[rows])]))
-        )
-        return by_blocks(len(self), lambda rows: unit(joined[rows] + self.step[rows] @ joined))
-
     def diffuse(self, values: Points, share: float) -> Points:
-        """Each image keeps its own values but for this `share`, which is its neighbours' mean."""
+        """Spread (N, K) values over the graph. `share` of each comes from the neighbours."""
         mixed = values
         for _ in range(DIFFUSION_STEPS):
             mixed = (1 - share) * values + share * (self.step @ mixed)
         return mixed.astype(np.float32, copy=False)
 
     def rates(self, clusters: int) -> Points:
-        """How fast each mode fades, for as many modes as that many clusters need."""
+        """Return how fast each slow mode fades, for as many modes as `clusters` need."""
         wanted = min(2 * clusters + 20, clusters + 100, len(self))
         if len(self._rates) < wanted:  # with some in hand, for the next larger number
             self._rates, self._modes = slowest_modes(self.graph, max(wanted, 2 * len(self._rates)))
@@ -96,6 +67,7 @@ class FeatureGraph:
     def cut(
         self, clusters: int, seed: int, damping: float = DAMPING, restarts: int = RESTARTS
     ) -> Indices:
+        """Cluster the points by K-means on the graph's diffusion map."""
         if len(self) <= clusters:
             return np.arange(len(self))
         rates = self.rates(clusters)
@@ -103,7 +75,7 @@ class FeatureGraph:
         return _kmeans(unit(self._modes[:, : len(rates)] * left), clusters, seed, restarts)
 
     def compact(self, clusters: int, seed: int, restarts: int = RESTARTS) -> Indices:
-        """K-means' clusters of the smoothed points.
+        """Cluster the points by K-means on their smoothed places.
 
         Many views of one object fill each other's links, so the graph is in more pieces than
         there are classes, and knows nothing of which belong together. Their distances do.
@@ -113,26 +85,57 @@ class FeatureGraph:
         return _kmeans(self.smoothed, clusters, seed, restarts)
 
     def better(self, cut: Indices, compact: Indices, tolerance: float = TOLERANCE) -> Indices:
-        """K-means', unless it severs clearly more links, as it does if it halves a large class."""
-        severed = [max(1 - self.support(each).mean(), 1e-9) for each in (cut, compact)]
+        """Choose between two clusterings: `compact`, unless it severs clearly more links.
+
+        K-means does sever more when it halves a large class.
+        """
+        severed = [max(1 - self.support(members).mean(), 1e-9) for members in (cut, compact)]
         return cut if severed[1] > tolerance * severed[0] + FEW_LINKS else compact
 
     def support(self, members: Indices) -> Points:
-        """The share of each image's links that stay in its cluster."""
+        """Compute the share of each image's links that stay in its cluster."""
         links = self.graph.tocoo()
         inside = links.data * (members[links.row] == members[links.col])
         return np.bincount(links.row, inside, len(members)) / self.graph.sum(1).clip(1e-9)
 
     def strength(self, members: Indices) -> Points:
-        """In (0, 1]: high for an image in the middle of its cluster."""
+        """Score each image in (0, 1], highest in the middle of its cluster."""
         centres = np.zeros((members.max() + 1, self.points.shape[1]), np.float32)
         np.add.at(centres, members, self.points)
         closeness = (1 + (self.points * unit(centres)[members]).sum(1)) / 2
         return (self.support(members) * closeness).clip(WEAKEST, 1).astype(np.float32)
 
 
+class FeatureGraph(PointGraph):
+    """The neighbour graph of features, built in their slowly varying `Space`."""
+
+    def __init__(
+        self, features: Points, links: int = LINKS, sample: int = SAMPLE, progress: bool = False
+    ) -> None:
+        """Fit the space and project the features. The links are found on first use.
+
+        Args:
+            features: (N, D). They are read a block at a time, and not kept.
+            links: The most neighbours of an image.
+            sample: How many images decide the space in which neighbours are sought.
+            progress: Show a bar if the search takes long.
+        """
+        self.space = Space.fit(features[distinct_sample(features, sample, seed=0)])
+        self.principal = self.space.principal(features)
+        super().__init__(self.space.slowest(self.principal), links, progress)
+
+    @cached_property
+    def detailed(self) -> Points:
+        """Smoothed points of length 1 that also keep the directions which `points` drop.
+
+        A classifier that learns from a person's answers may need those.
+        """
+        joined = by_blocks(
+            len(self), lambda rows: unit(np.hstack([self.points[rows], unit(self.principal[rows])]))
+        )
+        return by_blocks(len(self), lambda rows: unit(joined[rows] + self.step[rows] @ joined))
+
+
 def _kmeans(places: Points, clusters: int, seed: int, restarts: int) -> Indices:
     restarts = min(restarts, max(1, RESTARTED_CLUSTERS // clusters))
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        found = KMeans(clusters, n_init=restarts, random_state=seed).fit_predict(places)
-    return largest_first(found)
+    return largest_first(fit_kmeans(places, clusters, restarts, seed).labels_)

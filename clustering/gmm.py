@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import torch
@@ -20,36 +21,30 @@ START_ITERATIONS = 15
 PATCH_LINKS, PATCH_SAMPLE = 5, 20_000
 
 
+@dataclass(eq=False, repr=False)
 class GMM(Clusterer):
-    kind = "gmm"
+    """A mixture of Gaussians. An image's cluster is its most likely component.
 
-    def __init__(
-        self,
-        clusters: int = 130,
-        normalise: bool = False,
-        pca: int | None = None,
-        covariance: Literal["full", "diagonal"] = "full",
-        regularisation: Annotated[float, Range("be at least 1e-9", 1e-9)] = 1e-3,
-        iterations: AtLeastOne[int] = 50,
-        tolerance: float = 1e-3,
-        restarts: AtLeastOne[int] = 1,
-        start: Literal["kmeans", "patches"] = "kmeans",
-    ) -> None:
-        """
-        Args:
-            clusters: The number of components.
-            normalise: Scale each image's features to length 1 first.
-            pca: Then keep at most this many principal components.
-            covariance: The form of each component's covariance.
-            regularisation: Added to every variance, as a share of the features' mean variance.
-            iterations: The most iterations of EM.
-            tolerance: EM stops when the mean log-likelihood changes by less.
-            restarts: Restarts of the K-means that EM starts from.
-            start: What EM starts from: K-means, or patches of the nearest-neighbour graph.
-        """
-        super().__init__(clusters, normalise, pca)
-        self.covariance, self.regularisation, self.start = covariance, regularisation, start
-        self.iterations, self.tolerance, self.restarts = iterations, tolerance, restarts
+    Args:
+        clusters: The number of components.
+        normalise: Scale each image's features to length 1 first.
+        pca: Then keep at most this many principal components.
+        covariance: The form of each component's covariance.
+        regularisation: Added to every variance, as a share of the features' mean variance.
+        iterations: The most iterations of EM.
+        tolerance: EM stops when the mean log-likelihood changes by less.
+        restarts: Restarts of the K-means that EM starts from.
+        start: What EM starts from: K-means, or patches of the nearest-neighbour graph.
+    """
+
+    kind = "gmm"
+    clusters: int = 130
+    covariance: Literal["full", "diagonal"] = "full"
+    regularisation: Annotated[float, Range("be at least 1e-9", 1e-9)] = 1e-3
+    iterations: AtLeastOne[int] = 50
+    tolerance: float = 1e-3
+    restarts: AtLeastOne[int] = 1
+    start: Literal["kmeans", "patches"] = "kmeans"
 
     def check(self, images: int, width: int) -> None:
         super().check(images, width)
@@ -73,7 +68,7 @@ class GMM(Clusterer):
         return vars(mixture)
 
     def _first_clusters(self, features: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Features, the cluster of each, and a point near each cluster."""
+        """Return the start of EM: features, the cluster of each, and a point near each cluster."""
         if self.start == "patches":
             sample, patches = grow_patches(features, self.clusters, seed)
             return sample, patches, sample.mean(0).expand(self.clusters, -1)

@@ -1,14 +1,11 @@
 """Coarser and finer clusters, nested with the chosen ones."""
 
-import warnings
-
 import numpy as np
 from scipy.cluster.hierarchy import cut_tree, linkage
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from clustering.arrays import largest_first
 from clustering.count import FEWEST_MEMBERS, MOST_CLUSTERS
+from clustering.kmeans import fit_kmeans
 from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
 
@@ -16,15 +13,23 @@ FACTORS = 2, 4  # times as many clusters, and as few
 
 
 def levels_around(points: Points, clusters: Indices) -> dict[int, Indices]:
-    """Each point's cluster at each level, by the level's number of clusters, coarsest first."""
+    """Build coarser and finer levels of clusters around the given ones.
+
+    Args:
+        points: (N, D), of length 1.
+        clusters: Each point's cluster, (N,).
+
+    Returns:
+        Each point's cluster at each level, (N,), by the level's number of clusters, coarsest first.
+    """
     members = np.unique(clusters, return_inverse=True)[1]
     found = [*_merged(points, members), *_split(points, members)]
-    levels = {int(each.max()) + 1: largest_first(each) for each in found}
+    levels = {int(level.max()) + 1: largest_first(level) for level in found}
     return dict(sorted((levels | {int(members.max()) + 1: clusters}).items()))
 
 
 def _merged(points: Points, members: Indices) -> list[Indices]:
-    """By average linkage of the clusters' centres."""
+    """Make the coarser levels, by average linkage of the clusters' centres."""
     centres = np.zeros((members.max() + 1, points.shape[1]))
     np.add.at(centres, members, points)
     if len(centres) < 3:
@@ -35,13 +40,12 @@ def _merged(points: Points, members: Indices) -> list[Indices]:
 
 
 def _split(points: Points, members: Indices) -> list[Indices]:
-    """By bisecting K-means: each time, the cut that lowers the squared error most is made."""
+    """Make the finer levels by bisecting K-means, always where the squared error falls most."""
 
     def best_cut(inside: Indices) -> tuple[float, Indices]:
         if len(inside) < 2 * FEWEST_MEMBERS:
             return 0, inside
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            halves = KMeans(2, n_init=2, random_state=0).fit(points[inside])
+        halves = fit_kmeans(points[inside], 2, restarts=2, seed=0)
         moved = inside[halves.labels_ == 1]
         gain = len(inside) * points[inside].var(0).sum() - halves.inertia_
         return (gain if 0 < len(moved) < len(inside) else 0), moved

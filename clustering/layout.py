@@ -1,4 +1,4 @@
-"""Places on a plane for features, by t-SNE (van der Maaten and Hinton, 2008), through openTSNE."""
+"""Lays features out on a plane by t-SNE (van der Maaten and Hinton, 2008), through openTSNE."""
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
@@ -15,7 +15,7 @@ MOST_LAID_OUT = 5000
 
 
 def tsne(features: Points) -> Points:
-    """(N, D) -> (N, 2). The same features always get the same places."""
+    """Lay out (N, D) features as (N, 2) places. The same features always get the same places."""
     from openTSNE import TSNEEmbedding, affinity
 
     count = len(features)
@@ -34,7 +34,10 @@ def tsne(features: Points) -> Points:
 
 
 def tsne_of_many(points: Points) -> Points:
-    """A sample is laid out, and any other point lies a little way from its nearest in that."""
+    """Lay out any number of (N, D) points as (N, 2) places.
+
+    Only a sample goes through t-SNE. Any other point is put close to its nearest in the sample.
+    """
     sample = points[distinct_sample(points, MOST_LAID_OUT, seed=0)]
     laid_out = tsne(sample)
     near = nearest(sample, points, min(2, len(sample)))

@@ -1,6 +1,6 @@
 """Clusters that a method has learned itself, as a linear layer on its features."""
 
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
 from clustering.arrays import on_cuda_or_host
@@ -9,7 +9,10 @@ from clustering.kmeans import KMeans
 
 
 class LinearHead(Clusterer):
-    """One that was given no weights stands for a method that has no clusters yet: it is K-means."""
+    """A clusterer whose affinities are a linear layer's logits.
+
+    Without weights it stands for a method that has no clusters yet, and `fit` runs K-means.
+    """
 
     kind = "own"
     _is_kmeans = False
@@ -18,21 +21,19 @@ class LinearHead(Clusterer):
         super().__init__(clusters)
 
     @classmethod
-    def of(cls, layer: nn.Linear) -> "LinearHead":
-        return cls.with_weights(layer.weight, layer.bias)
-
-    @classmethod
     def with_weights(cls, weight: Tensor, bias: Tensor) -> "LinearHead":
+        """Build a fitted head from a copy of `weight`, (clusters, D), and `bias`, (clusters,)."""
         head = cls(len(weight))
-        head.fitted = {
-            name: on_cuda_or_host(each.detach()).float().clone()
-            for name, each in (("weight", weight), ("bias", bias))
-        }
+        weight, bias = (on_cuda_or_host(part.detach()).float().clone() for part in (weight, bias))
+        head.fitted = {"weight": weight, "bias": bias}
         return head
 
     @classmethod
     def nearest_of(cls, centres: Tensor) -> "LinearHead":
-        """Its logits are minus the squared distances, but for a term that all centres share."""
+        """Build the head that picks the nearest of `centres`, (clusters, D).
+
+        Its logits are minus the squared distances, but for a term that all centres share.
+        """
         return cls.with_weights(2 * centres, -centres.square().sum(1))
 
     def _fit(self, features: Tensor, seed: int) -> dict[str, Tensor]:

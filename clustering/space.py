@@ -1,4 +1,4 @@
-"""Features seen along the directions in which an image differs least from its neighbours.
+"""Projects features on the directions in which an image differs least from its neighbours.
 
 Light, pose and background change from one neighbour to the next, and the class seldom does. This
 is slow feature analysis (Wiskott and Sejnowski 2002), with neighbours in place of time.
@@ -22,6 +22,8 @@ ROWS_AT_ONCE = 8192
 
 @dataclass
 class Space:
+    """A projection of features, first on principal axes and then on slowly varying ones."""
+
     mean: Points  # (D,)
     axes: Points  # (D + 1, P), the principal ones
     offset: Points  # (P,)
@@ -30,6 +32,7 @@ class Space:
 
     @classmethod
     def fit(cls, features: Points) -> "Space":
+        """Find the axes from (N, D) features."""
         mean = features.mean(0)
         first_lift = _lift(features - mean)
         centred = _on_sphere(features - mean, first_lift)
@@ -44,36 +47,39 @@ class Space:
 
     @classmethod
     def of(cls, arrays: dict[str, NDArray]) -> "Space":
+        """Build a space again from its stored arrays."""
         return cls(*(arrays[field.name] for field in fields(cls)))
 
     def principal(self, features: Points) -> Points:
+        """Project (N, D) features on the principal axes: (N, P)."""
+
         def project(rows: slice) -> Points:
             return _on_sphere(features[rows] - self.mean, self.lifts[0]) @ self.axes - self.offset
 
         return by_blocks(len(features), project)
 
     def slowest(self, principal: Points) -> Points:
-        """Of length 1."""
+        """Project principal components on the slow directions, as points of length 1."""
         return _on_sphere(principal @ self.slow, self.lifts[1])
 
 
 def by_blocks(count: int, compute: Callable[[slice], Points]) -> Points:
-    """`compute` of all `count` rows. Only one block's intermediate values are held at a time."""
+    """Join `compute` of each block of `count` rows, so that only one block's work is held."""
     first = compute(slice(ROWS_AT_ONCE))
     whole = np.empty((count, *first.shape[1:]), first.dtype)
-    whole[:ROWS_AT_ONCE] = first
-    for start in range(ROWS_AT_ONCE, count, ROWS_AT_ONCE):
+    for start in range(0, count, ROWS_AT_ONCE):
         rows = slice(start, start + ROWS_AT_ONCE)
-        whole[rows] = compute(rows)
+        whole[rows] = compute(rows) if start else first
     return whole
 
 
 def unit(rows: Points) -> Points:
+    """Scale each row to length 1."""
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-20)
 
 
 def distinct_sample(features: Points, size: int, seed: int) -> Indices:
-    """Places of up to `size` rows that all differ, in order. Copies would fill a neighbourhood."""
+    """Draw the sorted indices of up to `size` distinct rows. Copies would fill a neighbourhood."""
     first: dict[bytes, int] = {}
     for place in np.random.default_rng(seed).permutation(len(features)).tolist():
         first.setdefault(features[place].tobytes(), place)
@@ -95,7 +101,7 @@ def _slow_directions(points: Points) -> Points:
 
 
 def _on_sphere(centred: Points, lift: float) -> Points:
-    """Only directions count, which suits a network's features.
+    """Scale centred points to length 1, since only the direction of a network's features counts.
 
     A few dimensions have too few directions to tell groups apart, so the points are first lifted
     along one more axis. With many dimensions, that lift is next to nothing.

@@ -1,4 +1,4 @@
-"""A fitted clusterer as one `.npz` file of arrays, which loads without running any code."""
+"""Saves and loads a fitted clusterer as one `.npz` file, which loads without running any code."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _OURS = KMeans, GMM, LinearHead, GraphComponents, Diffusion
 
 
 def settings(clusterer: Clusterer) -> dict[str, Any]:
-    """The arguments that would build this clusterer again."""
+    """Return the arguments that would build this clusterer again."""
     try:
         return clusterer.get_params()
     except AttributeError as error:
@@ -32,12 +32,12 @@ def settings(clusterer: Clusterer) -> dict[str, Any]:
 
 
 def with_count(clusterer: Clusterer, clusters: int) -> Clusterer:
-    """An unfitted copy with another number of clusters."""
-    changed: dict[str, Any] = settings(clusterer) | {"clusters": clusters}
-    return type(clusterer)(**changed)
+    """Return an unfitted copy of the clusterer with another number of clusters."""
+    return type(clusterer)(**(settings(clusterer) | {"clusters": clusters}))
 
 
 def save_clusters(named: NamedClusters, path: Path) -> None:
+    """Write a clusterer's settings, its tensors and its clusters' classes to `path`."""
     clusterer = named.clusterer
     header = {
         "format_version": FORMAT_VERSION,
@@ -53,7 +53,16 @@ def save_clusters(named: NamedClusters, path: Path) -> None:
 
 
 def load_clusters(path: str | Path, kinds: Sequence[type[Clusterer]] = ()) -> NamedClusters:
-    """A clusterer of one's own must be among `kinds` or be imported: a file imports nothing."""
+    """Open a stored clusterer. The file imports nothing, so import a class of your own first.
+
+    Args:
+        path: The `clusterer.npz` of a run folder or a sorted folder.
+        kinds: Clusterer classes of your own, which are found by name even if they have moved.
+
+    Returns:
+        The fitted `clusterer`, and in `names` the class of each cluster, (clusters,), under
+        `matched` and under `majority`. A cluster with no class has -1.
+    """
     with np.load(path) as arrays:
         header = json.loads(arrays["header"].item())
         if header["format_version"] > FORMAT_VERSION:
@@ -74,10 +83,10 @@ def _class_of(
     imported = list(_subclasses(Clusterer))
     if name is None:
         known: list[type[Clusterer]] = [*given, *_OURS, *imported]  # an abstract one has no kind
-        found = [each for each in known if getattr(each, "kind", None) == kind]
+        found = [option for option in known if getattr(option, "kind", None) == kind]
     else:  # a class that is given may have moved, as from a notebook to a module
-        found = [each for each in given if each.__name__ == name.rpartition(".")[2]]
-        found += [each for each in imported if _full_name(each) == name]
+        found = [option for option in given if option.__name__ == name.rpartition(".")[2]]
+        found += [option for option in imported if _full_name(option) == name]
     if not found:
         raise ValueError(
             f"{path} holds a clusterer of the class {name or kind}, which is not imported. If you "
@@ -87,10 +96,10 @@ def _class_of(
 
 
 def _subclasses(base: type[Any]) -> Iterator[type[Clusterer]]:
-    """The newest first, since a notebook's cell that is run again defines its class again."""
-    for each in reversed(base.__subclasses__()):
-        yield each
-        yield from _subclasses(each)
+    """Yield all subclasses, newest first, since a notebook may define a class again."""
+    for subclass in reversed(base.__subclasses__()):
+        yield subclass
+        yield from _subclasses(subclass)
 
 
 def _full_name(of: type[Clusterer]) -> str:

@@ -1,1 +1,1 @@
-"""The methods, one to a file or a package. `method.Method` is what they share."""
+"""The methods, one to a file or a package. `method.Method` is their base class."""

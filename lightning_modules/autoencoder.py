@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Literal
 
 import torch
-from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -59,9 +58,8 @@ class Autoencoder(Method):
         else:
             widths = [*hidden, bottleneck]
             network = "small_cnn" if backbone is None else backbone
-            self.encoder = nn.Sequential(
-                build_backbone(network, image_shape, hidden[0], channels), _dense(widths)
-            )
+            trunk = build_backbone(network, image_shape, hidden[0], channels)
+            self.encoder = nn.Sequential(trunk, _dense(widths))
             self.decoder = nn.Sequential(
                 _dense(widths[::-1]), nn.ReLU(), small_generator(hidden[0], channels, image_shape)
             )
@@ -75,9 +73,6 @@ class Autoencoder(Method):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images = self._prepare(self.to_unit(batch.images))
         return {"reconstruction": F.mse_loss(self(images), images)}
-
-    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return self.optimisation.configure(self.parameters(), self.trainer)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
         images = self._prepare(images)
@@ -94,7 +89,10 @@ class Autoencoder(Method):
 def _pooled(
     image_shape: Sequence[int], channels: Sequence[int]
 ) -> tuple[nn.Sequential, nn.Sequential]:
-    """These strides give the study's 200 features, 8x5x5 from 64x64; its stated ones cannot."""
+    """Build the study's encoder and decoder for chairs.
+
+    These strides give its 200 features, 8x5x5 from 64x64, which its stated ones cannot.
+    """
     depth, *sides = image_shape
     if len(channels) != 2 or min(sides) < 16:
         raise ValueError("model.architecture pooled needs two channels, and 16 pixels a side")
@@ -115,7 +113,7 @@ def _pooled(
 
 
 def _dense(widths: Sequence[int]) -> nn.Sequential:
-    """Linear layers with a ReLU between each two."""
+    """Build linear layers with a ReLU between each two."""
     layers = nn.Sequential()
     for inputs, outputs in itertools.pairwise(widths):
         layers.extend([nn.Linear(inputs, outputs), nn.ReLU(inplace=True)])

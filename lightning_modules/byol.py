@@ -4,17 +4,16 @@ import copy
 import math
 from collections.abc import Sequence
 
-import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.ranges import Positive, Share
-from datamodules.augmentation import Augmentation, augment, examples
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.method import Method
-from lightning_modules.optimisation import Optimisation
+from lightning_modules.optimisation import Optimisation, trail
 from lightning_modules.shared.contrast import projection_head
 
 
@@ -45,13 +44,12 @@ class BYOL(Method):
             projection: The size of their outputs.
             momentum: The share of its weights that the target network keeps at the first step.
                 It rises to 1 along a cosine.
-            second_augmentation: For the second of each pair, if it differs from the first's.
+            second_augmentation: The augmentation of each pair's second image, if it differs.
         """
         super().__init__()
         self.backbone, self.momentum = backbone_name(backbone), momentum
         self.augmentation, self.optimisation = augmentation, optimisation
         self.second_augmentation = second_augmentation
-        self.total_steps = math.inf
         self.updated_at = 0
         self.online = nn.Sequential(
             build_backbone(backbone, image_shape, features, channels),
@@ -65,48 +63,37 @@ class BYOL(Method):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images = self.to_unit(batch.images)
-        first, second = (augment(images, each) for each in self._augmentations)
-        forward, backward = (
-            prediction_error(self.predictor(self.online(seen)), self.target(other))
-            for seen, other in ((first, second), (second, first))
-        )
+        first = augment(images, self.augmentation)
+        second = augment(images, self.second_augmentation or self.augmentation)
+        forward = prediction_error(self.predictor(self.online(first)), self.target(second))
+        backward = prediction_error(self.predictor(self.online(second)), self.target(first))
         return {"prediction": forward + backward}
 
     def on_train_start(self) -> None:
         self.updated_at = self.global_step
 
     def on_train_batch_end(self, outputs: object, batch: Batch, batch_idx: int) -> None:
-        """After each optimiser step, the target trails the online network (eq. 1)."""
+        """Move the target towards the online network after each optimiser step (eq. 1)."""
         if self.global_step == self.updated_at:  # gradients are being accumulated
             return
         self.updated_at = self.global_step
-        kept = target_momentum(self.momentum, self.global_step - 1, self.total_steps)
-        with torch.no_grad():
-            ours, theirs = ([*each.parameters()] for each in (self.target, self.online))
-            torch._foreach_lerp_([*ours], [*theirs], 1 - kept)
+        steps = self.trainer.estimated_stepping_batches
+        trail(self.target, self.online, target_momentum(self.momentum, self.global_step - 1, steps))
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        self.total_steps = self.trainer.estimated_stepping_batches
         learned = [*self.online.parameters(), *self.predictor.parameters()]
         return self.optimisation.configure(learned, self.trainer)
-
-    def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"augmentations": examples(images, *self._augmentations)}
 
     def details(self) -> dict[str, object]:
         return {"backbone": self.backbone}
 
-    @property
-    def _augmentations(self) -> tuple[Augmentation, Augmentation]:
-        return self.augmentation, self.second_augmentation or self.augmentation
-
 
 def prediction_error(predictions: Tensor, targets: Tensor) -> Tensor:
-    """Eq. 2: the squared distance between the two, once each has length 1."""
+    """Compute the mean squared distance between the two, scaled to length 1 (eq. 2)."""
     return (2 - 2 * F.cosine_similarity(predictions.float(), targets.float())).mean()
 
 
 def target_momentum(first: float, step: int, steps: float) -> float:
-    """A run with no set end keeps the first."""
+    """Return the momentum at a step, which rises from `first` to 1. An endless run keeps it."""
     progress = min(step / steps, 1) if steps > 0 else 0
     return 1 - (1 - first) * (math.cos(math.pi * progress) + 1) / 2

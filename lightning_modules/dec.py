@@ -56,8 +56,8 @@ class DEC(StagedMethod):
             clustering_share: The last share of the run, which trains on the clustering loss.
                 Between the two, the whole autoencoder trains.
             update_interval: Steps between two updates of the target distribution.
-            optimisation: For each stage of the pretraining.
-            clustering_optimisation: For the last stage.
+            optimisation: The optimiser of each stage of the pretraining.
+            clustering_optimisation: The optimiser of the last stage.
         """
         if layerwise_share + clustering_share >= 1:
             raise ValueError(
@@ -120,7 +120,7 @@ class DEC(StagedMethod):
         return {"reconstructions": torch.stack([images, rebuilt])}
 
     def _denoising_error(self, pixels: Tensor, depth: int) -> Tensor:
-        """One layer and its mirror image rebuild what the layers before them give."""
+        """Compute how badly one layer and its decoder rebuild that layer's input from noise."""
         with torch.no_grad():
             clean = self.encoder[:depth](pixels)
         code = self.encoder[depth](F.dropout(clean, self.corruption))
@@ -139,13 +139,13 @@ class DEC(StagedMethod):
 
 
 def soft_assignments(codes: Tensor, centres: Tensor) -> Tensor:
-    """Eq. 1: Student's t kernel with one degree of freedom, (B, clusters)."""
+    """Assign codes to centres by Student's t kernel (eq. 1): (B, clusters)."""
     kernel = 1 / (1 + (codes[:, None] - centres).square().sum(2))
     return kernel / kernel.sum(1, keepdim=True)
 
 
 def target_distribution(assignments: Tensor, frequencies: Tensor) -> Tensor:
-    """Eq. 3. `frequencies` are the soft sizes of the clusters in the data set."""
+    """Sharpen the assignments (eq. 3). `frequencies` are the clusters' soft sizes."""
     sharpened = assignments.square() / frequencies
     return sharpened / sharpened.sum(1, keepdim=True)
 
@@ -155,6 +155,6 @@ def squared_error(rebuilt: Tensor, original: Tensor) -> Tensor:
 
 
 def _layers(widths: Sequence[tuple[int, int]]) -> nn.Sequential:
-    """Each has a ReLU but the last, whose outputs need both signs."""
-    inner = (nn.Sequential(nn.Linear(*each), nn.ReLU(inplace=True)) for each in widths[:-1])
+    """Build linear layers with ReLUs. The last has none, since its outputs need both signs."""
+    inner = (nn.Sequential(nn.Linear(*sizes), nn.ReLU(inplace=True)) for sizes in widths[:-1])
     return nn.Sequential(*inner, nn.Linear(*widths[-1]))

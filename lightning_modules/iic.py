@@ -11,7 +11,7 @@ from torch import Tensor
 from clustering.linear_head import LinearHead
 from clustering.neighbours.pairing import Neighbours
 from clustering.ranges import AtLeastTwo, BelowOne, Positive
-from datamodules.augmentation import Augmentation, augment, examples
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, backbone_width, build_backbone
 from lightning_modules.optimisation import Optimisation
@@ -44,14 +44,14 @@ class IIC(StagedMethod):
         Args:
             image_shape: Channels, height and width; the data set gives them.
             clusters: The number of clusters.
-            overclusters: That of the auxiliary overclustering heads, which only train the features.
+            overclusters: The number of clusters of the auxiliary heads, which only train features.
             overclustering_share: The first share of the run, in which those train alone.
             heads: How many cluster heads there are. Each starts at random.
             overclustering_heads: How many of the auxiliary heads there are.
             backbone: One of ours, of torchvision or of timm; a name of weights; or a module.
             channels: Channels of each convolution of `pooled_cnn` or `small_cnn`.
             features: The size of the backbone's output.
-            second_augmentation: For the second of each pair, if it differs from the first's.
+            second_augmentation: The augmentation of each pair's second image, if it differs.
             neighbours: Take the second of each pair from a similar image, which the paper does not.
         """
         alone = overclustering_share if overclusters else 0
@@ -72,16 +72,15 @@ class IIC(StagedMethod):
             ClusterHeads(features, overclusters, overclustering_heads) if overclusters else None
         )
 
-    def embed(self, images: Tensor) -> Tensor:
-        return self.encoder(images)
-
     def own_clusterer(self) -> LinearHead:
         return self.heads.clusterer() if self.stage == "both" else LinearHead(self.clusters)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        images = self.to_unit(batch.images), self.to_unit(batch.partners)
-        pairs = torch.cat(list(map(augment, images, self._augmentations)))
-        features = self.whole_batch(self.encoder(pairs), views=2)
+        first = augment(self.to_unit(batch.images), self.augmentation)
+        second = augment(
+            self.to_unit(batch.partners), self.second_augmentation or self.augmentation
+        )
+        features = self.whole_batch(self.encoder(torch.cat([first, second])), views=2)
         terms = {}
         if self.stage == "both":
             by_head = -mutual_information(*self.heads(features).chunk(2, dim=1))
@@ -92,19 +91,12 @@ class IIC(StagedMethod):
             terms["overclustering"] = -mutual_information(*logits.chunk(2, dim=1)).mean()
         return terms
 
-    def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"augmentations": examples(images, *self._augmentations)}
-
     def details(self) -> dict[str, object]:
         return {"backbone": self.backbone, "neighbours": self.neighbours.source}
 
-    @property
-    def _augmentations(self) -> tuple[Augmentation, Augmentation]:
-        return self.augmentation, self.second_augmentation or self.augmentation
-
 
 def mutual_information(first: Tensor, second: Tensor) -> Tensor:
-    """Eq. 3 for each head, from the logits of each pair's two images, (heads, B, clusters)."""
+    """Compute each head's mutual information (eq. 3) from logits, (heads, B, clusters)."""
     with full_precision(first):
         joint = first.float().softmax(2).mT @ second.float().softmax(2) / first.shape[1]
     joint = ((joint + joint.mT) / 2).clamp_min(TINY)

@@ -1,35 +1,44 @@
-"""The surface that every method offers, so that no callback or command asks which one it holds."""
+"""The base class of every method, so that no callback or command asks which one it holds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Self, cast
 
 import torch
 from numpy.typing import NDArray
 from pytorch_lightning import Callback, LightningModule
-from torch import Tensor
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
+from torch import Tensor, nn
 
 from clustering.clusterer import Clusterer
 from clustering.ranges import check_ranges
 from datamodules.arguments import RemembersArguments
-from datamodules.augmentation import Augmentation
+from datamodules.augmentation import Augmentation, examples
 from datamodules.batches.callbacks import PairMiner, TrainingSample
 from datamodules.batches.sizes import unit_batches
 from datamodules.images import Batch
 from lightning_modules.backbones.export import library_state_dict
 from lightning_modules.backbones.pretrained import weights_to_follow
+from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.loss_log import LossLog
 from lightning_modules.shared.modes import evaluation_mode
-from lightning_modules.shared.stored_arguments import (
+from lightning_modules.shared.plain import (
+    CHECKPOINT_KEY,
     peek_at_checkpoint,
-    store_arguments,
+    plain_arguments,
     stored_arguments,
 )
 
+Images = NDArray[Any] | Tensor  # (N, C, H, W), as bytes or as floats in [0, 1]
+
 
 class Method(RemembersArguments, LightningModule):
-    """A LightningModule that gives `embed`, `losses` and `configure_optimizers`, at the least.
+    """A LightningModule that learns features of images without labels.
+
+    A subclass gives `losses`. It also gives `embed`, unless its features are the output of
+    `self.encoder`, and `configure_optimizers`, unless `self.optimisation` trains all its weights.
+    Arguments whose types have a range from `clustering.ranges` are checked.
 
     It sets `neighbours` to a `Neighbours` to say whose images it wants as `batch.partners`, and
     `sample_size` to have that many training images as `sample` while it trains. None of the three
@@ -40,6 +49,7 @@ class Method(RemembersArguments, LightningModule):
     same_each_epoch = False
     # Whether `losses` takes GPU kernels of the method's own. A run turns them off if they err.
     gpu_kernels = False
+    optimisation: Optimisation
 
     def __init__(self) -> None:
         super().__init__()
@@ -48,15 +58,17 @@ class Method(RemembersArguments, LightningModule):
 
     @property
     def name(self) -> str:
+        """The method's name in results."""
         return type(self).__name__.lower()
 
     @property
     def learns(self) -> bool:
+        """Whether it has any weights to train."""
         return any(parameter.requires_grad for parameter in self.parameters())
 
     @property
     def phase(self) -> object:
-        """While this stays the same, one CUDA graph serves every step."""
+        """A value that changes whenever the step's code does, and a new CUDA graph is needed."""
         return None if self.same_each_epoch else self.current_epoch
 
     @property
@@ -66,6 +78,7 @@ class Method(RemembersArguments, LightningModule):
 
     @property
     def ranks(self) -> int:
+        """The number of devices that train it."""
         try:
             return self.trainer.world_size
         except RuntimeError:  # it has no trainer
@@ -73,74 +86,101 @@ class Method(RemembersArguments, LightningModule):
 
     @property
     def pretrained_identity(self) -> dict[str, str] | None:
-        """Of a frozen network that it holds: a `repository` and a `revision`, or a `digest`."""
+        """The `repository` and `revision`, or the `digest`, of a frozen network that it holds."""
         return None
 
     def embed(self, images: Tensor) -> Tensor:
-        """The features to cluster: (B, C, H, W) in [0, 1] -> (B, D)."""
-        raise NotImplementedError
+        """Compute the features to cluster, by default with `self.encoder`.
+
+        Args:
+            images: (B, C, H, W) in [0, 1], on this method's device.
+
+        Returns:
+            The features, (B, D).
+        """
+        return cast(nn.Module, self.encoder)(images)
 
     def members(self) -> list[tuple["Method", float]]:
-        """The methods whose features `embed` joins, with their weights. Each is cached alone."""
+        """List the methods whose features `embed` joins, with weights. Each is cached alone."""
         return [(self, 1.0)]
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """The weighted terms whose sum a training step lowers. It needs no trainer."""
+        """Compute the terms of the loss. This needs no trainer.
+
+        Args:
+            batch: Its `images` and their `partners` are (B, C, H, W) in `uint8`.
+
+        Returns:
+            The weighted terms by name, each a scalar. A training step lowers their sum.
+        """
         raise NotImplementedError
 
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
+        """Train all parameters as `self.optimisation`, an `Optimisation`, says."""
+        return self.optimisation.configure(self.parameters(), self.trainer)
+
     def own_clusterer(self) -> Clusterer | None:
-        """The method's own clusters, if it has any, as a clusterer of its features."""
+        """Return the method's own clusters as a clusterer of its features, if it has any."""
         return None
 
-    def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor:
-        """The features by which a pool of neighbours is searched."""
+    def neighbour_features(self, images: Images) -> Tensor:
+        """Compute the features, (N, D), in which the images' neighbours are sought."""
         return self.embed_all(images)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        """Grids for TensorBoard, each (rows, columns, C, H, W) in [0, 1], from a few images."""
-        return {}
+        """Make grids for TensorBoard from a few images, each (rows, columns, C, H, W) in [0, 1].
+
+        By default they show the images under the method's augmentations.
+        """
+        if not (held := list(self._named_augmentations.values())):
+            return {}
+        tag = "views" if "views" in self._named_augmentations else "augmentations"
+        return {tag: examples(images, held[0], held[-1])}
 
     def cluster_pictures(self) -> Tensor | None:
-        """What each of its own clusters stands for, as frames: (clusters, frames, C, H, W)."""
+        """Draw what each of its own clusters stands for: (clusters, frames, C, H, W)."""
         return None
 
     def write_files(self, folder: Path, images: Mapping[str, Any]) -> None:
-        """Files of its own for the run folder. `images` holds each split's names and pixels."""
+        """Add its own files to the run folder. `images` holds each split's names and pixels."""
 
     def details(self) -> dict[str, object]:
-        """What results must say beside the method's name, such as a changed objective."""
+        """Return what results must say beside the method's name, such as a changed objective."""
         return {}
 
     def backbone_state_dict(self) -> dict[str, Tensor]:
-        """The trained backbone, for `torchvision.models.get_model` or `timm.create_model`.
+        """Export the trained backbone for `torchvision.models.get_model` or `timm.create_model`.
 
         That model loads it strictly, and gives the same feature maps; its classifier is untrained.
         It takes three channels, even after training on grey images, in [0, 1] or, after a name of
         weights, normalised as for those. For `resnet18_cifar` and its like, first give the model
         `conv1 = Conv2d(3, 64, 3, padding=1, bias=False)` and `maxpool = Identity()`.
+
+        Returns:
+            The weights by the library's own names.
         """
         return library_state_dict(self)
 
     def settings_for_handwriting(self) -> dict[str, str]:
-        """Those in use that assume light strokes on black, each with the value that ends it."""
+        """List the settings in use that assume light strokes on black, with values to end them."""
         found = {name: "false" for name in ("deskew", "normalise_size") if self.details().get(name)}
-        for name, views in vars(self).items():
-            if isinstance(views, Augmentation):
-                found |= {f"{name}.clutter": "0"} if views.clutter else {}
-                found |= {f"{name}.stroke_threshold": "null"} if views.stroke_threshold else {}
+        for name, views in self._named_augmentations.items():
+            found |= {f"{name}.clutter": "0"} if views.clutter else {}
+            found |= {f"{name}.stroke_threshold": "null"} if views.stroke_threshold else {}
         return found
 
     def configure_callbacks(self) -> Sequence[Callback] | Callback:
-        """So that a trainer of one's own serves pairs and the sample too."""
+        """Add the callbacks that serve pairs and the sample, if the trainer lacks them."""
         present = set(map(type, self.trainer.callbacks))  # type: ignore[attr-defined]
         return [kind() for kind in (PairMiner, TrainingSample) if kind not in present]
 
-    def set_sample(self, images: NDArray[Any] | Tensor | None) -> None:
+    def set_sample(self, images: Images | None) -> None:
         """Take the `sample_size` images, (N, C, H, W), as training starts, and None as it ends."""
         self.sample = images
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        store_arguments(checkpoint, self)
+        arguments = plain_arguments(self)
+        checkpoint[CHECKPOINT_KEY] = {"class": type(self).__name__, "init_args": arguments}
 
     @classmethod
     def load_from_checkpoint(
@@ -152,7 +192,20 @@ class Method(RemembersArguments, LightningModule):
         weights_only: bool | None = None,
         **kwargs: Any,
     ) -> Self:
-        """Lightning's. The checkpoint gives the arguments that `kwargs` does not."""
+        """Build the method from a checkpoint, with the arguments that it was trained with.
+
+        Args:
+            checkpoint_path: A run's `checkpoints/last.ckpt`, or an open file.
+            map_location: The device for the weights, as in Lightning.
+            hparams_file: A file of arguments to use in place of the checkpoint's.
+            strict: Whether every weight must match, as in Lightning.
+            weights_only: Whether the file may hold only plain data, as in `torch.load`.
+            **kwargs: Arguments of `__init__` that replace the stored ones. An object that a
+                checkpoint cannot hold, such as a module of your own, must be given again.
+
+        Returns:
+            The method, with its trained weights.
+        """
         if hparams_file is None:
             checkpoint = peek_at_checkpoint(checkpoint_path, weights_only)
             kwargs |= stored_arguments(cls, checkpoint, checkpoint_path, kwargs)
@@ -161,20 +214,17 @@ class Method(RemembersArguments, LightningModule):
                 checkpoint_path, map_location, hparams_file, strict, weights_only, **kwargs
             )
 
-    def training_step(self, batch: Batch, batch_idx: int) -> Tensor | None:
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        """Log the terms of `losses`, stop if one is not finite, and return their sum."""
         self.loss_log.curves = {}
-        return self.total(self.losses(batch))
-
-    def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        return self.embed(self.to_unit(batch.images)).float()
-
-    def total(self, terms: dict[str, Tensor], name: str = "loss") -> Tensor:
-        """Log the terms and their sum, and stop if one is not finite."""
-        total = self.loss_log.add_up(terms, name)
+        total = self.loss_log.add_up(self.losses(batch))
         if not self.loss_log.deferred:
             self.loss_log.watch(self.global_step)
             self.log_dict(self.loss_log.curves)
         return total
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        return self.embed(self.to_unit(batch.images)).float()
 
     @torch.compiler.disable
     def plot(self, name: str, value: Tensor) -> None:
@@ -186,7 +236,7 @@ class Method(RemembersArguments, LightningModule):
         super().log(*args, **kwargs)
 
     def whole_batch(self, rows: Tensor, views: int = 1) -> Tensor:
-        """The rows of all devices, with their gradients, ordered as one device would hold them.
+        """Gather the rows of all devices, with their gradients, in one device's order.
 
         `rows` has all first views, then all second views, and so on.
         """
@@ -196,26 +246,42 @@ class Method(RemembersArguments, LightningModule):
         return everyone.unflatten(1, (views, -1)).transpose(0, 1).flatten(0, 2)
 
     def to_unit(self, images: Tensor) -> Tensor:
-        """`uint8` images as numbers in [0, 1] on this method's device."""
+        """Convert `uint8` images to numbers in [0, 1] on this method's device."""
         return images.to(self.device).to(self.dtype) / 255
 
-    def batches(self, images: NDArray[Any] | Tensor) -> Iterator[Tensor]:
+    def batches(self, images: Images) -> Iterator[Tensor]:
+        """Yield the images in batches, as numbers in [0, 1] on this method's device."""
         return unit_batches(images, self.device, self.dtype)
 
-    def embed_all(self, images: NDArray[Any] | Tensor) -> Tensor:
-        """The features of any number of images, which are bytes or floats in [0, 1]."""
+    def embed_all(self, images: Images) -> Tensor:
+        """Compute the features of any number of images, in evaluation mode.
+
+        Args:
+            images: An array or a tensor, (N, C, H, W), of bytes or of floats in [0, 1].
+
+        Returns:
+            The features, (N, D), in float32 on this method's device.
+        """
+        return self.apply_to_all(self.embed, images)
+
+    def apply_to_all(self, network: Callable[[Tensor], Tensor], images: Images) -> Tensor:
+        """Run `network` on the images a batch at a time, in evaluation mode, and join the rows."""
         with self.evaluating():
-            return torch.cat([self.embed(batch).float() for batch in self.batches(images)])
+            return torch.cat([network(batch).float() for batch in self.batches(images)])
 
     @contextmanager
     def evaluating(self) -> Iterator[None]:
-        """No gradients, no training noise, and no draw that training would miss."""
+        """Enter evaluation mode without gradients, and restore the random state afterwards."""
         kind = "mps" if self.device.type == "mps" else "cuda"
         gpus = [self.device] if self.device.type == kind else []
         with evaluation_mode(self), torch.no_grad(), torch.random.fork_rng(gpus, device_type=kind):
             yield
 
+    @property
+    def _named_augmentations(self) -> dict[str, Augmentation]:
+        return {name: held for name, held in vars(self).items() if isinstance(held, Augmentation)}
+
     def _refuse_capture(self, deed: str) -> None:
-        """A CUDA graph would hold that one step's value for good."""
+        """Raise while a CUDA graph is captured, since it would keep one step's value for good."""
         if self.loss_log.deferred:
             raise RuntimeError(f"the method's step {deed}")

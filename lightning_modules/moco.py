@@ -12,12 +12,12 @@ from torch.optim import Optimizer
 
 from clustering.neighbours.pairing import Neighbours
 from clustering.ranges import NotNegative, Positive, Share
-from datamodules.augmentation import Augmentation, augment, examples
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared.contrast import dense_block
+from lightning_modules.shared.contrast import projection_head
 from lightning_modules.shared.modes import evaluation_mode
 
 
@@ -61,23 +61,19 @@ class MoCo(Method):
         self.batch_negatives, self.views, self.optimisation = batch_negatives, views, optimisation
         self.neighbours = neighbours
 
-        self.query_encoder = nn.Sequential(
-            build_backbone(backbone, image_shape, features, channels)
-        )
+        layers = [build_backbone(backbone, image_shape, features, channels)]
         if projection is not None:
-            self.query_encoder.extend(
-                [dense_block(features, features), nn.Linear(features, projection)]
-            )
+            layers += projection_head(features, features, projection)
+        self.query_encoder = nn.Sequential(*layers)
         self.key_encoder = copy.deepcopy(self.query_encoder).requires_grad_(False)
-        self.register_buffer(
-            "queue", F.normalize(torch.randn(queue_length, projection or features))
-        )
+        first_keys = torch.randn(queue_length, projection or features)
+        self.register_buffer("queue", F.normalize(first_keys))
 
     def embed(self, images: Tensor) -> Tensor:
         return self.query_encoder[0](images)
 
     def keys(self, images: Tensor) -> Tensor:
-        """The keys of the whole batch. Batch norm must not tell which query a key belongs with."""
+        """Encode the whole batch's keys, so that batch norm cannot give away their queries."""
         if self.ranks > 1:
             return self._shuffled_keys(images)
         with evaluation_mode(self.key_encoder):  # one device has no others to shuffle with
@@ -93,7 +89,7 @@ class MoCo(Method):
         return {"info_nce": F.cross_entropy(logits, targets)}
 
     def contrast(self, queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of He et al.'s eq. 1, and the column of each query's positive."""
+        """Compute the logits of He et al.'s eq. 1, and the column of each query's positive."""
         queries, first = queries / self.temperature, self.global_rank * len(queries)
         places = torch.arange(first, first + len(queries), device=self.device)
         if self.batch_negatives:
@@ -102,12 +98,12 @@ class MoCo(Method):
         return torch.cat([positives, queries @ self.queue.T], dim=1), torch.zeros_like(places)
 
     def on_after_backward(self) -> None:
-        """Newest keys first, so the queue needs no pointer and no relation to the batch size."""
+        """Put the new keys first in the queue, so that it needs no pointer and any length works."""
         # In place, for a CUDA graph; and only now, since the backward pass reads the old queue.
         self.queue.copy_(torch.cat([self._new_keys.to(self.queue), self.queue])[: len(self.queue)])
 
     def on_before_zero_grad(self, optimizer: Optimizer) -> None:
-        """Once for each optimiser step, the key encoder trails the query encoder (eq. 2)."""
+        """Move the key encoder towards the query encoder, once for each step (eq. 2)."""
         trailing, leading = self.key_encoder.state_dict(), self.query_encoder.state_dict()
         names = [name for name, tensor in trailing.items() if tensor.is_floating_point()]
         ours, theirs = ([state[name] for name in names] for state in (trailing, leading))
@@ -116,14 +112,11 @@ class MoCo(Method):
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         return self.optimisation.configure(self.query_encoder.parameters(), self.trainer)
 
-    def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"views": examples(images, self.views, self.views)}
-
     def details(self) -> dict[str, object]:
         return {"backbone": self.backbone, "neighbours": self.neighbours.used}
 
     def _shuffled_keys(self, images: Tensor) -> Tensor:
-        """He et al.'s shuffling batch norm: each device encodes a random share of all images."""
+        """Encode keys with shuffling batch norm: each device takes a random share of images."""
         everyone = self.whole_batch(images)
         orders = self.whole_batch(torch.randperm(len(everyone), device=self.device))
         order = orders[: len(everyone)]  # rank 0's
@@ -132,7 +125,7 @@ class MoCo(Method):
 
     @torch.compiler.disable
     def _start_statistics(self, views: Tensor) -> None:
-        """With batch norm's default statistics, the first keys would all be alike."""
+        """Set batch norm's statistics from the first batch, or the first keys would be alike."""
         if not self.loss_log.deferred and self.global_step == 0:  # no CUDA graph holds that step
             _take_statistics(self.query_encoder, views)
             self.key_encoder.load_state_dict(self.query_encoder.state_dict())
@@ -145,8 +138,10 @@ class MoCo(Method):
 
 @torch.no_grad()
 def _take_statistics(network: nn.Module, images: Tensor) -> None:
-    """As PyTorch's `update_bn`, but a layer in evaluation mode keeps its mode and statistics."""
-    norms = (each for each in network.modules() if isinstance(each, _BatchNorm) and each.training)
+    """Reset batch norm's statistics as `update_bn` does, but for layers in evaluation mode."""
+    norms = (
+        layer for layer in network.modules() if isinstance(layer, _BatchNorm) and layer.training
+    )
     momenta = {norm: norm.momentum for norm in norms}
     if not momenta:
         return

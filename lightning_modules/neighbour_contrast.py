@@ -7,19 +7,18 @@ and NNCLR (Dwibedi et al. 2021). docs/results.md has its ablation.
 from collections.abc import Sequence
 
 import torch
-from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.neighbours.pairing import Neighbours
 from clustering.ranges import Positive
-from datamodules.augmentation import Augmentation, augment, examples
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from datamodules.preparation import Content
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.method import Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared.contrast import dense_block, paired_info_nce
+from lightning_modules.shared.contrast import paired_info_nce, projection_head
 
 
 class NeighbourContrast(Method):
@@ -57,11 +56,8 @@ class NeighbourContrast(Method):
         self.views = photograph_views if photograph_views and content == "photographs" else views
         self.temperature, self.optimisation = temperature, optimisation
         self.neighbours, self.backbone = neighbours, backbone_name(backbone)
-        self.encoder = nn.Sequential(
-            build_backbone(backbone, image_shape, hidden, channels),
-            dense_block(hidden, hidden),
-            nn.Linear(hidden, features),
-        )
+        network = build_backbone(backbone, image_shape, hidden, channels)
+        self.encoder = nn.Sequential(network, *projection_head(hidden, hidden, features))
 
     def embed(self, images: Tensor) -> Tensor:
         return F.normalize(self.encoder(images))
@@ -70,12 +66,6 @@ class NeighbourContrast(Method):
         pairs = self.to_unit(torch.cat([batch.images, batch.partners]))
         features = self.whole_batch(self.encoder(augment(pairs, self.views)), views=2)
         return {"info_nce": paired_info_nce(features, self.temperature)}
-
-    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return self.optimisation.configure(self.parameters(), self.trainer)
-
-    def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"views": examples(images, self.views, self.views)}
 
     def details(self) -> dict[str, object]:
         views = {"views": self.content} if self.content else {}

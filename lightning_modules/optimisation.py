@@ -15,7 +15,6 @@ from torch.optim.optimizer import ParamsT
 
 from clustering.ranges import BelowOne, NotNegative, Positive, check_ranges
 
-WARM_UP_SHARE = 0.15
 PLATEAU_RISE, PLATEAU_FALL = 0.005, 0.12  # shares of the run
 
 Factor = Callable[[int], float]
@@ -25,7 +24,7 @@ TRUST = 0.001
 
 @dataclass(frozen=True)
 class Optimisation:
-    """How the weights are updated.
+    """The settings of an optimiser and its schedule.
 
     Args:
         algorithm: `adam` and `sgd` add weight decay to the gradient, as an L2 penalty does;
@@ -47,7 +46,7 @@ class Optimisation:
     weight_decay: NotNegative[float] = 0.0
     epsilon: Positive[float] = 1e-8
     second_beta: BelowOne = 0.999
-    warm_up: BelowOne = WARM_UP_SHARE
+    warm_up: BelowOne = 0.15
 
     def __post_init__(self) -> None:
         check_ranges(self, "model.optimisation.")
@@ -59,35 +58,45 @@ class Optimisation:
         factors: Sequence[Factor] = (),
         steps: float | None = None,
     ) -> OptimizerLRSchedulerConfig:
-        """Each of `factors` gives, by step, one more factor on a group's learning rate.
+        """Build the optimiser and its schedule, for Lightning's `configure_optimizers`.
 
-        The schedule spans `steps`, or by default the run.
+        Args:
+            parameters: The weights to train, or groups of them.
+            trainer: The trainer, which knows the run's length and precision.
+            factors: For each group, a function from the step to the factor on its learning rate.
+                They take the place of `schedule`.
+            steps: The length of the schedule, by default the run's.
         """
         # Lightning will not clip a fused optimiser's gradients under mixed precision.
         fused = trainer.precision.endswith("-true") or not trainer.gradient_clip_val
         optimiser = self._optimiser(parameters, fused)
-        if self.schedule == "constant":
-            steps = math.inf
-        elif steps is None:
-            steps = trainer.estimated_stepping_batches
-        schedule = Schedule(optimiser, partial(self.share_of_rate, steps=steps), factors)
+        if steps is None:
+            steps = math.inf if self.schedule == "constant" else trainer.estimated_stepping_batches
+        schedule = Schedule(optimiser, list(factors) or partial(self.share_of_rate, steps=steps))
         return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def share_of_rate(self, step: int, steps: float) -> float:
-        if self.schedule == "one_cycle":
-            return one_cycle(step, steps, self.warm_up)
-        return plateau(step, steps) if self.schedule == "plateau" else 1.0
+        """Return the factor on the learning rate at a step. A run with no end keeps all of it."""
+        if self.schedule == "constant" or not 0 < steps < math.inf:
+            return 1.0
+        progress = min((step + 0.5) / steps, 1)
+        if self.schedule == "plateau":
+            return min(progress / PLATEAU_RISE, 1, (1 - progress) / PLATEAU_FALL)
+        if progress < self.warm_up:
+            return progress / self.warm_up
+        return (1 + math.cos(math.pi * (progress - self.warm_up) / (1 - self.warm_up))) / 2
 
     def _optimiser(self, parameters: ParamsT, fused: bool) -> Optimizer:
         shared: dict[str, Any] = {"lr": self.learning_rate, "weight_decay": self.weight_decay}
+        with_momentum = shared | {"momentum": self.momentum}
         if self.algorithm == "sgd":
-            return torch.optim.SGD(parameters, momentum=self.momentum, **shared)
+            return torch.optim.SGD(parameters, **with_momentum)
         if self.algorithm == "lars":
-            return LARS(parameters, momentum=self.momentum, **shared)
+            return LARS(parameters, with_momentum)
         if self.algorithm == "rmsprop":
             from lightning_modules.shared.rmsprop import TensorFlowRMSprop  # it imports Numba
 
-            return TensorFlowRMSprop(parameters, momentum=self.momentum, eps=self.epsilon, **shared)
+            return TensorFlowRMSprop(parameters, with_momentum | {"eps": self.epsilon})
         adam = torch.optim.AdamW if self.algorithm == "adamw" else torch.optim.Adam
         betas = self.momentum, self.second_beta
         # False would also turn off the next best form, which takes all tensors at once.
@@ -95,20 +104,22 @@ class Optimisation:
 
 
 class Schedule(LambdaLR):
-    """A checkpoint restores its place, but not the optimiser's settings: those are the config's."""
+    """A learning-rate schedule that resumes at its place, under the config's settings.
+
+    A checkpoint would otherwise bring back the optimiser's settings that it was saved with.
+    """
 
     SETTINGS = "initial_lr", "weight_decay", "momentum", "betas", "eps"
 
-    def __init__(self, optimiser: Optimizer, shared: Factor, factors: Sequence[Factor]) -> None:
-        by_group: list[Factor] = [partial(_product, shared, each) for each in factors]
-        super().__init__(optimiser, by_group or shared)
+    def __init__(self, optimiser: Optimizer, factors: Factor | list[Factor]) -> None:
+        super().__init__(optimiser, factors)
         self.configured = [
             {key: group[key] for key in self.SETTINGS if key in group}
             for group in optimiser.param_groups
         ]
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Lightning has restored the optimiser by now."""
+        """Restore the place, and put the config's settings back into the restored optimiser."""
         own = {"base_lrs": self.base_lrs, "configured": self.configured}
         super().load_state_dict(state_dict | own)
         for group, settings in zip(self.optimizer.param_groups, self.configured, strict=True):
@@ -116,37 +127,15 @@ class Schedule(LambdaLR):
             group.update(settings)
 
 
-def _product(first: Factor, second: Factor, step: int) -> float:
-    return first(step) * second(step)
-
-
-def one_cycle(step: int, steps: float, warm_up: float = WARM_UP_SHARE) -> float:
-    """The share of the largest learning rate. A run with no set end keeps all of it."""
-    if not 0 < steps < math.inf:
-        return 1.0
-    progress = min((step + 0.5) / steps, 1)
-    if progress < warm_up:
-        return progress / warm_up
-    return (1 + math.cos(math.pi * (progress - warm_up) / (1 - warm_up))) / 2
-
-
-def plateau(step: int, steps: float) -> float:
-    if not 0 < steps < math.inf:
-        return 1.0
-    progress = min((step + 0.5) / steps, 1)
-    return min(progress / PLATEAU_RISE, 1, (1 - progress) / PLATEAU_FALL)
-
-
 class LARS(Optimizer):
-    """SGD whose step for each weight matrix is in proportion to that matrix's norm.
+    """Layer-wise adaptive rate scaling (You et al. 2017), in the form of SimCLR and BYOL.
 
-    Biases and batch norm's parameters are neither scaled nor decayed.
+    It is SGD whose step for each weight matrix is in proportion to that matrix's norm. Biases and
+    batch norm's parameters are neither scaled nor decayed. timm's `Lars` differs under weight
+    decay: it divides by |g| + decay |w|, where this divides by |g + decay w|.
+
+    It is built from the parameters and a dictionary of `lr`, `momentum` and `weight_decay`.
     """
-
-    def __init__(
-        self, parameters: ParamsT, lr: float, momentum: float, weight_decay: float
-    ) -> None:
-        super().__init__(parameters, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         loss = closure() if closure else None
@@ -166,3 +155,9 @@ class LARS(Optimizer):
         if not (state := self.state[weight]):
             state["velocity"] = torch.zeros_like(weight)
         weight.sub_(group["lr"] * state["velocity"].mul_(group["momentum"]).add_(change))
+
+
+@torch.no_grad()
+def trail(follower: torch.nn.Module, leader: torch.nn.Module, momentum: float) -> None:
+    """Move the follower's parameters towards the leader's, as an exponential moving average."""
+    torch._foreach_lerp_([*follower.parameters()], [*leader.parameters()], 1 - momentum)

@@ -1,4 +1,4 @@
-"""No learning: the pixels themselves are the features, for K-means or a GMM."""
+"""The method that learns nothing: the pixels themselves are the features, for K-means or a GMM."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ class Pixels(Method):
     def __init__(
         self, image_shape: Sequence[int], deskew: bool = False, normalise_size: bool = False
     ) -> None:
-        """The pixels, in [0, 1].
+        """Take the pixels, in [0, 1], as the features.
 
         Args:
             image_shape: Channels, height and width; the data set gives them.

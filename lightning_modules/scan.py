@@ -5,19 +5,18 @@ and at last the network learns from its own confident assignments.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.linear_head import LinearHead
 from clustering.neighbours.pairing import Links, Neighbours
 from clustering.ranges import AtLeastTwo, NotNegative, Positive, Share
-from datamodules.augmentation import Augmentation, augment, examples
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, backbone_width, build_backbone
+from lightning_modules.method import Images
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.cluster_heads import ClusterHeads
 from lightning_modules.shared.contrast import paired_info_nce, projection_head
@@ -66,10 +65,10 @@ class SCAN(StagedMethod):
             pretext_share: The first share of the run, which trains SimCLR. With 0, neighbours are
                 mined in the backbone's features as they are, such as pretrained ones.
             self_labelling_share: The last share. The clustering step lies between the two.
-            augmentation: For SimCLR.
-            strong_augmentation: For the two later steps, if it differs.
-            optimisation: For SimCLR.
-            clustering_optimisation: For each of the two later steps.
+            augmentation: SimCLR's augmentation.
+            strong_augmentation: The augmentation of the two later steps, if it differs.
+            optimisation: SimCLR's optimiser.
+            clustering_optimisation: The optimiser of each of the two later steps.
         """
         if pretext_share + self_labelling_share >= 1:
             raise ValueError(
@@ -92,16 +91,11 @@ class SCAN(StagedMethod):
         )
         self.heads = ClusterHeads(features, clusters, heads)
 
-    def embed(self, images: Tensor) -> Tensor:
-        return self.encoder(images)
-
     def own_clusterer(self) -> LinearHead:
         return LinearHead(self.clusters) if self.stage == "pretext" else self.heads.clusterer()
 
-    def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor:
-        with self.evaluating():
-            projected = (self.projector(self.encoder(each)) for each in self.batches(images))
-            return torch.cat([each.float() for each in projected])
+    def neighbour_features(self, images: Images) -> Tensor:
+        return self.apply_to_all(nn.Sequential(self.encoder, self.projector), images)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images = self.to_unit(batch.images)
@@ -110,8 +104,9 @@ class SCAN(StagedMethod):
             projected = self.whole_batch(self.projector(self.encoder(pairs)), views=2)
             return {"nt_xent": paired_info_nce(projected, self.temperature)}
 
+        strong = self.strong_augmentation or self.augmentation
         if self.stage == "clustering":
-            pairs = augment(torch.cat([images, self.to_unit(batch.partners)]), self._strong)
+            pairs = augment(torch.cat([images, self.to_unit(batch.partners)]), strong)
             logits = self.heads(self.whole_batch(self.encoder(pairs), views=2))
             consistency, entropy = clustering_terms(*logits.chunk(2, dim=1))
             balance = -self.entropy_weight * entropy
@@ -120,25 +115,18 @@ class SCAN(StagedMethod):
 
         with torch.no_grad():
             plain = self._best_logits(images)
-        augmented = self._best_logits(augment(images, self._strong))
+        augmented = self._best_logits(augment(images, strong))
         return {"self_labelling": self_labelling_loss(plain, augmented, self.confidence_threshold)}
-
-    def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"augmentations": examples(images, self.augmentation, self._strong)}
 
     def details(self) -> dict[str, object]:
         return {"backbone": self.backbone}
-
-    @property
-    def _strong(self) -> Augmentation:
-        return self.strong_augmentation or self.augmentation
 
     def _best_logits(self, images: Tensor) -> Tensor:
         return self.heads.of_best(self.heads(self.whole_batch(self.encoder(images))))
 
 
 def clustering_terms(anchors: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
-    """The two terms of eq. 2 for each head, from logits, (heads, B, clusters)."""
+    """Compute each head's two terms of eq. 2 from logits, (heads, B, clusters)."""
     anchors, neighbours = anchors.float().softmax(2), neighbours.float().softmax(2)
     consistency = -(anchors * neighbours).sum(2).clamp_min(TINY).log().mean(1)
     shares = anchors.mean(1).clamp_min(TINY)
@@ -146,7 +134,7 @@ def clustering_terms(anchors: Tensor, neighbours: Tensor) -> tuple[Tensor, Tenso
 
 
 def self_labelling_loss(plain: Tensor, augmented: Tensor, threshold: float) -> Tensor:
-    """Cross-entropy to the confident clusters of the plain images. Each cluster weighs the same."""
+    """Compute the cross-entropy to the plain images' confident clusters, each weighed alike."""
     confidence, clusters = plain.float().softmax(1).max(1)
     members = torch.zeros_like(plain, dtype=confidence.dtype).scatter_(1, clusters[:, None], 1)
     members *= (confidence > threshold)[:, None]

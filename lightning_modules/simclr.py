@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import torch
-from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 
 from clustering.ranges import Positive
-from datamodules.augmentation import Augmentation, augment, examples
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone
 from lightning_modules.method import Method
@@ -45,19 +44,10 @@ class SimCLR(Method):
         self.encoder = build_backbone(backbone, image_shape, features, channels)
         self.projector = projection_head(features, features, projection)
 
-    def embed(self, images: Tensor) -> Tensor:
-        return self.encoder(images)
-
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         twice = self.to_unit(torch.cat([batch.images, batch.images]))
         projected = self.projector(self.encoder(augment(twice, self.augmentation)))
         return {"nt_xent": paired_info_nce(self.whole_batch(projected, views=2), self.temperature)}
-
-    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        return self.optimisation.configure(self.parameters(), self.trainer)
-
-    def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"augmentations": examples(images, self.augmentation, self.augmentation)}
 
     def details(self) -> dict[str, object]:
         return {"backbone": self.backbone}

@@ -10,7 +10,7 @@ from clustering.linear_head import LinearHead
 from clustering.neighbours.pairing import Neighbours
 from clustering.ranges import Positive, Share
 from datamodules.images import Batch
-from lightning_modules.optimisation import Optimisation
+from lightning_modules.optimisation import Optimisation, trail
 from lightning_modules.shared.cluster_heads import HeadsOnFeatures
 
 SHARES_MEMORY = 0.9
@@ -35,10 +35,10 @@ class TEMI(HeadsOnFeatures):
         Args:
             image_shape: Channels, height and width; the data set gives them.
             clusters: The number of clusters.
-            heads: How many there are. Together they weigh each pair.
-            nearest_neighbours: An image is paired with one of so many.
+            heads: How many heads there are. Together they weigh each pair.
+            nearest_neighbours: An image is paired with one of this many nearest.
             beta: From 0.5 to 1. The lower, the more equal the clusters' sizes.
-            temperature: Of every softmax.
+            temperature: The temperature of every softmax.
             momentum: The share of its weights that a teacher keeps in a step.
         """
         super().__init__(image_shape, clusters, heads, optimisation)
@@ -53,16 +53,10 @@ class TEMI(HeadsOnFeatures):
         return self.teachers.clusterer(self.temperature)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        pair = torch.cat([self.features_of(each) for each in (batch.images, batch.partners)])
-        with torch.no_grad():
-            for ours, theirs in zip(
-                self.teachers.parameters(), self.heads.parameters(), strict=True
-            ):
-                ours.lerp_(theirs, 1 - self.momentum)
-        students, teachers = (
-            (each(pair).float() / self.temperature).log_softmax(2)
-            for each in (self.heads, self.teachers)
-        )
+        pair = torch.cat([self.features_of(batch.images), self.features_of(batch.partners)])
+        trail(self.teachers, self.heads, self.momentum)
+        students = (self.heads(pair).float() / self.temperature).log_softmax(2)
+        teachers = (self.teachers(pair).float() / self.temperature).log_softmax(2)
         loss = weighted_pmi_loss(students, teachers, self.shares, self.beta)
         self.shares.lerp_(teachers.exp().mean(1).to(self.shares), 1 - SHARES_MEMORY)
         self.teachers.note(loss)
@@ -70,7 +64,10 @@ class TEMI(HeadsOnFeatures):
 
 
 def weighted_pmi_loss(students: Tensor, teachers: Tensor, shares: Tensor, beta: float) -> Tensor:
-    """Of each head, from log-probabilities, (heads, 2 B, clusters): images, then neighbours."""
+    """Compute each head's loss: minus the pointwise mutual information, weighed by agreement.
+
+    Inputs are log-probabilities, (heads, 2 B, clusters), of the images and then their neighbours.
+    """
     others = teachers.roll(teachers.shape[1] // 2, 1)
     pmi = (beta * (students + others) - shares.clamp_min(1e-8).log()[:, None]).logsumexp(2)
     agreement = (teachers + others).exp().sum(2).mean(0)

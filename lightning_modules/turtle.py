@@ -52,7 +52,10 @@ class TURTLE(HeadsOnFeatures):
 
 @torch.no_grad()
 def learned_logits(features: Tensor, labels: Tensor, steps: int, rate: float) -> Tensor:
-    """Of linear classifiers that Adam fits from zero to soft labels, (heads, B, clusters)."""
+    """Fit linear classifiers to soft labels by Adam from zero, and return their logits.
+
+    The labels and the logits are (heads, B, clusters).
+    """
     rows, targets = F.pad(features, [0, 1], value=1), labels.transpose(0, 1)
     weight = mean = square = rows.new_zeros(rows.shape[1], targets[0].numel())
     for step in range(1, steps + 1):

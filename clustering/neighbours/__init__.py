@@ -1,1 +1,1 @@
-"""Which images are alike: descriptors, search and graphs. It knows nothing of Lightning."""
+"""Finds which images are alike: descriptors, nearest-neighbour search, graphs and pairs."""

@@ -31,7 +31,7 @@ IMAGES_AT_ONCE = 4  # their responses then stay in the processor's cache
 
 
 def describe(batches: Iterable[Tensor], compare: Comparison = "pixels") -> Points:
-    """Batches of (B, C, H, W) in [0, 1] -> (N, D). Call it outside autocast."""
+    """Turn batches of (B, C, H, W) in [0, 1] into (N, D) points. Call it outside autocast."""
     ways = {"pixels": _pixel_points, "outlines": _outline_points, "textures": _texture_points}
     return ways[compare](batches)
 
@@ -54,7 +54,8 @@ def _outline_points(batches: Iterable[Tensor]) -> Points:
 
 
 def _texture_points(batches: Iterable[Tensor]) -> Points:
-    planes = torch.cat([small_grey(batch).cpu() for batch in batches])
+    greys = (average_to(batch.float().mean(1), TEXTURE_SIDE, TEXTURE_SIDE) for batch in batches)
+    planes = torch.cat([grey.cpu() for grey in greys])
     with np.errstate(invalid="ignore"):
         patterns = learn_patterns(planes)
         chunks = (textures(chunk, patterns).numpy() for chunk in planes.split(AXES_SAMPLE))
@@ -65,20 +66,20 @@ def _texture_points(batches: Iterable[Tensor]) -> Points:
 
 
 def _half_whitened(rows: Points, axes: PCA) -> Points:
-    """Or the coarse shape, which many objects share, would drown the details."""
+    """Project rows and whiten them by half, so that the coarse shape does not drown details."""
     points = axes.transform(rows) / (axes.explained_variance_ + 1e-12) ** 0.25
     return F.normalize(torch.from_numpy(points)).numpy()
 
 
 def thumbnails(images: Tensor) -> Tensor:
-    """(B, C, H, W) -> rows of at most `THUMBNAIL_VALUES`, on the CPU."""
+    """Shrink (B, C, H, W) images to rows of at most `THUMBNAIL_VALUES`, on the CPU."""
     largest = math.isqrt(THUMBNAIL_VALUES // images.shape[1])
     height, width = (min(side, largest) for side in images.shape[2:])
     return average_to(images.float(), height, width).flatten(1).cpu()
 
 
 def average_to(images: Tensor, height: int, width: int) -> Tensor:
-    """Apple's MPS pools only to sizes that divide, so its images come back on the CPU."""
+    """Resize images by averaging. Those on Apple's MPS, which cannot, come back on the CPU."""
     return F.adaptive_avg_pool2d(images.cpu() if images.is_mps else images, (height, width))
 
 
@@ -95,7 +96,7 @@ def outlines(images: Tensor) -> Tensor:
 
 
 def ring_spectra(planes: Tensor) -> Tensor:
-    """Fourier magnitudes along circles about the centre; a turn or a mirror changes none."""
+    """Compute Fourier magnitudes along circles about the centre. No turn or mirror alters them."""
     radii = torch.linspace(0.04, 0.95, RINGS, device=planes.device)[:, None]
     angles = torch.arange(ANGLES, device=planes.device) * (2 * math.pi / ANGLES)
     circles = torch.stack([radii * angles.cos(), radii * angles.sin()], dim=-1)
@@ -104,30 +105,26 @@ def ring_spectra(planes: Tensor) -> Tensor:
 
 
 def lie_at_any_angle(planes: Tensor) -> bool:
-    """Whether an image, turned by a quarter, still finds about as near a neighbour as before."""
+    """Return whether an image, turned by a quarter, still finds about as near a neighbour."""
     count = min(PROBES, len(planes) // 2)
     probes, known = planes[:count], F.normalize(planes[count:KNOWN].flatten(1))
-    upright, turned = (
-        torch.cdist(F.normalize(each.flatten(1)), known).amin(1).mean()
-        for each in (probes, probes.rot90(1, (1, 2)))
-    )
+    upright = torch.cdist(F.normalize(probes.flatten(1)), known).amin(1).mean()
+    turned = torch.cdist(F.normalize(probes.rot90(1, (1, 2)).flatten(1)), known).amin(1).mean()
     return bool(turned < AS_FAMILIAR * upright)
 
 
 def _detail(images: Tensor) -> Tensor:
-    """What a 3x3 binomial blur takes away."""
+    """Return what a 3x3 binomial blur takes away from the images."""
     padded = F.pad(images, [1, 1, 1, 1], mode="replicate")
     rows = padded[..., :-2] + 2 * padded[..., 1:-1] + padded[..., 2:]
     return images - (rows[..., :-2, :] + 2 * rows[..., 1:-1, :] + rows[..., 2:, :]) / 16
 
 
-def small_grey(images: Tensor) -> Tensor:
-    """(B, C, H, W) -> (B, TEXTURE_SIDE, TEXTURE_SIDE)."""
-    return average_to(images.float().mean(1), TEXTURE_SIDE, TEXTURE_SIDE)
-
-
 def learn_patterns(planes: Tensor) -> Tensor:
-    """Filters for patches, (PATCH², PATTERNS). The same planes always give the same filters."""
+    """Learn filters, (PATCH², PATTERNS), by K-means on whitened patches (Coates and Ng 2012).
+
+    They find small patterns, such as a zip or a collar. The same planes always give the same ones.
+    """
     patches = _patches(planes[:SAMPLE_IMAGES])
     odds = (patches.std(1) > 0.5) + 1e-9  # flat patches would spend patterns on the background
     generator = torch.Generator().manual_seed(0)
@@ -143,7 +140,7 @@ def learn_patterns(planes: Tensor) -> Tensor:
 
 
 def textures(planes: Tensor, patterns: Tensor) -> Tensor:
-    """How much of each pattern each of 4x4 overlapping regions holds, as rows of unit length."""
+    """Measure each pattern in 4x4 overlapping regions of each plane, as rows of length 1."""
     stride = TEXTURE_SIDE // REGIONS - 1
     window = TEXTURE_SIDE - (REGIONS - 1) * stride
     # Filled in place: small results kept between the large responses would fragment the heap.
@@ -157,7 +154,7 @@ def textures(planes: Tensor, patterns: Tensor) -> Tensor:
 
 
 def _patches(planes: Tensor) -> Tensor:
-    """The patch about each pixel, less its brightness and contrast, (B * SIDE², PATCH²)."""
+    """Cut out the patch about each pixel, and normalise its brightness and contrast."""
     windows = F.pad(planes, [PATCH // 2] * 4).unfold(1, PATCH, 1).unfold(2, PATCH, 1)
     rows = windows.reshape(-1, PATCH**2)
     rows = rows - rows.mean(1, keepdim=True)

@@ -19,19 +19,22 @@ ROUNDS, DEGREE, SPARE_MODES = 10, 8, 16
 
 @dataclass
 class NeighbourGraph:
+    """Points, (N, D), and the nearest others of each."""
+
     points: Points
     others: Indices  # (N, links), nearest first
 
     @classmethod
     def among(cls, points: Points, links: int, progress: bool = False) -> Self:
-        """If there are too few points for `links`, each is linked to all the others."""
+        """Link each point to its `links` nearest, or to all others if there are too few."""
         return cls(points, nearest_others(points, min(links, len(points) - 1), progress))
 
     def nearest(self, links: int) -> Self:
+        """Return the graph with only the nearest `links` of each point."""
         return replace(self, others=self.others[:, :links])
 
     def matrix(self, weights: NDArray[Any] | None = None) -> csr_array:
-        """(N, N), with a row of links from each point. `weights` are shaped as `others`."""
+        """Return the links as a sparse (N, N) matrix. `weights` have the shape of `others`."""
         count, links = self.others.shape
         values = np.ones(count * links) if weights is None else weights.ravel()
         index = np.int32 if count * links < 2**30 else np.int64
@@ -39,7 +42,7 @@ class NeighbourGraph:
         return csr_array((values, self.others.astype(index).ravel(), starts), (count, count))
 
     def mutual(self, shared: int = 0) -> Self:
-        """With the point itself in place of each doubtful neighbour.
+        """Keep only the mutual links, and put the point itself in place of every other one.
 
         The links likeliest to join two objects go one way, or have fewer than `shared` neighbours
         in common (Jarvis and Patrick 1973). With two-way links, a walk ends at each point equally
@@ -52,17 +55,21 @@ class NeighbourGraph:
             theirs = self.others[ours]  # (rows, links, links)
             trusted = (theirs == own[:, None]).any(2)
             if shared:
-                trusted &= sum((theirs == each[:, None, None]).any(2) for each in ours.T) >= shared
+                trusted &= (
+                    sum((theirs == column[:, None, None]).any(2) for column in ours.T) >= shared
+                )
             kept[rows] = np.where(trusted, ours, own)
         return replace(self, others=kept)
 
     def by_rank(self) -> csr_array:
-        """Symmetric, (N, N). A link weighs by its rank, so dense and sparse regions count alike.
+        """Weigh links by rank, so that dense and sparse regions count alike: symmetric, (N, N).
 
-        One that spans a gap weighs less, by the scale at its ends (Zelnik-Manor and Perona 2004).
+        A link across a gap weighs less, by the scale at its ends (Zelnik-Manor and Perona 2004).
         """
         points, others, links = self.points, self.others, self.others.shape[1]
-        squares = np.stack([np.square(points[each] - points).sum(1) for each in others.T], 1) + 1e-9
+        squares = (
+            np.stack([np.square(points[column] - points).sum(1) for column in others.T], 1) + 1e-9
+        )
         scales = np.sqrt(squares[:, min(SCALE_RANK, links) - 1])
         reach = (GAP * scales[:, None] * scales[others] / squares).clip(1e-3, 1)
         one_way = self.matrix(np.square(reach) / np.arange(2, links + 2, dtype=np.float32))
@@ -70,7 +77,7 @@ class NeighbourGraph:
 
 
 def slowest_modes(graph: csr_array, count: int) -> tuple[Points, Points]:
-    """The smallest eigenvalues of the normalised Laplacian, rising, and their vectors."""
+    """Find the normalised Laplacian's smallest eigenvalues, rising, and their vectors."""
     size = graph.shape[0]
     count, scale = min(count, size), diags_array(graph.sum(1).clip(1e-9) ** -0.5)
     walk = scale @ graph @ scale
@@ -82,7 +89,7 @@ def slowest_modes(graph: csr_array, count: int) -> tuple[Points, Points]:
 
 
 def _by_subspace_iteration(walk: csr_array, count: int) -> tuple[Points, Points]:
-    """With a Chebyshev filter (Zhou and Saad 2007).
+    """Find the walk's largest eigenvalues with a Chebyshev filter (Zhou and Saad 2007).
 
     Each piece of a graph repeats the eigenvalue 1, and SciPy's Lanczos method misses repeats.
     """

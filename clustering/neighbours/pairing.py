@@ -31,7 +31,7 @@ MANIFOLD_DIMENSION = 3.2  # orbits of chairs have under 3, typefaces 4, and hand
 
 @dataclass(frozen=True)
 class Neighbours:
-    """Pair each image with another. With no `pool`, `walk` or `nearest`, it is its own partner.
+    """How an image's partner is chosen. With no `pool`, `walk` or `nearest`, it is itself.
 
     Args:
         pool: Take the nearest, by the method's own features, of this many random training images.
@@ -65,11 +65,15 @@ class Neighbours:
 
     @property
     def used(self) -> bool:
+        """Whether any image is paired with another."""
         return bool(self.pool or self.walk or self.nearest)
 
     @property
     def source(self) -> str | bool:
-        """For the results. It is True where the images decide between a pool and walks."""
+        """Where partners come from, in words for the results.
+
+        It is False for no partners, and True if the images will decide between a pool and walks.
+        """
         if self.nearest:
             return f"among the {self.nearest} nearest"
         if bool(self.pool) == bool(self.walk):
@@ -77,41 +81,34 @@ class Neighbours:
         return "by walks" if self.walk else "from a pool"
 
 
+@dataclass
 class Pairing:
     """Draws a partner for each of a set of images, anew for each epoch."""
 
-    def __init__(
-        self,
-        settings: Neighbours,
-        images: Callable[[int | None], Iterable[Tensor]],
-        features: Callable[[], Tensor],
-        device: torch.device | None = None,
-    ) -> None:
-        """
-        Args:
-            settings: The pairing that is wanted.
-            images: Gives the first so many images, or all, as batches in [0, 1].
-            features: Gives every image's present features, by which a pool is searched.
-            device: Where walks are taken.
-        """
-        self.settings, self.images, self.features = settings, images, features
-        self.device = device
-        self.walks = None if settings.walk and settings.pool else bool(settings.walk)
-        self.graph: Tensor | None = None
+    settings: Neighbours
+    images: Callable[[int | None], Iterable[Tensor]]  # batches of the first so many, or of all
+    features: Callable[[], Tensor]  # every image's present features
+    device: torch.device | None = None  # where walks are taken
+    graph: Tensor | None = None  # each image's neighbours, (N, links), once they are found
+
+    def __post_init__(self) -> None:
+        undecided = self.settings.walk and self.settings.pool
+        self.walks = None if undecided else bool(self.settings.walk)
 
     @property
     def source(self) -> str | bool:
+        """Where partners come from, in words, once the images have decided."""
         if self.walks is None or not (self.settings.pool or self.settings.walk):
             return self.settings.source
         return "by walks" if self.walks else "from a pool"
 
     def decide(self) -> None:
-        """Between walks and a pool, if the settings allow both."""
+        """Choose between walks and a pool, if the settings allow both."""
         if self.walks is None:
             self.walks = form_manifolds(self.images(MANIFOLD_SAMPLE))
 
     def draw(self, epoch: int) -> Tensor | None:
-        """The place of each image's partner; None while each image is its own."""
+        """Draw the index of each image's partner, (N,), or None while each image is its own."""
         settings = self.settings
         self.decide()
         if settings.nearest:
@@ -119,13 +116,11 @@ class Pairing:
                 directions = F.normalize(self.features()).cpu().numpy()
                 others = NeighbourGraph.among(directions, settings.nearest).others
                 self.graph = torch.from_numpy(others)
-            images, links = self.graph.shape
-            return self.graph.gather(1, torch.randint(links, (images, 1)))[:, 0]
+            return walk(self.graph, steps=1)
         if self.walks:
             if self.graph is None:
-                batches = self.images(None)
                 self.graph = link_similar(
-                    batches, settings.links, settings.compare, settings.shared
+                    self.images(None), settings.links, settings.compare, settings.shared
                 )
             return walk(self.graph.to(self.device), settings.walk or 0)
         if settings.pool and epoch >= settings.after_epochs:
@@ -134,7 +129,7 @@ class Pairing:
 
 
 def step_at_share(share: float, steps: float) -> int:
-    """The step at which that share of a run is done. Even the shortest run reaches it."""
+    """Return the step at which that share of a run is done. Even the shortest run reaches it."""
     return int(max(0, min(round(share * steps), steps - 1)))
 
 
@@ -154,13 +149,13 @@ def nearest_in_pools(features: Tensor, pool: int) -> Tensor:
 def link_similar(
     batches: Iterable[Tensor], links: int, compare: Comparison = "pixels", shared: int = 0
 ) -> Tensor:
-    """Each image's mutual neighbours, (N, links), by their looks in the way of `compare`."""
+    """Find each image's mutual neighbours, (N, links), by the descriptor that `compare` names."""
     graph = NeighbourGraph.among(describe(batches, compare), links)
     return torch.from_numpy(graph.mutual(shared).others)
 
 
 def walk(graph: Tensor, steps: int) -> Tensor:
-    """Where a random walk from each image ends."""
+    """Walk at random from every image of `graph`, (N, links), and return where each walk ends."""
     images, links = graph.shape
     places, flat = torch.arange(images, device=graph.device), graph.flatten()
     for _ in range(steps):
@@ -170,7 +165,7 @@ def walk(graph: Tensor, steps: int) -> Tensor:
 
 
 def form_manifolds(batches: Iterable[Tensor]) -> bool:
-    """Whether the images vary in only a few ways, as views of turning objects do.
+    """Return whether the images vary in only a few ways, as views of turning objects do.
 
     In d dimensions, three times the neighbours lie within 3^(1/d) times the distance (Farahmand et
     al. 2007). The nearest three are passed over, since near-copies would seem a manifold.

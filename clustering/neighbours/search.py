@@ -9,6 +9,7 @@ import os
 import sys
 import warnings
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch  # before faiss: in the other order, PyTorch itself crashes on macOS
@@ -31,12 +32,12 @@ BLAS_SETTING = "OPENBLAS_CORETYPE"
 
 
 def nearest(points: Points, queries: Points, count: int) -> Indices:
-    """The `count` nearest points to each query, (Q, count), nearest first. It is always exact."""
+    """Find the `count` nearest points to each query exactly: (Q, count), nearest first."""
     return load_faiss().knn(queries, points, count)[1]
 
 
 def nearest_others(points: Points, count: int, progress: bool = False) -> Indices:
-    """The `count` nearest other points to each, (N, count), nearest first.
+    """Find the `count` nearest other points to each point: (N, count), nearest first.
 
     Past `EXACT_UP_TO` points, about `RECALL` of the true neighbours are found, or a warning says
     how many.
@@ -54,6 +55,11 @@ def nearest_others(points: Points, count: int, progress: bool = False) -> Indice
     own = found == np.arange(len(points))[:, None]
     own[:, -1] |= ~own.any(1)  # its copies have crowded it out
     return found[~own].reshape(len(points), count)
+
+
+def progress_bar(title: str, shown: bool, **options: Any) -> tqdm:
+    """Make a bar that appears only if the work takes long, and is cleared when it ends."""
+    return tqdm(desc=title, leave=False, delay=PROGRESS_DELAY, disable=not shown, **options)
 
 
 class _Cells:
@@ -81,15 +87,8 @@ class _Cells:
         visits = self._visits_needed(count)
         found = np.empty((len(self.points), count), np.int64)
         step = max(1, VISITS_AT_ONCE // visits)
-        with tqdm(
-            desc="Finding neighbours",
-            total=len(found) * visits,
-            unit=" visits",
-            unit_scale=True,
-            leave=False,
-            delay=PROGRESS_DELAY,
-            disable=not progress,
-        ) as bar:
+        total = len(found) * visits
+        with progress_bar("Finding neighbours", progress, total=total, unit_scale=True) as bar:
             for start in range(0, len(found), step):
                 rows = slice(start, start + step)
                 found[rows] = self._visit(self.points[rows], visits, count, bar)
@@ -98,7 +97,7 @@ class _Cells:
         return found
 
     def _visits_needed(self, count: int) -> int:
-        """How many cells hold `RECALL` of the true neighbours, judged by a sample of the points."""
+        """Estimate from a sample how many cells hold `RECALL` of a point's true neighbours."""
         sample = self.points[np.random.default_rng(0).permutation(len(self.points))[:RECALL_SAMPLE]]
         wanted = self.homes[nearest(self.points, sample, count)[:, 1:]]
         turns = nearest(self.centres, sample, len(self.centres)).argsort(1)
@@ -131,7 +130,7 @@ class _Cells:
 
 
 def _places_of_each(values: Indices, count: int) -> list[Indices]:
-    """Where each of 0 to `count` - 1 stands in `values`."""
+    """List the positions in `values` of each number from 0 to `count` - 1."""
     order = values.astype(np.min_scalar_type(count)).argsort(kind="stable")  # by radix, if small
     return np.split(order, np.bincount(values, minlength=count).cumsum()[:-1])
 

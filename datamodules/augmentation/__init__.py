@@ -20,7 +20,7 @@ class Augmentation:
     """The random changes that make a view of an image. The defaults change nothing.
 
     Lengths are fractions of half the image's side. Geometry moves the *sampling grid*, so a
-    negative log scale enlarges the picture.
+    negative log scale enlarges what the image shows.
 
     Args:
         rotation: Largest rotation, in degrees.
@@ -45,9 +45,9 @@ class Augmentation:
         crop_area: Range of the share of the image that a random resized crop keeps.
         crop_aspect: Range of that crop's width over its height.
         colour_jitter: The share of views that take the next four changes, in a random order.
-        brightness: The most by which its factor differs from 1.
-        contrast: The most by which its factor differs from 1.
-        saturation: The most by which its factor differs from 1.
+        brightness: The most by which the factor on brightness differs from 1.
+        contrast: The most by which the factor on contrast differs from 1.
+        saturation: The most by which the factor on saturation differs from 1.
         hue: Largest shift, as a share of the colour circle.
         blur: The share of views that take a Gaussian blur.
         blur_sigma: Range of that blur's standard deviation, in pixels.
@@ -95,7 +95,15 @@ class Augmentation:
 
 
 def augment(images: Tensor, settings: Augmentation) -> Tensor:
-    """One random view of each of `images`, (B, C, H, W) in [0, 1]."""
+    """Make one random view of each image.
+
+    Args:
+        images: (B, C, H, W) in [0, 1], on any device.
+        settings: The changes to draw.
+
+    Returns:
+        The views, of the same shape and range.
+    """
     if settings.clutter:
         images = images.maximum(_random_stroke(images, settings.clutter, settings.clutter_on_ink))
     if settings.crop_area is not None:
@@ -123,8 +131,8 @@ def augment(images: Tensor, settings: Augmentation) -> Tensor:
 
 
 def examples(images: Tensor, *augmentations: Augmentation) -> Tensor:
-    """A grid for TensorBoard: the images, and a row of views under each augmentation."""
-    return torch.stack([images, *(augment(images, each) for each in augmentations)])
+    """Make a grid for TensorBoard: the images, and a row of views for each augmentation."""
+    return torch.stack([images, *(augment(images, settings) for settings in augmentations)])
 
 
 def _change_colours(images: Tensor, settings: Augmentation) -> Tensor:
@@ -159,10 +167,10 @@ def _relight(images: Tensor, lighting: float, tint: float) -> Tensor:
 
 
 def _random_stroke(images: Tensor, share: float, on_ink: float) -> Tensor:
-    """A line a few pixels thick, near the middle or on the ink, or nothing, (B, 1, H, W)."""
+    """Draw a short line near the middle or on the ink for a share of images: (B, 1, H, W)."""
     limits = (-0.5, 0.5), (-0.5, 0.5), (0, math.pi), (0.15, 0.4), (0, 1)
     centre_x, centre_y, angle, half_length, draw = (
-        _uniform(images, *each).view(-1, 1, 1, 1) for each in limits
+        _uniform(images, *ends).view(-1, 1, 1, 1) for ends in limits
     )
     y, x = (torch.linspace(-1, 1, n, device=images.device).to(images) for n in images.shape[2:])
     if on_ink:
@@ -179,7 +187,7 @@ def _random_stroke(images: Tensor, share: float, on_ink: float) -> Tensor:
 
 
 def _sampling_grid(images: Tensor, settings: Augmentation) -> Tensor:
-    """Where each pixel of each view reads from, (B, H, W, 2)."""
+    """Draw the place that each pixel of each view reads from, (B, H, W, 2)."""
     batch, _, height, width = images.shape
     angle, shear, shift_x, shift_y = (
         _uniform(images, -limit, limit)
@@ -204,7 +212,7 @@ def _sampling_grid(images: Tensor, settings: Augmentation) -> Tensor:
 
 
 def _mean_3x3(images: Tensor) -> Tensor:
-    """Several times faster on a CPU than `avg_pool2d`."""
+    """Average over 3x3 windows, several times faster on a CPU than `avg_pool2d`."""
     padded = F.pad(images, [1, 1, 1, 1])
     rows = padded[..., :-2] + padded[..., 1:-1] + padded[..., 2:]
     return (rows[..., :-2, :] + rows[..., 1:-1, :] + rows[..., 2:, :]) / 9

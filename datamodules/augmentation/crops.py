@@ -10,7 +10,7 @@ ATTEMPTS = 10
 
 
 def draw_crops(images: Tensor, area: tuple[float, float], aspect: tuple[float, float]) -> Tensor:
-    """Top, left, height and width in whole pixels, (4, B), distributed as torchvision's are.
+    """Draw boxes as torchvision does: top, left, height and width in whole pixels, (4, B).
 
     A box that does not fit is drawn again. If none does, the largest central one is taken.
     """
@@ -31,7 +31,7 @@ def draw_crops(images: Tensor, area: tuple[float, float], aspect: tuple[float, f
 
 
 def resized_crop(images: Tensor, boxes: Tensor) -> Tensor:
-    """Each image's box, enlarged bilinearly to the whole image's size."""
+    """Cut out each image's box, and enlarge it bilinearly to the whole image's size."""
     top, left, heights, widths = boxes
     y, x = _samples(top, heights, images.shape[2]), _samples(left, widths, images.shape[3])
     grid = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=-1)
@@ -47,7 +47,7 @@ def cutout(images: Tensor, largest: float) -> Tensor:
 
 
 def _samples(start: Tensor, length: Tensor, side: int) -> Tensor:
-    """Where each pixel along one axis reads from, in [-1, 1]. None reads beyond the box."""
+    """Compute where each pixel along one axis reads from, in [-1, 1] and within the box."""
     centres = (torch.arange(side, device=start.device) + 0.5) * length[:, None] / side
     within = centres.clamp_min(0.5).minimum(length[:, None] - 0.5)
     return 2 * (start[:, None] + within) / side - 1

@@ -1,6 +1,7 @@
 """SimCLR's changes of colour and sharpness, drawn anew for each image of a batch.
 
-Images are (B, 1 or 3, H, W) in [0, 1]. Each change follows torchvision's definition.
+Images are (B, 1 or 3, H, W) in [0, 1]. Each change follows torchvision's definition, but
+torchvision's own functions take one strength for a whole batch.
 """
 
 import torch
@@ -12,12 +13,12 @@ BLUR_WIDTH = 0.1  # of the image's side
 
 
 def uniform(images: Tensor, low: float, high: float) -> Tensor:
-    """One number for each image, (B, 1, 1, 1)."""
+    """Draw one number for each image, (B, 1, 1, 1)."""
     return images.new_empty(len(images), 1, 1, 1).uniform_(low, high)
 
 
 def for_share(share: float, changed: Tensor, images: Tensor) -> Tensor:
-    """`changed` for about that share of the images, and `images` for the others."""
+    """Take `changed` for about that share of the images, and `images` for the others."""
     if share == 1:
         return changed.expand_as(images)
     return changed.where(uniform(images, 0, 1) < share, images)
@@ -31,16 +32,16 @@ def luma(images: Tensor) -> Tensor:
 
 
 def blend(images: Tensor, other: Tensor | float, factor: Tensor) -> Tensor:
-    """A factor of 0 gives `other`, 1 the images, and more leads away from `other`."""
+    """Mix the images with `other`. A factor of 0 gives `other`, and 1 gives the images."""
     return (other + factor * (images - other)).clamp(0, 1)
 
 
 def jitter_colours(
     images: Tensor, brightness: float, contrast: float, saturation: float, hue: float
 ) -> Tensor:
-    """The four changes, in an order of each image's own."""
+    """Change brightness, contrast, saturation and hue, in a random order for each image."""
     limits = brightness, contrast, saturation
-    factors = torch.cat([uniform(images, max(0, 1 - each), 1 + each) for each in limits], dim=1)
+    factors = torch.cat([uniform(images, max(0, 1 - limit), 1 + limit) for limit in limits], dim=1)
     turns = torch.rand(len(images), 4, 1, 1, device=images.device)
     turns_of_blends, kinds = turns[:, :3].sort(dim=1)
     factors, early = factors.gather(1, kinds), turns_of_blends < turns[:, 3:]
@@ -53,7 +54,7 @@ def jitter_colours(
 
 
 def shift_hue(images: Tensor, turn: Tensor) -> Tensor:
-    """By this share of the colour circle, at the same saturation and value."""
+    """Turn the hue by a share of the colour circle, at the same saturation and value."""
     red, green, blue = images.split(1, dim=1)
     value = red.maximum(green).maximum(blue)
     chroma = value - red.minimum(green).minimum(blue)
@@ -64,7 +65,7 @@ def shift_hue(images: Tensor, turn: Tensor) -> Tensor:
 
 
 def gaussian_blur(images: Tensor, sigma: Tensor) -> Tensor:
-    """Over about a tenth of each side, with the edges reflected."""
+    """Blur each image by its own `sigma`, over a tenth of each side, with reflected edges."""
     for axis in 2, 3:
         side = images.shape[axis]
         reach = min(max(1, int(BLUR_WIDTH * side / 2)), side - 1)
@@ -83,7 +84,7 @@ def solarise(images: Tensor, threshold: Tensor | float = 0.5) -> Tensor:
 
 
 def _blend_in_order(images: Tensor, kinds: Tensor, factors: Tensor) -> Tensor:
-    """Brightness, contrast and saturation are blends with black, the mean grey, and grey."""
+    """Change brightness, contrast and saturation by blends with black, mean grey and grey."""
     for kind, factor in zip(kinds.split(1, dim=1), factors.split(1, dim=1), strict=True):
         grey = luma(images)
         other = (kind == 1) * grey.mean((2, 3), keepdim=True) + (kind == 2) * grey

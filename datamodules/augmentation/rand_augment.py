@@ -14,7 +14,7 @@ GEOMETRIC = 6  # a rotation, two shears, two shifts, and no change
 
 
 def rand_augment(images: Tensor, operations: int) -> Tensor:
-    """Each image takes that many of the fourteen, each at a strength of its own."""
+    """Apply that many of the fourteen operations to each image, each at a random strength."""
     for _ in range(operations):
         chosen = uniform(images, 0, len(PHOTOMETRIC) + GEOMETRIC).floor()
         strength = uniform(images, 0, 1)
@@ -48,7 +48,7 @@ def _equalise(images: Tensor, _: Tensor) -> Tensor:
 
 
 def _posterise(images: Tensor, strength: Tensor) -> Tensor:
-    """To between four and seven bits."""
+    """Reduce the images to between four and seven bits."""
     step = 2 ** (4 * strength).ceil()
     return (255 * images / step).floor() * step / 255
 

@@ -20,7 +20,7 @@ LARGEST_WINOGRAD_SIDE = 9
 
 
 def convolve(layers: Sequence[nn.Conv2d], images: Tensor) -> Tensor:
-    """Each layer and a ReLU in turn. `images` get no gradient where they are black."""
+    """Apply each layer and a ReLU in turn. `images` get no gradient where they are black."""
     maps = images
     if len(layers) > 1 and (inked := _on_ink(layers[0], layers[1], images)) is not None:
         maps, layers = inked, layers[2:]
@@ -32,9 +32,9 @@ def convolve(layers: Sequence[nn.Conv2d], images: Tensor) -> Tensor:
 
 
 def _on_ink(first: nn.Conv2d, second: nn.Conv2d, images: Tensor) -> Tensor | None:
-    """The second layer's output for a black image, plus what each inked window changes in it.
+    """Apply two layers, computing only the windows that hold ink; None if too many do.
 
-    Images with too much ink give None.
+    The result is the output for a black image, plus what each inked window changes in it.
     """
     stride = second.stride[0]
     windows = images.unfold(2, KERNEL, first.stride[0]).unfold(3, KERNEL, first.stride[0])
@@ -64,8 +64,11 @@ def _on_ink(first: nn.Conv2d, second: nn.Conv2d, images: Tensor) -> Tensor | Non
 
 
 def _by_winograd(layer: nn.Conv2d, maps: Tensor) -> Tensor:
-    """With a whole map as one tile, a layer mixes channels once for each input pixel, and not nine
-    times for each output pixel (Lavin and Gray, 2016)."""
+    """Apply a layer and a ReLU by Winograd's algorithm (Lavin and Gray, 2016).
+
+    With a whole map as one tile, channels are mixed once for each input pixel, and not nine times
+    for each output pixel.
+    """
     of_maps, of_kernels, of_products = zip(*map(_transforms, maps.shape[2:]), strict=True)
     inputs = _along_both_axes(of_maps, maps.permute(2, 3, 0, 1))  # (height, width, B, in)
     kernels = _along_both_axes(of_kernels, layer.weight.permute(2, 3, 1, 0))
@@ -75,15 +78,15 @@ def _by_winograd(layer: nn.Conv2d, maps: Tensor) -> Tensor:
 
 
 def _along_both_axes(matrices: Sequence[Tensor], grid: Tensor) -> Tensor:
-    """Multiplies the first axis of `grid` by one matrix, and the second by the other."""
-    rows, columns = (each.to(grid) for each in matrices)
+    """Multiply the first axis of `grid` by one matrix, and the second by the other."""
+    rows, columns = (matrix.to(grid) for matrix in matrices)
     half = (rows @ grid.flatten(1)).view(len(rows), grid.shape[1], -1)
     return torch.bmm(columns.expand(len(rows), -1, -1), half).unflatten(2, grid.shape[2:])
 
 
 @cache
 def _transforms(side: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Toom-Cook's matrices along one axis, for the input, the kernel and the products.
+    """Build Toom-Cook's matrices along one axis, for the input, the kernel and the products.
 
     The points are spread evenly over the projective line, which keeps rounding errors small.
     """

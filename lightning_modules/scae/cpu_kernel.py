@@ -223,7 +223,7 @@ def likelihoods_and_gradients(
     d_presence: Floats,  # out, zeroed
     d_background: Floats,  # out, (B, C, 2)
 ) -> None:
-    """Each pixel's likelihood, and the gradients of the sum of their logarithms."""
+    """Compute each pixel's likelihood, and the gradients of the sum of their logarithms."""
     batch, channels, height, width = images.shape
     parts, side, chunks = presence.shape[1], round(math.sqrt(tables.shape[3])), len(d_tables)
     for chunk in prange(chunks):

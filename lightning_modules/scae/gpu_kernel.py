@@ -6,16 +6,14 @@ out of range. The tables of cells are those that `cpu_kernel` describes.
 """
 
 import math
-from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from lightning_modules.scae.fused_likelihood import cell_tables, pixels_to_cells
-from lightning_modules.scae.scene import SMALLEST_WEIGHT, Scene, log_normaliser, safe_log
+from lightning_modules.scae.fused_likelihood import through_kernel
+from lightning_modules.scae.scene import SMALLEST_WEIGHT, Scene, safe_log
 
 PIXELS_AT_ONCE, WARPS = 64, 1  # one warp sums without shared memory; not timed on a GPU
 # Images that share templates add their gradients to this many tables, so that few additions meet.
@@ -24,62 +22,27 @@ TINY = tl.constexpr(SMALLEST_WEIGHT)
 
 
 def triton_log_likelihood(scene: Scene, images: Tensor) -> Tensor:
-    """The same value and gradients as `dense_log_likelihood`; `images` get no gradient."""
-    batch, channels, height, width = images.shape
-    total = _SummedLogLikelihood.apply(
-        images,
-        cell_tables(scene),
-        scene.colours.transpose(1, 2),
-        pixels_to_cells(scene, height, width),
-        safe_log(scene.presence),
-        torch.stack([scene.background, scene.background_logit.expand(channels)], dim=1),
-        scene.sigma,
-        scene.masks_are_alpha,
-    )
-    return total / batch - channels * height * width * log_normaliser(scene.sigma)
+    """Compute `dense_log_likelihood` by the Triton kernel. `images` get no gradient."""
+    return through_kernel(_summed, scene, images, safe_log(scene.presence), scene.background_logit)
 
 
-class _SummedLogLikelihood(torch.autograd.Function):
-    """The kernel finds the gradients with the value, so `backward` only scales them."""
-
-    @staticmethod
-    def forward(
-        ctx: Any,
-        images: Tensor,
-        tables: Tensor,
-        colours: Tensor,
-        to_cell: Tensor,
-        log_presence: Tensor,
-        background: Tensor,
-        sigma: float,
-        alpha: bool,
-    ) -> Tensor:
-        inputs = images, tables, colours, to_cell, log_presence, background
-        d_tables, of_parts, of_blocks = _launch([each.detach() for each in inputs], sigma, alpha)
-        of_parts, of_blocks = of_parts.sum(2), of_blocks.sum((0, 2))
-        ctx.save_for_backward(
-            d_tables.sum(0, keepdim=True) if len(tables) == 1 else d_tables,
-            of_parts[..., 6],
-            of_parts[..., :6].sum(1),
-            of_parts[..., 7].sum(1),
-            of_blocks[:, 1:],
-        )
-        return of_blocks[:, 0].sum()
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *(upstream * gradient for gradient in ctx.saved_tensors), None, None
+def _summed(inputs: list[Tensor], sigma: float, alpha: bool) -> list[Tensor]:
+    """Run the kernel, and add up what its programs found."""
+    d_tables, of_parts, of_blocks = _launch(inputs, sigma, alpha)
+    d_tables = d_tables.sum(0, keepdim=True) if len(inputs[1]) == 1 else d_tables
+    of_parts, of_blocks = of_parts.sum(2), of_blocks.sum((0, 2))
+    d_parts = of_parts[..., 6], of_parts[..., :6].sum(1), of_parts[..., 7].sum(1)
+    return [of_blocks[:, 0].sum(), d_tables, *d_parts, of_blocks[:, 1:]]
 
 
 @torch.library.custom_op("uvl::scae_likelihood", mutates_args=())
 def _launch(inputs: list[Tensor], sigma: float, alpha: bool) -> list[Tensor]:
-    """An operator, so that `torch.compile` calls the kernel as it is, and fuses what is around."""
+    """Run the kernel as an operator, which `torch.compile` calls as it is."""
     images, tables, colours, *_ = inputs
     (batch, channels, height, width), outputs = images.shape, _outputs(inputs, sigma, alpha)
     with torch.cuda.device_of(images):
         likelihoods_and_gradients[batch * channels, outputs[1].shape[2]](
-            *(each.contiguous() for each in inputs), *outputs,
+            *inputs, *outputs,
             1 / sigma**2, len(tables), len(outputs[0]), channels, height, width,
             colours.shape[2], math.isqrt(tables.shape[3]), alpha, PIXELS_AT_ONCE, num_warps=WARPS,
         )  # fmt: skip
@@ -88,6 +51,7 @@ def _launch(inputs: list[Tensor], sigma: float, alpha: bool) -> list[Tensor]:
 
 @_launch.register_fake
 def _outputs(inputs: list[Tensor], sigma: float, alpha: bool) -> list[Tensor]:
+    """Allocate the kernel's outputs."""
     images, tables, colours, *_ = inputs
     batch, channels, height, width = images.shape
     blocks = (height * width + PIXELS_AT_ONCE - 1) // PIXELS_AT_ONCE
@@ -103,7 +67,7 @@ def _outputs(inputs: list[Tensor], sigma: float, alpha: bool) -> list[Tensor]:
 def _locate(
     to_cell: tl.tensor, x: tl.tensor, y: tl.tensor, valid: tl.tensor, side: tl.constexpr
 ) -> tl.tensor:
-    """Whether the part covers each pixel, the cell's offset in its table, and the place in it."""
+    """Find whether the part covers each pixel, the cell's offset, and the place in the cell."""
     u = tl.load(to_cell) * x + tl.load(to_cell + 1) * y + tl.load(to_cell + 2)
     v = tl.load(to_cell + 3) * x + tl.load(to_cell + 4) * y + tl.load(to_cell + 5)
     inside = valid & (u > 0) & (u < side) & (v > 0) & (v < side)
@@ -114,7 +78,7 @@ def _locate(
 
 @triton.jit
 def _sample(cell: tl.tensor, inside: tl.tensor, u: tl.tensor, v: tl.tensor) -> tl.tensor:
-    """A map's value, and its slopes along u and v. All are 0 outside the part."""
+    """Read a map's value, and its slopes along u and v. All are 0 outside the part."""
     four = tl.load(cell[:, None] + tl.arange(0, 4)[None, :], inside[:, None], 0.0)  # one read
     even, odd = tl.split(tl.reshape(four, (four.shape[0], 2, 2)))
     k0, k2 = tl.split(even)
@@ -126,7 +90,7 @@ def _sample(cell: tl.tensor, inside: tl.tensor, u: tl.tensor, v: tl.tensor) -> t
 def _scatter(
     d_cell: tl.tensor, inside: tl.tensor, u: tl.tensor, v: tl.tensor, gradient: tl.tensor
 ) -> None:
-    """Four neighbouring numbers, which an H100 adds in one instruction."""
+    """Add a gradient to a cell's four coefficients, which an H100 does in one instruction."""
     even, odd = tl.join(gradient, gradient * v), tl.join(gradient * u, gradient * u * v)
     four = tl.reshape(tl.join(even, odd), (gradient.shape[0], 4))
     tl.atomic_add(d_cell[:, None] + tl.arange(0, 4)[None, :], four, inside[:, None], sem="relaxed")

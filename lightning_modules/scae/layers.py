@@ -1,4 +1,4 @@
-"""Small pieces that part and object capsules share."""
+"""Small layers that the part capsules and the object capsules share."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class Codes:
     last_map: Tensor | None = None  # (width + 1, code_size): its weight, and then its bias
 
     def through(self, layer: StackedLinear) -> Tensor:
-        """(K, B, out)."""
+        """Apply each object's own linear layer to its code: (K, B, out)."""
         values = self.values.transpose(0, 1)
         if self.last_map is None:
             return layer(values)
@@ -43,12 +43,12 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
 
 
 def add_noise(logits: Tensor, limit: float) -> Tensor:
-    """Uniform noise pushes presence logits away from 0, so that presences become binary."""
+    """Add uniform noise to presence logits, which pushes presences towards 0 and 1."""
     return logits + torch.empty_like(logits).uniform_(-limit, limit) if limit else logits
 
 
 def start_as_released(layer: nn.Module) -> None:
-    """The authors' start: a normal of deviation 1 / sqrt(fan-in), cut at two, and zero biases."""
+    """Start a layer as the authors do: a normal of deviation fan-in^-1/2, cut at 2; no bias."""
     if isinstance(layer, StackedLinear | nn.Linear | nn.Conv2d):
         stacked = isinstance(layer, StackedLinear)
         deviation = (layer.weight.shape[1] if stacked else layer.weight[0].numel()) ** -0.5

@@ -1,13 +1,12 @@
-"""Pixels to parts, parts to objects, and the loss. Equation numbers are the study's."""
+"""The SCAE: pixels to parts, parts to objects, and the loss. Equation numbers are the study's."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, Literal
 
 import torch
-from numpy.typing import NDArray
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -18,11 +17,11 @@ from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from datamodules.preparation.deskew import deskewed, size_normalised
 from lightning_modules.backbones import Backbone, backbone_name
+from lightning_modules.method import Images
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
 from lightning_modules.scae.layers import start_as_released
 from lightning_modules.scae.object_capsules import (
-    Misses,
     ObjectDecoder,
     Objects,
     posterior_sparsity,
@@ -32,8 +31,14 @@ from lightning_modules.scae.object_capsules import (
 from lightning_modules.scae.object_encoders import LinearEncoder, SetTransformer
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
-from lightning_modules.scae.settings import Agreement, LossWeights, ObjectSettings, PartSettings
-from lightning_modules.scae.stages import Side, Stages
+from lightning_modules.scae.settings import (
+    Agreement,
+    LossWeights,
+    ObjectSettings,
+    PartSettings,
+    Side,
+    Stages,
+)
 from lightning_modules.shared.contrast import dense_block, paired_info_nce
 from lightning_modules.shared.modes import evaluation_mode, full_precision
 from lightning_modules.staged import Stage, StagedMethod
@@ -141,19 +146,18 @@ class SCAE(StagedMethod):
 
     @property
     def stage(self) -> str:
-        """With no trainer, or in a run with no set end, there are no shares of the steps."""
+        """The stage's name. It is `both` with no trainer, and in a run with no set end."""
         return super().stage if self.boundaries else "both"
 
     def forward(self, images: Tensor) -> tuple[Parts, Objects]:
-        """`images` are on the canvas. The objects are those of the first set."""
-        parts = self.part_encoder(images, self._parts_noise)
+        """Find the parts, and the first set's objects, of images that are on the canvas."""
+        parts = self._parts(images)
         return parts, self._objects(parts, *self._object_sets[0])
 
     def embed(self, images: Tensor) -> Tensor:
-        parts = self.part_encoder(self._on_canvas(images), self._parts_noise)
-        return torch.cat(
-            [self._objects(parts, *each).prior_presence for each in self._object_sets], 1
-        )
+        parts = self._parts(self._on_canvas(images))
+        sets = [self._objects(parts, *networks) for networks in self._object_sets]
+        return torch.cat([objects.prior_presence for objects in sets], 1)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images = self.to_unit(batch.images)
@@ -167,12 +171,12 @@ class SCAE(StagedMethod):
         else:
             if self.stage == "parts" or not self.staging.parts:
                 images = augment(images, self.views)
-            parts = self.part_encoder(images, self._parts_noise)
+            parts = self._parts(images)
             terms = {"image_likelihood": -self._image_likelihood(parts.first(few), images[:few])}
         if self.stage == "parts":
             return self._weighted(terms)
 
-        sets, added = self._object_sets, {}
+        sets = self._object_sets
         for encoder, decoder in sets:
             objects = self._objects(parts, encoder, decoder)
             presence = self.whole_batch(objects.prior_presence, views=1 + self.view_agreement)
@@ -181,16 +185,15 @@ class SCAE(StagedMethod):
             if self.weights.presence_logits:
                 own["presence_logits"] = squared_logits(objects.logits)
             terms |= {name: terms.get(name, 0) + term / len(sets) for name, term in own.items()}
-            added = self._agreement(parts, presence) if self.view_agreement else {}
-        return self._weighted(terms) | added
+        agreement = self._agreement(parts, presence) if self.view_agreement else {}  # has one set
+        return self._weighted(terms) | agreement
 
     def first_step(self, stage: Stage, steps: float) -> int:
-        """A stage whose share rounds to no step gets none."""
+        """Return a stage's first step. A stage whose share rounds to no step gets none."""
         return round(stage.start * steps)
 
-    def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor:
-        with self.evaluating():
-            return torch.cat([self._summarise(each).float() for each in self.batches(images)])
+    def neighbour_features(self, images: Images) -> Tensor:
+        return self.apply_to_all(self._summarise, images)
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         if not self.staging.used:
@@ -199,17 +202,16 @@ class SCAE(StagedMethod):
         self.stage_number, self.boundaries = 0, []
         if 0 < steps < math.inf:
             self.share_out_steps()
-        decoder = self.part_decoder
-        networks = self.part_encoder, *decoder.children()
-        of_objects = (network for pair in self._object_sets for network in pair)
-        sides: dict[Side, list[nn.Parameter]] = {
-            "objects": [each for network in of_objects for each in network.parameters()],
-            "part encoder": [each for network in networks for each in network.parameters()],
-            "templates": list(decoder.parameters(recurse=False)),
+        of_objects = nn.ModuleList(network for pair in self._object_sets for network in pair)
+        of_parts = nn.ModuleList([self.part_encoder, *self.part_decoder.children()])
+        sides: dict[Side, Iterator[nn.Parameter]] = {
+            "objects": of_objects.parameters(),
+            "part encoder": of_parts.parameters(),
+            "templates": self.part_decoder.parameters(recurse=False),
         }
         factors = [partial(self._rate, side, steps) for side in sides]
         groups = [{"params": parameters} for parameters in sides.values()]
-        return self.optimisation.configure(groups, self.trainer, factors, steps=math.inf)
+        return self.optimisation.configure(groups, self.trainer, factors)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
         images = self._on_canvas(images)
@@ -230,41 +232,40 @@ class SCAE(StagedMethod):
         return {**details, **sets, **{name: value for name, value in optional.items() if value}}
 
     @property
-    def _noise(self) -> float:
-        return self.presence_noise if self.training else 0
-
-    @property
-    def _parts_noise(self) -> float:
-        own = self.staging.parts_noise
-        return own if self.training and own is not None else self._noise
-
-    @property
     def _object_sets(self) -> list[tuple[Any, Any]]:
         """The encoder and the decoder of each set of object capsules."""
         further = zip(self.further_encoders, self.further_decoders, strict=True)
         return [(self.object_encoder, self.object_decoder), *further]
 
     def _rate(self, side: Side, steps: float, step: int) -> float:
+        """Return the factor on one side's learning rate at a step."""
         stage = self.stages[self.stage_number_at(step)].name if self.boundaries else "both"
         if self.staging.own_schedules and self.boundaries:
             first, end = self.boundaries[self.stage_number_at(min(step, int(steps) - 1)) :][:2]
             step, steps = step - first, end - first
         return self.optimisation.share_of_rate(step, steps) * self.staging.rate(side, stage)
 
+    def _parts(self, images: Tensor) -> Parts:
+        noise = (
+            self.presence_noise if self.staging.parts_noise is None else self.staging.parts_noise
+        )
+        return self.part_encoder(images, noise if self.training else 0)
+
     def _fixed_parts(self, images: Tensor) -> Parts:
         with evaluation_mode(self.part_encoder), torch.no_grad():
             return self.part_encoder(images, 0)
 
     def _objects(self, parts: Parts, encoder: nn.Module, decoder: ObjectDecoder) -> Objects:
-        """Of a part, only the features learn from the objects."""
+        """Find one set's objects. Their gradient reaches only the features of the parts."""
         settings = self.object_settings
         pose, presence = parts.pose.detach().permute(1, 2, 0), parts.presence.detach()
         described = [pose, 1 - presence.unsqueeze(-1), parts.features]
         if settings.sees_templates:
             with torch.no_grad():
-                described.append(self.part_decoder(parts).coloured_templates().flatten(2))
+                scene = self.part_decoder(parts)
+                described.append((scene.colours[..., None, None] * scene.templates).flatten(2))
         codes = encoder(torch.cat(described, dim=-1), presence)
-        return decoder(codes, self._noise)
+        return decoder(codes, self.presence_noise if self.training else 0)
 
     def _image_likelihood(self, parts: Parts, images: Tensor) -> Tensor:
         scene = self.part_decoder(parts)
@@ -281,15 +282,13 @@ class SCAE(StagedMethod):
         self, parts: Parts, objects: Objects, decoder: ObjectDecoder
     ) -> dict[str, Tensor]:
         pose, presence = parts.pose.detach(), parts.presence.detach()
-        if self.fused and pose.device.type == "cpu" and pose.dtype == torch.float32:
-            misses = decoder.fused_misses(objects, pose)
-        else:
-            misses = Misses.of(decoder.vote(objects), pose)
+        fused = self.fused and pose.is_cpu and pose.dtype == torch.float32
+        votes = decoder.fused_vote(objects, pose) if fused else decoder.vote(objects, pose)
         with full_precision(pose):
-            likelihood, mass = misses.log_likelihood(presence, self.object_settings.normalise_votes)
+            likelihood, mass = votes.log_likelihood(presence, self.object_settings.normalise_votes)
         return {
             "part_likelihood": -likelihood,
-            "deformation": misses.deformation / (2 * len(presence)),
+            "deformation": votes.deformation / (2 * len(presence)),
             **posterior_sparsity(self.whole_batch(mass)),
         }
 

@@ -1,4 +1,4 @@
-"""The object decoder (eq. 10, 11) and the likelihood of the parts under its votes (eq. 12, 13)."""
+"""The object decoder (eq. 10, 11), the parts' likelihood (eq. 12, 13), and the sparsity terms."""
 
 import math
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ TINY = 1e-8
 
 @dataclass
 class Objects:
+    """What the object capsules make of a batch, before they vote."""
+
     hidden: Tensor  # (K, B, hidden), from which the votes are decoded
     log_vote_presence: Tensor  # (K, B, M): log(a_k a_km)
     logits: Tensor  # (K, B, 1 + M): of a_k, then of each a_km, before the noise
@@ -31,33 +33,20 @@ class Objects:
         return self.log_vote_presence.max(-1).values.exp().T
 
     def first(self, images: int) -> "Objects":
-        return Objects(*(each[:, :images] for each in vars(self).values()))
+        return Objects(*(tensor[:, :images] for tensor in vars(self).values()))
 
 
 @dataclass
 class Votes:
-    pose: Tensor  # (6, K, B, M)
-    scale: Tensor  # (K, B, M)
-    log_presence: Tensor  # (K, B, M)
-    deformation: Tensor  # (6, K, B, M)
-
-
-@dataclass
-class Misses:
-    """All that the loss needs of the votes."""
+    """What the loss needs of the objects' votes for the poses of the parts."""
 
     distance: Tensor  # (K, B, M): from each vote to its part's pose, squared
     scale: Tensor  # (K, B, M)
     log_presence: Tensor  # (K, B, M)
     deformation: Tensor  # the sum of all squares
 
-    @classmethod
-    def of(cls, votes: Votes, pose: Tensor) -> "Misses":
-        distance = (votes.pose - pose.unsqueeze(1)).square().sum(0)
-        return cls(distance, votes.scale, votes.log_presence, votes.deformation.square().sum())
-
     def log_likelihood(self, presence: Tensor, normalise: bool) -> tuple[Tensor, Tensor]:
-        """Eq. 13, averaged over images, and each object's posterior mass, (B, K).
+        """Compute eq. 13, averaged over images, and each object's posterior mass, (B, K).
 
         `normalise` divides the weights by eq. 13's sum over all objects and parts.
         """
@@ -74,7 +63,7 @@ class Misses:
 
 
 class ObjectDecoder(nn.Module):
-    """Each object's own MLPs. Votes are a step of their own, since embedding needs none."""
+    """Decodes each object's code by its own MLPs. Voting is apart, as embedding needs none."""
 
     def __init__(self, objects: int, parts: int, settings: ObjectSettings) -> None:
         super().__init__()
@@ -106,46 +95,43 @@ class ObjectDecoder(nn.Module):
         log_presences = F.logsigmoid(add_noise(logits, noise))
         return Objects(hidden, log_presences[..., :1] + log_presences[..., 1:], logits)
 
-    def vote(self, objects: Objects) -> Votes:
+    def vote(self, objects: Objects, pose: Tensor) -> Votes:
+        """Let each object vote for each part, and compare the votes with `pose`, (6, B, M)."""
         raw_pose, scale, deformation = (
             layer(objects.hidden).to(self.static_poses.dtype)
             for layer in (self.object_pose, self.scales, self.deformations)
         )
         deformation = deformation.unflatten(-1, (6, -1)).permute(2, 0, 1, 3).contiguous()
         object_pose = poses.from_raw(raw_pose.permute(2, 0, 1).unsqueeze(-1).contiguous())
-        return Votes(
-            pose=poses.compose(object_pose, poses.from_raw(self.static_poses + deformation)),
-            scale=F.softplus(scale + 0.5) + self.smallest_scale,
-            log_presence=objects.log_vote_presence,
-            deformation=deformation,
-        )
+        voted = poses.compose(object_pose, poses.from_raw(self.static_poses + deformation))
+        distance = (voted - pose.unsqueeze(1)).square().sum(0)
+        return self._votes(objects, distance, scale, deformation)
 
-    def fused_misses(self, objects: Objects, pose: Tensor) -> Misses:
-        """`Misses.of(self.vote(objects), pose)` by the CPU kernel. `pose` gets no gradient."""
+    def fused_vote(self, objects: Objects, pose: Tensor) -> Votes:
+        """Compute `vote` by the CPU kernel. `pose` gets no gradient."""
         hidden = objects.hidden
         deformation = (self.deformations.weight.mT @ hidden.mT).float().unflatten(1, (6, -1))
         object_pose = poses.from_raw(self.object_pose(hidden).float().permute(2, 0, 1).contiguous())
         raw = deformation + self.static_poses.permute(1, 0, 3, 2)
         distance = fused_distances(raw, object_pose.transpose(0, 1), pose.permute(2, 0, 1))
-        return Misses(
-            distance=distance.mT.contiguous(),
-            scale=F.softplus(self.scales(hidden).float() + 0.5) + self.smallest_scale,
-            log_presence=objects.log_vote_presence,
-            deformation=deformation.square().sum(),
+        return self._votes(
+            objects, distance.mT.contiguous(), self.scales(hidden).float(), deformation
         )
 
-
-def part_log_likelihood(
-    votes: Votes, pose: Tensor, presence: Tensor, normalise: bool
-) -> tuple[Tensor, Tensor]:
-    """`Misses.log_likelihood` of these votes for parts of this pose."""
-    return Misses.of(votes, pose).log_likelihood(presence, normalise)
+    def _votes(
+        self, objects: Objects, distance: Tensor, raw_scale: Tensor, deformation: Tensor
+    ) -> Votes:
+        scale = F.softplus(raw_scale + 0.5) + self.smallest_scale
+        return Votes(distance, scale, objects.log_vote_presence, deformation.square().sum())
 
 
 def prior_sparsity(
     presence: Tensor, classes: int, per_image: float | None = None
 ) -> dict[str, Tensor]:
-    """`presence` is each object's prior presence, (B, K)."""
+    """Compute the terms that want few objects in an image, and each in a share of the images.
+
+    `presence` is each object's prior presence, (B, K).
+    """
     images, objects = presence.shape
     return {
         "prior_within": (presence.sum(1) - (per_image or objects / classes)).square().mean(),
@@ -154,12 +140,15 @@ def prior_sparsity(
 
 
 def posterior_sparsity(mass: Tensor) -> dict[str, Tensor]:
-    """`mass` is each object's mean responsibility for the parts, (B, K)."""
+    """Compute the terms that want an image's mass on few objects, and a batch's on all.
+
+    `mass` is each object's mean responsibility for the parts, (B, K).
+    """
     return {"posterior_within": _entropy(mass).mean(), "posterior_between": -_entropy(mass.sum(0))}
 
 
 def squared_logits(logits: Tensor) -> Tensor:
-    """(K, B, 1 + M). An object's M votes together count as much as its own presence."""
+    """Penalise presence logits, (K, B, 1 + M). An object's M votes count as one logit."""
     squares = logits.square()
     return (squares[..., 0] + squares[..., 1:].mean(-1)).sum(0).mean()
 

@@ -29,6 +29,8 @@ class SelfAttentionBlock(nn.Module):
 
 
 class SetTransformer(nn.Module):
+    """The published object encoder: a set transformer (Lee et al. 2019)."""
+
     def __init__(self, inputs: int, parts: int, objects: int, settings: ObjectSettings) -> None:
         super().__init__()
         self.hard_mask, width, outputs = settings.hard_mask, settings.width, settings.code_size
@@ -45,7 +47,7 @@ class SetTransformer(nn.Module):
         self.norm = nn.BatchNorm1d(objects * outputs, affine=False) if settings.batch_norm else None
 
     def forward(self, parts: Tensor, presence: Tensor) -> Codes:
-        """From (B, M, inputs) and (B, M)."""
+        """Encode parts, (B, M, inputs), of this presence, (B, M), as the objects' codes."""
         mask = self.attention_mask(presence)
         embeddings: Tensor | None = self.part_embeddings
         if self.hard_mask and parts.is_cpu:  # on a GPU, counting would wait for the device
@@ -71,13 +73,18 @@ class SetTransformer(nn.Module):
         return Codes(self.norm(codes.flatten(1)).view_as(codes))
 
     def attention_mask(self, presence: Tensor) -> Tensor:
-        """What is added to the logit of attending to each part, (B, 1, M)."""
+        """Compute what is added to the logit of attending to each part, (B, 1, M)."""
         mask = (presence - 1) * 1e32 if self.hard_mask else presence.clamp_min(1e-16).log()
         # Measured from the most present part, so that half precision keeps one logit finite.
         return (mask - mask.amax(-1, keepdim=True)).unsqueeze(1)
 
 
 class LinearEncoder(nn.Module):
+    """An object encoder of one linear map, which is too plain to learn images by heart.
+
+    A part keeps its place in the list, so one matrix can read them all.
+    """
+
     def __init__(self, inputs: int, parts: int, objects: int, settings: ObjectSettings) -> None:
         super().__init__()
         self.objects, outputs = objects, settings.code_size
@@ -89,5 +96,5 @@ class LinearEncoder(nn.Module):
         )
 
     def forward(self, parts: Tensor, presence: Tensor) -> Codes:
-        """One code for all objects. `parts`, (B, M, inputs), hold `presence` already."""
+        """Encode parts, (B, M, inputs), as one code for all objects. They hold `presence`."""
         return Codes(self.layers(parts).unsqueeze(1).expand(-1, self.objects, -1))

@@ -16,6 +16,8 @@ from lightning_modules.scae.settings import PartSettings
 
 @dataclass
 class Parts:
+    """The pose, presence and features of each of M parts in a batch."""
+
     pose: Tensor  # (6, B, M)
     presence: Tensor  # (B, M)
     features: Tensor  # (B, M, F)
@@ -25,7 +27,7 @@ class Parts:
 
 
 class PartEncoder(nn.Module):
-    """Convolutions, then attention pooling over positions for each part."""
+    """Finds an image's parts by convolutions, and attention pooling for each part."""
 
     def __init__(
         self,
@@ -35,7 +37,7 @@ class PartEncoder(nn.Module):
         backbone: Backbone | None = None,
         fused: bool = False,
     ) -> None:
-        """With `fused`, a CPU takes the published convolutions by `cpu_convolutions`."""
+        """Build the layers. With `fused`, a CPU runs the published ones by `cpu_convolutions`."""
         super().__init__()
         self.pose_gain = settings.pose_gain
         self.fused = fused and backbone is None and not (settings.padding or settings.batch_norm)
@@ -64,14 +66,14 @@ class PartEncoder(nn.Module):
     def _maps(self, images: Tensor) -> Tensor:
         if not self.fused or images.device.type != "cpu" or images.requires_grad:
             return self.convolutions(images)
-        layers = [each for each in self.convolutions.children() if isinstance(each, nn.Conv2d)]
+        layers = [layer for layer in self.convolutions.children() if isinstance(layer, nn.Conv2d)]
         return cpu_convolutions.convolve(layers, images)
 
 
 def _convolutions(
     image_shape: Sequence[int], settings: PartSettings
 ) -> tuple[nn.Module, tuple[int, ...]]:
-    """The published ones, and the shape of their output."""
+    """Build the published convolutions, and return them with the shape of their output."""
     depth, height, width = image_shape
     padding, batch_norm = settings.padding, settings.batch_norm
     layers = nn.Sequential()
@@ -103,11 +105,8 @@ class PartDecoder(nn.Module):
         self.template_logits = nn.Parameter((logits - logits.min()) / (logits.max() - logits.min()))
         self.mask_logits = nn.Parameter(torch.zeros(parts, size, size))
         self.colour = mlp(features, 32, image_channels)
-        self.template_change = (
-            mlp(features, 32, (image_channels + 1) * size * size)
-            if settings.predict_templates
-            else None
-        )
+        changes = (image_channels + 1) * size * size  # of a template's channels, and of its mask
+        self.template_change = mlp(features, 32, changes) if settings.predict_templates else None
         self.background_level = nn.Parameter(torch.zeros(image_channels))
         self.background_logit = nn.Parameter(torch.zeros(()))
 

@@ -26,7 +26,7 @@ def from_raw(raw: Tensor) -> Tensor:
 
 
 def compose(outer: Tensor | Sequence[Any], inner: Tensor | Sequence[Any]) -> Tensor:
-    """The pose that applies `inner`, then `outer`. One of them may be six plain numbers."""
+    """Compose the pose that applies `inner`, then `outer`. One may be six plain numbers."""
     a, b, x, c, d, y = outer
     e, f, u, g, h, v = inner
     top = [a * e + b * g, a * f + b * h, a * u + b * v + x]
@@ -35,7 +35,7 @@ def compose(outer: Tensor | Sequence[Any], inner: Tensor | Sequence[Any]) -> Ten
 
 
 def invert(pose: Tensor) -> Tensor:
-    """The inverse pose. It stays finite for a pose that flattens its template to a line."""
+    """Invert a pose. The result stays finite for a pose that flattens its template to a line."""
     a, b, x, c, d, y = pose
     determinant = a * d - b * c
     determinant = determinant.where(determinant.abs() > SMALLEST_DETERMINANT, SMALLEST_DETERMINANT)

@@ -1,4 +1,4 @@
-"""What the part capsules say about a batch of images, and its likelihood in plain PyTorch."""
+"""A scene of placed templates, and the likelihood of images under it in plain PyTorch."""
 
 import math
 from dataclasses import dataclass
@@ -29,12 +29,9 @@ class Scene:
     background_logit: Tensor  # (), at least 0
     sigma: float
 
-    def coloured_templates(self) -> Tensor:
-        return self.colours[..., None, None] * self.templates
-
 
 def mixture(scene: Scene, height: int, width: int) -> tuple[Tensor, Tensor]:
-    """The means (B, M + 1, C, H, W) and log weights (B, M + 1, 1, H, W) of eq. 6 and 7."""
+    """Compute eq. 6 and 7: means, (B, M + 1, C, H, W), and log weights, (B, M + 1, 1, H, W)."""
     batch, parts, channels = scene.colours.shape
     maps = torch.cat([scene.templates, scene.masks.unsqueeze(2)], dim=2)
     maps = maps.expand(batch, -1, -1, -1, -1).flatten(0, 1)
@@ -53,7 +50,7 @@ def mixture(scene: Scene, height: int, width: int) -> tuple[Tensor, Tensor]:
 
 
 def dense_log_likelihood(scene: Scene, images: Tensor) -> Tensor:
-    """Eq. 8, summed over pixels and averaged over images. The reference, and for any device."""
+    """Compute eq. 8, summed over pixels and averaged over images, on any device."""
     means, log_weights = mixture(scene, *images.shape[-2:])
     log_densities = -0.5 * ((images.unsqueeze(1) - means) / scene.sigma).square()
     per_pixel = (log_weights + log_densities).logsumexp(1) - log_normaliser(scene.sigma)
@@ -61,7 +58,7 @@ def dense_log_likelihood(scene: Scene, images: Tensor) -> Tensor:
 
 
 def reconstruct(scene: Scene, height: int, width: int) -> Tensor:
-    """Each pixel's expected value, (B, C, H, W)."""
+    """Compute each pixel's expected value, (B, C, H, W)."""
     means, log_weights = mixture(scene, height, width)
     return (log_weights.exp() * means).sum(1)
 

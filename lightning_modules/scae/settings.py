@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from clustering.ranges import NotNegative, Positive, check_ranges
+from clustering.ranges import NotNegative, Positive, Share, check_ranges
+from lightning_modules.optimisation import Optimisation
+from lightning_modules.staged import Stage
+
+Side = Literal["part encoder", "templates", "objects"]
 
 
 @dataclass(frozen=True)
 class PartSettings:
-    """The part capsule autoencoder.
+    """The settings of the part capsule autoencoder.
 
     Args:
         channels: Channels of each 3x3 convolution.
@@ -45,7 +49,7 @@ class PartSettings:
 
 @dataclass(frozen=True)
 class ObjectSettings:
-    """The object capsule autoencoder.
+    """The settings of the object capsule autoencoder.
 
     Args:
         width: The set transformer's width.
@@ -125,7 +129,7 @@ class LossWeights:
 
 @dataclass(frozen=True)
 class Agreement:
-    """InfoNCE between two views, our addition to the loss. `view_agreement` turns it on.
+    """The settings of InfoNCE between two views, which `view_agreement` adds to the loss.
 
     Args:
         objects_weight: The weight of the term on the objects' presences, centred on the batch.
@@ -141,3 +145,49 @@ class Agreement:
 
     def __post_init__(self) -> None:
         check_ranges(self, "model.agreement.")
+
+
+@dataclass(frozen=True)
+class Stages:
+    """The stages of a run: first the parts, then the objects, then both.
+
+    The published model has only the last. With a stage for the parts, images are augmented in that
+    stage alone.
+
+    Args:
+        parts: The first share of the steps, in which the part capsules train alone.
+        objects: The next share, in which the object capsules train alone, on fixed parts.
+        parts_noise: The noise on the parts' presence logits, if it is not the model's.
+        parts_rate: Multiplies the learning rate of the part encoder.
+        templates_rate: Multiplies that of the templates and the background.
+        joint_rate: Multiplies those two again in the last stage, so that the objects keep up.
+        own_schedules: Run the learning-rate schedule through in each stage, and not once in all.
+    """
+
+    parts: Share = 0.0
+    objects: Share = 0.0
+    parts_noise: NotNegative[float | None] = None
+    parts_rate: Positive[float] = 1.0
+    templates_rate: Positive[float] = 1.0
+    joint_rate: Positive[float] = 1.0
+    own_schedules: bool = False
+
+    def __post_init__(self) -> None:
+        check_ranges(self, "model.stages.")
+        if self.parts + self.objects > 1:
+            raise ValueError("model.stages.parts and model.stages.objects add up to more than 1")
+
+    @property
+    def used(self) -> bool:
+        return self != Stages()
+
+    def in_order(self, optimisation: Optimisation) -> list[Stage]:
+        starts = {"parts": 0, "objects": self.parts, "both": self.parts + self.objects}
+        return [Stage(name, start, optimisation) for name, start in starts.items()]
+
+    def rate(self, side: Side, stage: str) -> float:
+        """Return the factor on one side's learning rate in a stage."""
+        if side == "objects":
+            return 1.0
+        own = self.templates_rate if side == "templates" else self.parts_rate
+        return own * (self.joint_rate if stage == "both" else 1)

@@ -1,4 +1,4 @@
-"""How far each vote is from its part's pose, and the gradients of that, in Numba.
+"""A Numba kernel for the distance from each vote to its part's pose, and its gradients.
 
 It does the work of `poses.from_raw` and `poses.compose` without a tensor for each of their steps.
 Images lie along the last axis. `LANES` of them at a time are copied into one scratch array, whose
@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 from numba import float32, njit, prange
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lightning_modules.shared.kernels import OPTIONS, cos_and_sin, pytorch_threads, sigmoid, step
-
-Floats = NDArray[np.float32]
+from lightning_modules.scae.cpu_kernel import Floats
+from lightning_modules.shared.kernels import OPTIONS, cos_and_sin, launch, sigmoid, step
 
 LANES = 64
 # Where the groups of six rows start in the scratch array, and then the single row of distances.
@@ -26,7 +24,10 @@ RAW, OBJECT, PART, D_RAW, D_OBJECT, DISTANCE = (6 * LANES * group for group in r
 
 @torch.compiler.disable
 def fused_distances(raw: Tensor, object_pose: Tensor, part_pose: Tensor) -> Tensor:
-    """Squared, (K, M, B), from (K, 6, M, B), (K, 6, B) and (M, 6, B). The last gets no gradient."""
+    """Compute the squared distance from each vote to its part's pose, (K, M, B).
+
+    The inputs are (K, 6, M, B), (K, 6, B) and (M, 6, B). The last gets no gradient.
+    """
     return _Distances.apply(raw.contiguous(), object_pose.contiguous(), part_pose.contiguous())
 
 
@@ -35,20 +36,15 @@ class _Distances(torch.autograd.Function):
     def forward(ctx: Any, raw: Tensor, object_pose: Tensor, part_pose: Tensor) -> Tensor:
         ctx.save_for_backward(raw, object_pose, part_pose)
         distances = torch.empty_like(raw[:, 0], memory_format=torch.contiguous_format)
-        _launch(False, raw, object_pose, part_pose, distances, raw[:0], object_pose[:0])
+        launch(_kernel, False, raw, object_pose, part_pose, distances, raw[:0], object_pose[:0])
         return distances
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
         d_raw, d_object = map(torch.empty_like, ctx.saved_tensors[:2])
-        _launch(True, *ctx.saved_tensors, upstream.contiguous(), d_raw, d_object)
+        launch(_kernel, True, *ctx.saved_tensors, upstream.contiguous(), d_raw, d_object)
         return d_raw, d_object, None
-
-
-def _launch(backward: bool, *tensors: Tensor) -> None:
-    with pytorch_threads():
-        _kernel(backward, *(each.detach().numpy() for each in tensors))
 
 
 @step
@@ -66,7 +62,10 @@ def _tanh_of_five(x: float) -> float:
 
 @step
 def _one_vote(rows: Floats, i: int, backward: bool) -> None:
-    """The vote is [[a, b, x], [c, d, y]] . [[e, f, u], [g, h, v]]."""
+    """Compute one vote's distance, or its gradients.
+
+    The vote is [[a, b, x], [c, d, y]] . [[e, f, u], [g, h, v]].
+    """
     one, five, least = float32(1), float32(5), float32(0.01)
     raw, wanted = _get(rows, RAW + i), _get(rows, PART + i)
     a, b, x, c, d, y = _get(rows, OBJECT + i)

@@ -1,1 +1,1 @@
-"""What the methods share beside networks: checks of settings, precision and logging."""
+"""What several methods share: losses, heads, optimisers, modes and stored arguments."""

@@ -17,7 +17,7 @@ LOSS_MEMORY = 0.98
 
 
 class ClusterHeads(nn.Module):
-    """(B, D) -> logits, (heads, B, clusters). The best has the lowest loss; no label is read."""
+    """Linear heads from (B, D) to logits, (heads, B, clusters). The best has the lowest loss."""
 
     recent_losses: Tensor
 
@@ -31,20 +31,22 @@ class ClusterHeads(nn.Module):
         return self.linear(features).unflatten(1, self.shape).transpose(0, 1)
 
     def note(self, losses: Tensor) -> None:
-        """Each head's loss at this step."""
+        """Add each head's loss at this step to its moving average."""
         self.recent_losses.lerp_(losses.detach().to(self.recent_losses), 1 - LOSS_MEMORY)
 
     def of_best(self, by_head: Tensor) -> Tensor:
+        """Select the best head's entry along the first axis."""
         return by_head.index_select(0, self.recent_losses.argmin(0, keepdim=True))[0]
 
     def clusterer(self, temperature: float = 1) -> LinearHead:
-        scaled = (each / temperature for each in self.linear.parameters())
-        weight, bias = (each.unflatten(0, self.shape) for each in scaled)
+        """Return the best head as a clusterer."""
+        scaled = (tensor / temperature for tensor in self.linear.parameters())
+        weight, bias = (tensor.unflatten(0, self.shape) for tensor in scaled)
         return LinearHead.with_weights(self.of_best(weight), self.of_best(bias))
 
 
 class HeadsOnFeatures(Method):
-    """A method that trains nothing but such heads, on the features that `Embeddings` serves."""
+    """A method that trains only cluster heads, on the features that `Embeddings` serves."""
 
     same_each_epoch = True
 
@@ -60,11 +62,8 @@ class HeadsOnFeatures(Method):
         self.encoder = build_backbone("identity", image_shape, width, ())
         self.heads = ClusterHeads(width, clusters, heads)
 
-    def embed(self, images: Tensor) -> Tensor:
-        return self.encoder(images)
-
     def features_of(self, images: Tensor) -> Tensor:
-        """Of all devices' bytes."""
+        """Decode a batch's bytes as features, and gather those of all devices."""
         return self.whole_batch(self.encoder(self.to_unit(images)))
 
     def own_clusterer(self) -> LinearHead:

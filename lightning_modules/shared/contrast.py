@@ -1,4 +1,4 @@
-"""Agreement between two views of each image in a batch."""
+"""Losses that make two views of an image agree, and the layers that project features for them."""
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +8,7 @@ from lightning_modules.shared.modes import full_precision
 
 
 def paired_info_nce(features: Tensor, temperature: float) -> Tensor:
-    """Symmetric InfoNCE (Chen et al. 2020, eq. 1). Rows i and i + B of (2B, D) are a pair."""
+    """Compute symmetric InfoNCE (Chen et al. 2020, eq. 1). Rows i and i + B are a pair."""
     unit = F.normalize(features.float())
     itself = torch.eye(len(unit), dtype=torch.bool, device=unit.device)
     with full_precision(unit):
@@ -17,18 +17,22 @@ def paired_info_nce(features: Tensor, temperature: float) -> Tensor:
 
 
 def paired_mutual_information(logits: Tensor) -> Tensor:
-    """Between the categories of the two views (Ji et al. 2019, eq. 3). Rows pair as above."""
+    """Compute the mutual information of two views' categories (Ji et al. 2019, eq. 3).
+
+    Rows i and i + B of `logits`, (2 B, categories), are a pair.
+    """
     first, second = logits.float().softmax(1).chunk(2)
     with full_precision(first):
         joint = (first.T @ second + second.T @ first).clamp_min(1e-8) / len(logits)
     return (joint * (joint / joint.sum(0) / joint.sum(1, keepdim=True)).log()).sum()
 
 
-def dense_block(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU(inplace=True)
-    )
+def dense_block(inputs: int, outputs: int, activation: nn.Module | None = None) -> nn.Sequential:
+    """Build a linear layer with batch norm and an activation, by default a ReLU."""
+    linear = nn.Linear(inputs, outputs, bias=False)
+    return nn.Sequential(linear, nn.BatchNorm1d(outputs), activation or nn.ReLU(inplace=True))
 
 
 def projection_head(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    """Build a network of one hidden layer with batch norm."""
     return nn.Sequential(dense_block(inputs, hidden), nn.Linear(hidden, outputs))

@@ -1,4 +1,4 @@
-"""A training step's curves, and the watch on its losses."""
+"""Records a training step's curves, and stops a run whose loss is not finite."""
 
 import math
 
@@ -9,33 +9,37 @@ STEPS_BETWEEN_CHECKS = 200  # on a GPU, which a check makes wait for the host
 
 
 class LossLog:
+    """The latest step's curves, and the loss terms that are still to be checked."""
+
     def __init__(self) -> None:
         self.curves: dict[str, Tensor] = {}  # the latest step's
         # Set while a CUDA graph is captured, whose tensors hold no values until a replay.
         self.deferred = False
-        self._names: list[str] = []
-        self._values = torch.empty(0)
+        self._terms: tuple[list[str], Tensor] = [], torch.empty(0)  # their names and values
         self.unchecked: list[tuple[int, list[str], Tensor]] = []  # steps, with their terms
 
     def plot(self, name: str, value: Tensor) -> None:
         self.curves[f"train/{name}"] = value.detach()
 
-    def add_up(self, terms: dict[str, Tensor], name: str) -> Tensor:
+    def add_up(self, terms: dict[str, Tensor]) -> Tensor:
+        """Record the terms and their sum, and return the sum."""
         values = torch.stack([term.float() for term in terms.values()])
         total = values.sum()
-        self._names, self._values = list(terms), values.detach()
-        for key, term in (terms | {name: total}).items():
-            self.plot(key, term)
+        self._terms = list(terms), values.detach()
+        for name, term in (terms | {"loss": total}).items():
+            self.plot(name, term)
         return total
 
     def read_from(self, other: "LossLog") -> None:
-        """Of a captured step, whose tensors each replay fills anew."""
-        self.curves, self._names, self._values = other.curves, other._names, other._values
+        """Share the tensors of a captured step's log, which each replay fills anew."""
+        self.curves, self._terms = other.curves, other._terms
 
     def watch(self, step: int) -> None:
-        """On a CPU this checks at once, so that the step does not spoil the weights."""
-        values = self._values.clone()  # a graph's next replay overwrites them
-        self.unchecked.append((step, self._names, values))
+        """Queue this step's terms for a check. A CPU checks at once, before weights are spoilt."""
+        names, values = self._terms
+        self.unchecked.append(
+            (step, names, values.clone())
+        )  # a graph's next replay overwrites them
         if values.device.type == "cpu" or len(self.unchecked) >= STEPS_BETWEEN_CHECKS:
             self.check()
 

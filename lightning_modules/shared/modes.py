@@ -9,6 +9,10 @@ from torch import Tensor, nn
 
 @contextmanager
 def evaluation_mode(network: nn.Module) -> Iterator[None]:
+    """Put a network in evaluation mode, and then give each layer its own mode back.
+
+    `train()` would also wake the layers that their owner froze.
+    """
     modes = {module: module.training for module in network.modules()}
     network.eval()
     try:
@@ -19,12 +23,12 @@ def evaluation_mode(network: nn.Module) -> Iterator[None]:
 
 
 def full_precision(like: Tensor) -> AbstractContextManager[object]:
-    """Turns autocast off on the device that holds `like`."""
+    """Turn autocast off on the device of `like`. Likelihoods and similarities need float32."""
     return nullcontext() if like.is_meta else torch.autocast(like.device.type, enabled=False)
 
 
 def half_precision_if_fast(device: torch.device) -> AbstractContextManager[object]:
-    """Autocast, where it gains time. A processor that only emulates bfloat16 is slowed by it."""
+    """Turn autocast on where it gains time. A processor that emulates bfloat16 is slowed."""
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.autocast("cuda", torch.bfloat16 if native else torch.float16)
@@ -33,12 +37,15 @@ def half_precision_if_fast(device: torch.device) -> AbstractContextManager[objec
 
 
 def integers_are_fast(device: torch.device) -> bool:
-    """Whether 8-bit products gain time. With AMX, bfloat16 is so fast that they do not."""
+    """Return whether 8-bit products gain time. With AMX, bfloat16 is faster still."""
     units = torch.cpu.get_capabilities()
     return device.type == "cpu" and bool(units.get("avx512_vnni")) and not units.get("amx_bf16")
 
 
 def has_bfloat16_units() -> bool:
-    """Arm's flag `bf16` does not count: it promises the instructions, and no fast units."""
+    """Return whether the processor computes fast in bfloat16.
+
+    Arm's flag `bf16` does not count: it promises the instructions, and no fast units.
+    """
     units = torch.cpu.get_capabilities()
     return any(units.get(name) for name in ("avx512_bf16", "amx_bf16"))

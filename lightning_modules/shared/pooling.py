@@ -1,17 +1,15 @@
-"""Pooling to any size. Apple's MPS pools only to sizes that divide, so the CPU takes the others."""
+"""Max pooling to a given size, on any device."""
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from clustering.arrays import on_cuda_or_host
 
 
-class MaxPoolTo(nn.Module):
-    def __init__(self, side: int) -> None:
-        super().__init__()
-        self.side = side
+class MaxPoolTo(nn.AdaptiveMaxPool2d):
+    """Pools to a square. Apple's MPS takes only sides that divide, so the CPU takes the others."""
+
+    output_size: int
 
     def forward(self, maps: Tensor) -> Tensor:
-        divides = all(side % self.side == 0 for side in maps.shape[-2:])
-        placed = maps if divides else on_cuda_or_host(maps)
-        return F.adaptive_max_pool2d(placed, self.side).to(maps.device)
+        divides = all(side % self.output_size == 0 for side in maps.shape[-2:])
+        return super().forward(maps if divides else on_cuda_or_host(maps)).to(maps.device)

@@ -9,7 +9,6 @@ from numba import njit, prange
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import Optimizer
-from torch.optim.optimizer import ParamsT
 
 from lightning_modules.shared.kernels import OPTIONS, launch
 
@@ -21,45 +20,35 @@ LARGE = 100_000
 
 
 class TensorFlowRMSprop(Optimizer):
-    """Unlike PyTorch's: epsilon inside the root, and a mean square that starts at 1."""
+    """RMSprop with epsilon inside the root and a mean square that starts at 1.
 
-    def __init__(
-        self,
-        parameters: ParamsT,
-        lr: float,
-        momentum: float,
-        eps: float,
-        weight_decay: float = 0.0,
-    ) -> None:
-        defaults = {"lr": lr, "momentum": momentum, "eps": eps, "weight_decay": weight_decay}
-        super().__init__(parameters, defaults)
+    It is built from the parameters and a dictionary of `lr`, `momentum`, `eps` and `weight_decay`.
+    Unlike timm's `RMSpropTF`, it updates a large tensor on a CPU in one pass over its memory.
+    """
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
         loss = closure() if closure else None
-        with torch.no_grad():
-            for group in self.param_groups:
-                rest = []
-                for each in group["params"]:
-                    if each.grad is None:
-                        continue
-                    tensors = each, each.grad, *self._state_of(each)
-                    if all(map(_suits_kernel, tensors)):
-                        settings = [group[key] for key in ("lr", "momentum", "eps", "weight_decay")]
-                        flat = (tensor.view(-1) for tensor in tensors)
-                        launch(_in_one_pass, *flat, np.array(settings, np.float32))
-                    else:
-                        rest.append(tensors)
-                if rest:
-                    self._update(group, *zip(*rest, strict=True))
+        for group in self.param_groups:
+            settings, rest = [group[key] for key in ("lr", "momentum", "eps", "weight_decay")], []
+            for weight in group["params"]:
+                if weight.grad is None:
+                    continue
+                if not (state := self.state[weight]):
+                    state["mean_square"] = torch.ones_like(weight)
+                    state["velocity"] = torch.zeros_like(weight)
+                tensors = weight, weight.grad, state["mean_square"], state["velocity"]
+                if all(map(_suits_kernel, tensors)):
+                    flat = (tensor.view(-1) for tensor in tensors)
+                    launch(_in_one_pass, *flat, np.array(settings, np.float32))
+                else:
+                    rest.append(tensors)
+            if rest:
+                self._update(group, *zip(*rest, strict=True))
         return loss
 
-    def _state_of(self, weight: Tensor) -> tuple[Tensor, Tensor]:
-        if not (state := self.state[weight]):
-            state.update(mean_square=torch.ones_like(weight), velocity=torch.zeros_like(weight))
-        return state["mean_square"], state["velocity"]
-
+    @torch.no_grad()
     def _update(self, group: dict[str, Any], *tensors: Any) -> None:
-        """All tensors at once, since on a GPU each launch costs more than its arithmetic."""
+        """Update all tensors at once, since on a GPU a launch costs more than its arithmetic."""
         parameters, grads, squares, velocities = tensors
         if group["weight_decay"]:
             grads = torch._foreach_add(grads, parameters, alpha=group["weight_decay"])

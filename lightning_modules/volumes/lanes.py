@@ -32,7 +32,7 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any
 
 @intrinsic
 def load(_typing: Any, array: Any, _row: Any) -> Any:
-    """A row of a contiguous float32 array, (rows, LANES). No bound is checked."""
+    """Read a row of a contiguous float32 array, (rows, LANES). No bound is checked."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, *values), align=4)
@@ -50,7 +50,7 @@ def store(_typing: Any, array: Any, _row: Any, _value: Any) -> Any:
 
 @intrinsic
 def splat(_typing: Any, _number: Any) -> Any:
-    """The number in every lane."""
+    """Put one number in every lane."""
 
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), values[0], _INTEGER(0))

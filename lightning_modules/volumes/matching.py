@@ -1,4 +1,4 @@
-"""Silhouettes compared at their best turn, whatever their places and sizes in the frame.
+"""Extracts silhouettes, and compares them at their best turn, whatever their place and size.
 
 Each is sampled on rings about its own centroid, scaled by its own radius of gyration. A turn in the
 image is then a shift along the rings, and their spectra give the overlap at all turns at once.
@@ -25,13 +25,15 @@ FULL_CONTRAST = 0.15  # from the ground, beyond its noise; a pixel that differs 
 
 
 class Outline(NamedTuple):
+    """Silhouettes as spectra on rings, with the centres and radii that they were sampled by."""
+
     centre: Tensor  # (N, 2), across and down, in [-1, 1]
     radius: Tensor  # (N,)
     spectra: Tensor  # (N, HARMONICS, RINGS, 2); their products sum to the overlap of two areas
 
     @classmethod
     def of(cls, silhouettes: Tensor) -> "Outline":
-        """From (N, side, side)."""
+        """Describe silhouettes, (N, side, side)."""
         line = cell_centres(silhouettes.shape[-1], silhouettes)
         profiles = torch.stack([silhouettes.sum(1), silhouettes.sum(2)], 1) + 1e-6
         profiles = profiles / profiles.sum(2, keepdim=True)
@@ -56,26 +58,25 @@ class Outline(NamedTuple):
         return self.spectra.flatten(1).norm(dim=1).square().clamp_min(1e-6)
 
     def take(self, places: Tensor) -> "Outline":
-        return Outline(*(each[places] for each in self))
+        return Outline(*(tensor[places] for tensor in self))
 
 
 def errors_by_turn(images: Outline, views: Outline, turns: int) -> Tensor:
-    """Of pairs, (N, turns), as each view turns clockwise. It leaves out what no turn changes."""
+    """Compute each pair's error as its view turns clockwise, (N, turns), up to a constant."""
     products = _products(images.spectra, views.spectra, "nfr,nfr->nf")
     return -2 * products @ _turning(turns, products) / images.energy[:, None]
 
 
 def plain_overlaps(images: Tensor, views: Tensor) -> Tensor:
-    """Of the spectra of every image with those of every view, at the best turn: (B, V)."""
+    """Compute the overlap of every image with every view at the best turn: (B, V)."""
     turning, blocks = _turning(ANGLES, images), images.split(max(1, PAIRS_AT_ONCE // len(views)))
-    return torch.cat(
-        [(_products(each, views, "bfr,vfr->bvf") @ turning).amax(2) for each in blocks]
-    )
+    by_turn = (_products(block, views, "bfr,vfr->bvf") @ turning for block in blocks)
+    return torch.cat([overlaps.amax(2) for overlaps in by_turn])
 
 
 @torch.compiler.disable
 def fused_overlaps(images: Tensor, views: Tensor) -> Tensor:
-    """The same on a CPU, sixteen images at a time, with no tensor of all the turns."""
+    """Compute `plain_overlaps` on a CPU, sixteen images at a time and turn by turn."""
     count = len(images)
     blocks = F.pad(images.flatten(1), [0, 0, 0, -count % LANES]).unflatten(0, (-1, LANES)).mT
     best = images.new_empty(len(blocks), len(views), LANES)
@@ -85,15 +86,15 @@ def fused_overlaps(images: Tensor, views: Tensor) -> Tensor:
 
 
 def _products(images: Tensor, views: Tensor, equation: str) -> Tensor:
-    """Of each image's harmonics with the conjugates of a view's: real, then imaginary."""
+    """Multiply the images' harmonics by the views' conjugates: real parts, then imaginary."""
     real, imaginary = views.unbind(3)
     along = torch.cat(images.unbind(3), 2)
     forms = torch.cat([real, imaginary], 2), torch.cat([-imaginary, real], 2)
-    return torch.cat([torch.einsum(equation, along, each) for each in forms], -1)
+    return torch.cat([torch.einsum(equation, along, form) for form in forms], -1)
 
 
 def _turning(turns: int, like: Tensor) -> Tensor:
-    """(2 HARMONICS, turns), the inverse Fourier transform."""
+    """Build the inverse Fourier transform as a matrix, (2 HARMONICS, turns)."""
     phases = torch.outer(counting(HARMONICS, like), counting(turns, like)) * (2 * math.pi / turns)
     return torch.cat([phases.cos(), -phases.sin()])
 
@@ -122,7 +123,10 @@ def _multiply(view: Any, images: Any, products: Any) -> None:
 
 @njit(inline="always", **OPTIONS)
 def _largest(products: Any, turning: Any) -> Any:
-    """A turn, its negative and the opposites of both differ only in the signs of four sums."""
+    """Find the largest overlap over all turns, four turns at a time.
+
+    A turn, its negative and the opposites of both differ only in the signs of four sums.
+    """
     best, zero = splat(-1), splat(0)
     for turn in range(len(turning)):
         even_cos = even_sin = odd_cos = odd_sin = zero
@@ -139,13 +143,16 @@ def _largest(products: Any, turning: Any) -> Any:
 
 
 def silhouettes_of(images: Tensor, side: int) -> Tensor:
-    """(B, C, H, W) in [0, 1] -> (B, side, side). The ground has the colour of the border."""
+    """Estimate how much of each pixel the object covers: (B, C, H, W) -> (B, side, side).
+
+    The images lie in [0, 1], and the ground has the colour of their border.
+    """
     edges = images[:, :, 0], images[:, :, -1], images[..., 0], images[..., -1]
     border = torch.cat(edges, 2)
     ground = border.median(2, keepdim=True).values
     noise = (border - ground).abs().amax(1).median(1).values[:, None, None, None]
     contrast = (images - ground[..., None]).abs().amax(1, keepdim=True)
-    rows, columns = (max(images.shape[2:]) - each for each in images.shape[2:])
+    rows, columns = (max(images.shape[2:]) - length for length in images.shape[2:])
     square = F.pad(contrast, [columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2])
     fine = F.interpolate(square, 2 * side, mode="bilinear", antialias=True)
     fine = (fine - 3 * noise) / FULL_CONTRAST
@@ -155,7 +162,7 @@ def silhouettes_of(images: Tensor, side: int) -> Tensor:
 
 
 def blurred(silhouettes: Tensor, deviation: float) -> Tensor:
-    """By a Gaussian, whose deviation is in pixels."""
+    """Blur silhouettes by a Gaussian, whose deviation is in pixels."""
     places = counting(silhouettes.shape[-1], silhouettes)
     weights = (-0.5 * ((places[:, None] - places) / deviation).square()).exp()
     weights = weights / weights[len(places) // 2].sum()

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import torch
-from numpy.typing import NDArray
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -18,7 +17,7 @@ from torch.nn import functional as F
 from clustering.linear_head import LinearHead
 from clustering.ranges import AtLeastTwo, NotNegative, Positive, between
 from datamodules.images import Batch
-from lightning_modules.method import Method
+from lightning_modules.method import Images, Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.modes import full_precision
 from lightning_modules.volumes import matching, poses, projection, shapes
@@ -121,7 +120,7 @@ class Volumes(Method):
             return {"silhouette": (error / seen.square().sum((1, 2)).clamp_min(1)).mean()}
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        """The volume that is worth least is dropped, or comes to share the worst's images."""
+        """Drop the least useful volume, or make it a copy of the worst, when either is due."""
         step, steps = self.global_step, self.trainer.estimated_stepping_batches
         self.progress = step / steps
         self.alive = self.clusters + self.schedule.spare_at((step - 1) / steps, self.spare)
@@ -138,14 +137,11 @@ class Volumes(Method):
         if not 0 <= self.trainer.estimated_stepping_batches < math.inf:
             raise ValueError("volumes anneal, so their run needs an end; set --trainer.max_steps")
         camera_rate = PERSPECTIVE_RATE * self.optimisation.learning_rate
-        groups: list[Any] = [
-            {"params": [self.logits]},
-            {"params": [self.perspective], "lr": camera_rate},
-        ]
-        return self.optimisation.configure(groups, self.trainer)
+        camera: dict[str, Any] = {"params": [self.perspective], "lr": camera_rate}
+        return self.optimisation.configure([{"params": [self.logits]}, camera], self.trainer)
 
-    def estimate_poses(self, images: NDArray[Any] | Tensor) -> tuple[Tensor, Tensor]:
-        """Each image's cluster, and the rotation from that volume's axes to the camera's."""
+    def estimate_poses(self, images: Images) -> tuple[Tensor, Tensor]:
+        """Find each image's cluster, (N,), and its rotation from volume to camera, (N, 3, 3)."""
         found = []
         with self.evaluating():
             cameras = poses.even_directions(self.final_directions, self.logits)
@@ -154,9 +150,8 @@ class Volumes(Method):
                 best = errors.flatten(1).argmin(1)
                 by_turn = matching.errors_by_turn(outlines, self._views().take(best), TURNS)
                 angle = by_turn.argmin(1) * (2 * math.pi / TURNS)
-                found.append(
-                    (best % self.clusters, poses.turned(cameras[best // self.clusters], angle))
-                )
+                rotations = poses.turned(cameras[best // self.clusters], angle)
+                found.append((best % self.clusters, rotations))
         clusters, rotations = map(torch.cat, zip(*found, strict=True))
         return clusters, rotations
 
@@ -167,9 +162,9 @@ class Volumes(Method):
 
     def write_files(self, folder: Path, images: Mapping[str, Any]) -> None:
         density = self._density(self._kept).detach().cpu()
-        posed = {
-            split: (names, *self.estimate_poses(each)) for split, (names, each) in images.items()
-        }
+        posed = {}
+        for split, (names, pixels) in images.items():
+            posed[split] = names, *self.estimate_poses(pixels)
         shapes.write_shapes(folder, density, posed)
 
     def _load_from_state_dict(self, *arguments: Any) -> None:
@@ -182,9 +177,8 @@ class Volumes(Method):
         return self.worth.topk(self.clusters).indices.sort().values
 
     def _density(self, which: slice | Tensor) -> Tensor:
-        return F.softplus(self.logits[which]) * (
-            projection.squared_radii(self.side, self.logits) <= 1
-        )
+        within_ball = projection.squared_radii(self.side, self.logits) <= 1
+        return F.softplus(self.logits[which]) * within_ball
 
     def _fuses(self, like: Tensor) -> bool:
         on_cpu = like.device.type == "cpu" and like.dtype == torch.float32
@@ -198,7 +192,7 @@ class Volumes(Method):
         return blurred(silhouettes_of(images, round(FRAME * self.side)), blur)
 
     def _errors(self, images: Outline, views: Outline, directions: int) -> Tensor:
-        """At the best turn, as a share of each image's energy: (B, directions, volumes)."""
+        """Compute errors at the best turn, relative to the image: (B, directions, volumes)."""
         search = matching.fused_overlaps if self._fuses(images.spectra) else matching.plain_overlaps
         energy = images.energy[:, None]
         errors = (energy + views.energy - 2 * search(images.spectra, views.spectra)) / energy
@@ -206,15 +200,13 @@ class Volumes(Method):
 
     @torch.no_grad()
     def _views(self) -> Outline:
-        """Of the clusters' volumes from all final directions. They are kept until those change."""
+        """Render the clusters' volumes from all final directions, and keep the result."""
         views = self._final_views
         if views is None or views.spectra.device != self.logits.device:
             density, blur = self._density(self._kept), self.schedule.blur[1]
             cameras = poses.even_directions(self.final_directions, density).split(256)
-            depths = (
-                self._depths(density, each, self.perspective).flatten(0, 1) for each in cameras
-            )
-            parts = [Outline.of(_view(each, blur)) for each in depths]
+            depths = (self._depths(density, some, self.perspective) for some in cameras)
+            parts = [Outline.of(_view(depth.flatten(0, 1), blur)) for depth in depths]
             views = Outline(*map(torch.cat, zip(*parts, strict=True)))
             self._final_views = None if torch.compiler.is_exporting() else views
         return views
@@ -225,9 +217,9 @@ class Volumes(Method):
             return outlines, self._errors(outlines, self._views(), self.final_directions)
 
     def _note(self, best: Tensor, members: Tensor, ups: Tensor) -> None:
-        """Of all devices' images, so that each drops and restarts the same volumes."""
-        best, members, ups = (self.whole_batch(each) for each in (best, members, ups))
-        (first, second), (winner, _) = (each.T for each in best.topk(2, largest=False))
+        """Update each volume's worth, misfit and up from all devices' images, so all agree."""
+        best, members, ups = (self.whole_batch(rows) for rows in (best, members, ups))
+        (first, second), (winner, _) = (result.T for result in best.topk(2, largest=False))
         wins, living = F.one_hot(winner, self.alive).to(best) / len(best), slice(self.alive)
         self.worth[living].lerp_((second / first).log() @ wins, 1 - MEMORY)
         self.misfit[living].lerp_(first @ wins, 1 - MEMORY)
@@ -235,11 +227,11 @@ class Volumes(Method):
 
     @torch.no_grad()
     def _copy(self, volume: int | Tensor, to: Tensor) -> None:
-        """The draws of the E step then part the two."""
+        """Copy a volume and its optimiser state over another. The E step then parts the two."""
         moments = self.trainer.optimizers[0].state[self.logits].values()
         own = self.logits, self.worth, self.misfit, self.up
-        for each in *own, *(each for each in moments if each.shape == self.logits.shape):
-            each[to] = each[volume]
+        for table in *own, *(moment for moment in moments if moment.shape == self.logits.shape):
+            table[to] = table[volume]
 
 
 def _view(depths: Tensor, blur: float) -> Tensor:
@@ -247,12 +239,12 @@ def _view(depths: Tensor, blur: float) -> Tensor:
 
 
 def _draw(logits: Tensor) -> Tensor:
-    """From each row's softmax, by Gumbel's trick."""
+    """Draw one index from each row's softmax, by Gumbel's trick."""
     return (logits - torch.empty_like(logits).exponential_().log()).argmax(1)
 
 
 def _evened(logits: Tensor) -> Tensor:
-    """Sinkhorn's steps give each volume an equal share of the batch."""
+    """Give each volume an equal share of the batch, by Sinkhorn's steps."""
     for _ in range(SINKHORN_STEPS):
         logits = logits.log_softmax(1).log_softmax(0)
     return logits

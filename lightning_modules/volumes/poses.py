@@ -13,7 +13,7 @@ RECENTRING = 0.6  # of a volume's mean offset and size is taken back in each ste
 
 
 def even_directions(count: int, like: Tensor) -> Tensor:
-    """(count, 3, 3), of cameras on a Fibonacci sphere."""
+    """Spread cameras evenly over a Fibonacci sphere, as rotations, (count, 3, 3)."""
     places = counting(count, like) + 0.5
     z, angle = 1 - 2 * places / count, places * math.pi * (3 - math.sqrt(5))
     across = torch.stack([-angle.sin(), angle.cos(), 0 * z], 1)
@@ -29,7 +29,7 @@ def random_rotation(like: Tensor) -> Tensor:
 
 
 def turned(rotations: Tensor, angles: Tensor) -> Tensor:
-    """The same views, turned clockwise in the image."""
+    """Turn each camera's view clockwise in the image by its angle."""
     across, up, towards = rotations.unbind(1)
     cos, sin = angles.cos()[:, None], angles.sin()[:, None]
     return torch.stack([cos * across + sin * up, cos * up - sin * across, towards], 1)
@@ -44,7 +44,7 @@ def laid_over_views(
     members: Tensor,
     side: int,
 ) -> tuple[Tensor, Tensor]:
-    """Each silhouette in the frame of its view, and how much of each pixel the image shows.
+    """Move each silhouette into its view's frame; also return which pixels the image shows.
 
     Views have `side` cells, of the size of the images' pixels. `members` is (B, K), one-hot.
     A volume could drift or grow at no cost, so it is held to its images' mean place and size.

@@ -1,4 +1,4 @@
-"""The density that each ray crosses, for every volume from every direction.
+"""Renders volumes, by summing the density that each ray crosses.
 
 A volume fills the ball of radius 1. The camera looks along -z with +y up, and its frame spans -1
 to 1 where z is 0. `perspective` is 1 over its distance.
@@ -36,7 +36,10 @@ def squared_radii(side: int, like: Tensor) -> Tensor:
 
 
 def plain_depths(density: Tensor, rotations: Tensor, perspective: Tensor) -> Tensor:
-    """(K, z, y, x) and (D, 3, 3), from a volume's axes to the camera's -> (D, K, rows, columns)."""
+    """Render K volumes, (K, z, y, x), from D cameras: (D, K, rows, columns).
+
+    `rotations`, (D, 3, 3), lead from a volume's axes to the camera's.
+    """
     side = density.shape[-1]
     line = cell_centres(side, density)
     down, across, z = torch.meshgrid(line, line, line, indexing="ij")
@@ -51,11 +54,11 @@ def plain_depths(density: Tensor, rotations: Tensor, perspective: Tensor) -> Ten
 
 @torch.compiler.disable
 def fused_depths(density: Tensor, rotations: Tensor, perspective: Tensor) -> Tensor:
-    """The same on a CPU, for a `density` that is 0 outside the ball. Only it gets a gradient.
+    """Compute `plain_depths` on a CPU. Only `density`, 0 outside the ball, gets a gradient.
 
     All volumes lie side by side in one grid, so a ray is followed once for sixteen of them.
     """
-    groups = (_Depths.apply(each, rotations, float(perspective)) for each in density.split(LANES))
+    groups = (_Depths.apply(group, rotations, float(perspective)) for group in density.split(LANES))
     return torch.cat(list(groups), 1)
 
 
@@ -82,7 +85,7 @@ class _Depths(torch.autograd.Function):
 
 @njit(parallel=True, **OPTIONS)
 def _trace(backward: bool, cells: Any, rotations: Any, perspective: float, rays: Any) -> None:
-    """Forward it sums `cells[0]` into `rays`; backward it spreads `rays` over a chunk's cells."""
+    """Sum `cells[0]` into `rays` or, going backward, spread `rays` over each chunk's cells."""
     for chunk in prange(CHUNKS):
         own = cells[np.int64(chunk) % len(cells)]
         for view in range(chunk, len(rotations), CHUNKS):
@@ -128,7 +131,7 @@ def _trace_view(backward: bool, cells: Any, rotation: Any, perspective: float, r
 def _along(
     rotation: Any, axis: int, u: float, v: float, perspective: float, half: float, middle: float
 ) -> tuple[float, float]:
-    """One coordinate of a ray's first step, in cells, and its change with each step."""
+    """Return one coordinate of a ray's first step, in cells, and its change with each step."""
     in_frame = u * rotation[0, axis] + v * rotation[1, axis]
     change = rotation[2, axis] - perspective * in_frame
     return float32(middle + half * in_frame + (0.5 - half) * change), float32(change)

@@ -1,4 +1,4 @@
-"""How the search narrows over a run. Times are shares of its steps."""
+"""The schedule by which the volumes' search narrows over a run."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,6 +10,8 @@ FIRST_RESTART, CAMERA_FROM = 0.15, 0.3  # a blob says nothing yet of a volume's 
 
 
 class Moment(NamedTuple):
+    """The schedule's values at one time."""
+
     temperature: float
     blur: float
     directions: int
@@ -19,13 +21,15 @@ class Moment(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """Each pair is a value at the start and one at the end.
+    """How the search narrows over a run. Times are shares of its steps.
+
+    The first three settings each hold a value at the start and one at the end.
 
     Args:
-        temperature: Of the draw of a volume, on the logarithm of its error.
-        blur: Of the silhouettes, in cells.
-        directions: From how many each volume is seen in a step.
-        balancing: Until then, all volumes get equal shares of the images.
+        temperature: The temperature at which a volume is drawn, on the logarithm of its error.
+        blur: The blur of the silhouettes, in cells.
+        directions: From how many directions each volume is seen in a step.
+        balancing: Until this time, all volumes get equal shares of the images.
         restart_interval: Steps between two restarts, in which the volume that is worth least
             becomes a copy of the one that fits worst. They end when the pruning starts.
         pruning: Between these two times the spare volumes are dropped.

@@ -1,4 +1,4 @@
-"""A volume for people to look at: as a mesh, and turning. All of it runs on the CPU."""
+"""Shows a volume to people, as a mesh and as a turning film. All of it runs on the CPU."""
 
 import csv
 import math
@@ -22,7 +22,7 @@ ENTRIES = [f"r{row}{column}" for row in range(3) for column in range(3)]
 
 
 def surface(density: Tensor, fineness: int = 2) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Vertices within the unit ball, faces, and outward normals, by marching cubes."""
+    """Extract vertices within the unit ball, faces and outward normals, by marching cubes."""
     from skimage.measure import marching_cubes
 
     opacity = gaussian_filter(1 - np.exp(-density.float().permute(2, 1, 0).numpy()), 0.6)
@@ -33,8 +33,11 @@ def surface(density: Tensor, fineness: int = 2) -> tuple[np.ndarray, np.ndarray,
 
 
 def turning(density: Tensor, up: Tensor) -> Tensor:
-    """(FRAMES, SIDE, SIDE), light on black. The vertices lie closer than the pixels."""
-    points, _, normals = (torch.tensor(each.copy()).float() for each in surface(density, 3))
+    """Draw a volume as it turns, light on black: (FRAMES, SIDE, SIDE).
+
+    Drawing its vertices is enough, since they lie closer together than the pixels.
+    """
+    points, _, normals = (torch.tensor(array.copy()).float() for array in surface(density, 3))
     if up.norm() < UPRIGHT:  # the object was seen from all sides, so it is put on a table
         up = _standing(points)
     up = F.normalize(up.float(), dim=0)
@@ -46,14 +49,17 @@ def turning(density: Tensor, up: Tensor) -> Tensor:
         camera = torch.stack([across, torch.linalg.cross(towards, across), towards])
         x, y, z = camera @ points.T
         light = 0.3 + 0.69 * (normals @ camera.T @ torch.tensor(LAMP)).clamp(0, 1)
-        row, column = (((each + 1) * SIDE / 2).long().clamp(0, SIDE - 1) for each in (-y, x))
+        row, column = (((axis + 1) * SIDE / 2).long().clamp(0, SIDE - 1) for axis in (-y, x))
         nearest_wins = ((z + 2) * 1000).floor() + light
         frame.scatter_reduce_(0, row * SIDE + column, nearest_wins, "amax")
     return frames.frac().view(FRAMES, SIDE, SIDE)
 
 
 def _standing(points: Tensor) -> Tensor:
-    """Up, if it stands on the flat side that holds most of its convex hull above it."""
+    """Find the upward direction if the shape stands on its most stable flat side.
+
+    That is the side with most of the convex hull above it.
+    """
     hull = ConvexHull(centred := (points - points.mean(0)).numpy())
     outward, cones = hull.equations[:, :3], abs(np.linalg.det(centred[hull.simplices]))
     return -torch.tensor(outward[((outward @ outward.T > FLAT) @ cones).argmax()])
@@ -62,7 +68,10 @@ def _standing(points: Tensor) -> Tensor:
 def write_shapes(
     run: Path, densities: Tensor, posed: Mapping[str, tuple[Sequence[str], Tensor, Tensor]]
 ) -> None:
-    """`posed` holds, for each split, its images' names, clusters and rotations."""
+    """Write each volume's mesh, and the table of rotations, into a run's folder.
+
+    `posed` holds, for each split, its images' names, clusters and rotations.
+    """
     from trimesh import Trimesh
 
     (run / SHAPES).mkdir(exist_ok=True)

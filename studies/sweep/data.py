@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from clustering.scores import agreement
+from clustering.protocol import agreement
 from datamodules.files.labels import names_folders
 from datamodules.images import ImageDataModule, Splits
 from studies.sweep.configs import PLACE_KEYS, Config, planned_config, saved_config

@@ -6,7 +6,7 @@ from sklearn.datasets import make_blobs
 from sklearn.neighbors import kneighbors_graph
 
 from clustering.count import choose_count
-from clustering.feature_graph import FeatureGraph
+from clustering.feature_graph import FeatureGraph, PointGraph
 from clustering.kmeans import KMeans
 from clustering.neighbours.graph import NeighbourGraph
 
@@ -27,20 +27,20 @@ def test_blocks_change_nothing(monkeypatch):
     np.testing.assert_allclose(FeatureGraph(POINTS).detailed, whole, atol=1e-5)
 
 
-def test_a_relinked_graph_keeps_nothing_of_the_old_links():
+def test_the_same_points_with_other_links_give_the_graph_of_those_links():
     graph, fresh = FeatureGraph(POINTS), FeatureGraph(POINTS, links=4)
     assert not np.allclose(graph.rates(3), fresh.rates(3))
-    assert not np.allclose(graph.detailed, fresh.detailed)
-    np.testing.assert_array_equal(graph.relinked(4).rates(3), fresh.rates(3))
-    np.testing.assert_array_equal(graph.relinked(4).detailed, fresh.detailed)
+    assert not np.allclose(graph.smoothed, fresh.smoothed)
+    sparser = PointGraph(graph.points, 4)
+    np.testing.assert_array_equal(sparser.rates(3), fresh.rates(3))
+    np.testing.assert_array_equal(sparser.smoothed, fresh.smoothed)
 
 
 @pytest.mark.parametrize("progress", [False, True])
 def test_long_phases_show_a_bar_if_asked(progress, monkeypatch, capsys):
-    monkeypatch.setattr("clustering.count.PROGRESS_DELAY", 0)
+    monkeypatch.setattr("clustering.neighbours.search.PROGRESS_DELAY", 0)
     choose_count(KMeans(), POINTS[:30], seed=0, progress=progress)
     assert ("Choosing the number" in capsys.readouterr().err) == progress
-    for name in "PROGRESS_DELAY", "EXACT_UP_TO":
-        monkeypatch.setattr(f"clustering.neighbours.search.{name}", 0)
+    monkeypatch.setattr("clustering.neighbours.search.EXACT_UP_TO", 0)
     assert len(FeatureGraph(POINTS, progress=progress).neighbours) == len(POINTS)
     assert ("Finding neighbours" in capsys.readouterr().err) == progress

@@ -13,8 +13,13 @@ from clustering.assignment import UNNAMED, contingency, majority, matched
 from clustering.gmm import GMM
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
-from clustering.protocol import Embedded, NamedClusters, supervised_probes
-from clustering.scores import label_free_scores, labelled_scores
+from clustering.protocol import (
+    Embedded,
+    NamedClusters,
+    label_free_scores,
+    labelled_scores,
+    supervised_probes,
+)
 from clustering.storage import load_clusters, save_clusters
 from datamodules.images import ImageDataModule, Split
 from lightning_modules.pixels import Pixels
@@ -92,7 +97,7 @@ def test_probes_learn_from_training_labels_alone():
         KMeans(4, normalise=True, pca=2),
         GMM(4, pca=2),
         GMM(4, covariance="diagonal"),
-        LinearHead.of(nn.Linear(3, 4)),
+        LinearHead.with_weights(*nn.Linear(3, 4).parameters()),
     ],
     ids=lambda clusterer: clusterer.name,
 )

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from lightning_modules import byol, dec, iic, scan
 from lightning_modules.backbones import build_backbone, build_feature_maps
-from lightning_modules.optimisation import LARS, Optimisation, one_cycle
+from lightning_modules.optimisation import LARS, Optimisation
 from lightning_modules.shared.cluster_heads import ClusterHeads
 from lightning_modules.simclr import SimCLR
 from tests.helpers import Digits, digit_batch, fit
@@ -214,7 +214,7 @@ def test_scan_mines_its_neighbours_once_when_the_pretext_ends():
 
 def test_lars_scales_and_decays_the_matrices_alone():
     layer = torch.nn.Linear(4, 3)
-    optimiser = LARS(layer.parameters(), lr=30, momentum=0.9, weight_decay=0.1)
+    optimiser = LARS(layer.parameters(), {"lr": 30, "momentum": 0.9, "weight_decay": 0.1})
     (w, b), of_w, of_b = (each.detach().clone() for each in layer.parameters()), 0, 0
     for _ in range(3):
         layer.weight.grad, layer.bias.grad = torch.randn(3, 4), torch.randn(3)
@@ -231,7 +231,7 @@ def test_without_a_warm_up_the_schedule_is_a_cosine():
     method = SimCLR(SHAPE, optimisation=Optimisation("lars", 2, warm_up=0), **SMALL)
     rates = watched(method, lambda trainer, _: trainer.optimizers[0].param_groups[0]["lr"], 4)
     assert rates[:3] == pytest.approx([1 + math.cos(math.pi * (n + 1.5) / 4) for n in range(3)])
-    assert one_cycle(0, 1000, warm_up=0) == pytest.approx(1, abs=1e-5)
+    assert Optimisation(warm_up=0).share_of_rate(0, 1000) == pytest.approx(1, abs=1e-5)
 
 
 def test_the_small_stem_leaves_four_cells_a_side_where_the_usual_one_leaves_one():

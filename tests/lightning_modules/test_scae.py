@@ -13,11 +13,10 @@ from sklearn.metrics import normalized_mutual_info_score
 from benchmarks.plain_scae import plain_losses
 from datamodules.images import Batch
 from datamodules.preparation.deskew import deskewed, size_normalised
-from lightning_modules.optimisation import Optimisation, one_cycle
+from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae import SCAE, module, poses
 from lightning_modules.scae.fused_likelihood import can_fuse
-from lightning_modules.scae.settings import LossWeights, ObjectSettings, PartSettings
-from lightning_modules.scae.stages import Stages
+from lightning_modules.scae.settings import LossWeights, ObjectSettings, PartSettings, Stages
 from tests.helpers import Digits, digit_batch, fit, real_digits
 from uvl.training.configs.command import Command
 from uvl.training.isolation import flushing_denormals
@@ -160,7 +159,7 @@ def test_each_stage_may_have_a_schedule_of_its_own(own_schedules, places):
         )
     )
     fit(model, Digits(batch_size=4), max_steps=5, callbacks=[watch])
-    assert rates == pytest.approx([1e-3 * one_cycle(*place) for place in places])
+    assert rates == pytest.approx([1e-3 * Optimisation().share_of_rate(*place) for place in places])
     assert "_extra_state" not in model.state_dict()  # released checkpoints have none
 
 
@@ -249,10 +248,10 @@ def test_the_authors_start_is_a_cut_normal_with_zero_biases():
 def test_the_target_count_of_objects_and_the_floor_on_scales():
     objects = ObjectSettings(per_image=4.3, smallest_scale=5)
     model, batch = small_scae(object_capsules=objects), digit_batch(4)
-    found = model(model.to_unit(batch.images))[1]
+    parts, found = model(model.to_unit(batch.images))
     expected = 2 * (found.prior_presence.sum(1) - 4.3).square().mean()
     torch.testing.assert_close(model.losses(batch)["prior_within"], expected)
-    assert model.object_decoder.vote(found).scale.min() > 5
+    assert model.object_decoder.vote(found, parts.pose).scale.min() > 5
 
 
 @pytest.mark.parametrize(("limit", "fuses"), [(None, False), (75, True)])

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from clustering.neighbours.pairing import nearest_in_pools
-from lightning_modules.optimisation import one_cycle
+from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.contrast import paired_info_nce, paired_mutual_information
 from lightning_modules.shared.rmsprop import LARGE, TensorFlowRMSprop
 
@@ -49,7 +49,9 @@ def test_a_neighbour_is_the_most_similar_other_row_of_its_pool():
 @pytest.mark.parametrize("size", [1, LARGE])
 def test_rmsprop_is_tensorflows(size):
     weight = torch.full([size], 2.0, requires_grad=True)
-    optimiser = TensorFlowRMSprop([weight], lr=0.1, momentum=0.9, eps=0.5, weight_decay=1)
+    optimiser = TensorFlowRMSprop(
+        [weight], {"lr": 0.1, "momentum": 0.9, "eps": 0.5, "weight_decay": 1}
+    )
     expected, mean_square, velocity = 2.0, 1.0, 0.0
     for _ in range(5):
         optimiser.zero_grad()
@@ -62,8 +64,8 @@ def test_rmsprop_is_tensorflows(size):
 
 
 def test_one_cycle_rises_then_falls_and_an_endless_run_keeps_its_rate():
-    shares = [one_cycle(step, 100) for step in range(100)]
+    shares = [Optimisation().share_of_rate(step, 100) for step in range(100)]
     assert shares[:16] == sorted(shares[:16])
     assert shares[15:] == sorted(shares[15:], reverse=True)
     assert [shares[0], shares[15], shares[-1]] == pytest.approx([0, 1, 0], abs=0.04)
-    assert one_cycle(7, math.inf) == 1
+    assert Optimisation().share_of_rate(7, math.inf) == 1

@@ -10,6 +10,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from jsonargparse import Namespace
 
+from clustering.clusterer import Clusterer
+
 CLASS_KEYS = "class_path", "init_args"
 TYPE_NAMES = {
     bool: "true or false",
@@ -74,13 +76,18 @@ def _in_words(kind: Any) -> str:
         return f"a list{length}{items}"
     if origin in (Union, types.UnionType):
         return " or ".join(_in_words(one) for one in arguments if one is not types.NoneType)
-    if hasattr(origin, "__dataclass_fields__"):
+    if _is_group(origin):
         return TYPE_NAMES[dict]
     return TYPE_NAMES.get(origin) or f"a {getattr(origin, '__name__', origin)}"
 
 
+def _is_group(kind: Any) -> bool:
+    """Whether a config gives it as plain settings. A clusterer is a dataclass with a class path."""
+    return hasattr(kind, "__dataclass_fields__") and not issubclass(kind, Clusterer)
+
+
 def _classes(hint: Any) -> Iterator[type]:
-    if isinstance(hint, type) and not hasattr(hint, "__dataclass_fields__"):
+    if isinstance(hint, type) and not _is_group(hint):
         yield hint
     for argument in get_args(hint):
         yield from _classes(argument)

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
@@ -20,20 +18,31 @@ from clustering.neighbours.pairing import Neighbours
 from clustering.ranges import AtLeastTwo, NotNegative, Positive, check_ranges
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
-from lightning_modules.backbones import Backbone, backbone_name, small_generator
-from lightning_modules.infogan.critic import CODE_FEATURES, Critic, Verdict
-from lightning_modules.method import Method
+from lightning_modules.backbones import (
+    Backbone,
+    backbone_name,
+    build_backbone,
+    level_convolution,
+    small_generator,
+)
+from lightning_modules.method import Images, Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.contrast import (
     dense_block,
     paired_info_nce,
     paired_mutual_information,
+    projection_head,
 )
 
 PROJECTION_SIZE, TEMPERATURE = 32, 0.5
 RELEASED_DEVIATION = 0.02
 KMEANS_IMAGES, SHARPNESS = 10_000, 5.0
 SHOWN_ROWS, SHOWN_COLUMNS, SWEEP_LIMIT = 32, 11, 1.5
+
+CODE_FEATURES = 128
+SLOPE = 0.1
+# Without a floor, the continuous codes' likelihood grows without bound and drowns the rest.
+SMALLEST_DEVIATION = 0.1
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,16 @@ class InformationWeights:
 
     def __post_init__(self) -> None:
         check_ranges(self, "model.weights.")
+
+
+class CriticOutput(NamedTuple):
+    """What the discriminator D and the recognition network Q make of a batch."""
+
+    real: Tensor  # (B,), D's logit
+    features: Tensor  # (B, CODE_FEATURES), Q's hidden layer
+    category: Tensor  # (B, categories), logits
+    mean: Tensor  # (B, continuous)
+    deviation: Tensor  # (B, continuous)
 
 
 class InfoGAN(Method):
@@ -102,7 +121,7 @@ class InfoGAN(Method):
         self.codes_must_agree = not kmeans_epoch
         self.same_each_epoch = self.codes_must_agree
         self.sample_size = 0 if kmeans_epoch is None else KMEANS_IMAGES
-        self.sample: NDArray[np.uint8] | Tensor | None = None
+        self.sample: Images | None = None
         self.view_agreement, self.views = view_agreement, views
         self.neighbours = neighbours if view_agreement else Neighbours()
         self.backbone = None if backbone is None else backbone_name(backbone)
@@ -119,17 +138,15 @@ class InfoGAN(Method):
         if as_released:
             (self if backbone is None else self.generator).apply(_start_as_released)
         if view_agreement:
-            self.projection = nn.Sequential(
-                dense_block(CODE_FEATURES, CODE_FEATURES), nn.Linear(CODE_FEATURES, PROJECTION_SIZE)
-            )
+            self.projection = projection_head(CODE_FEATURES, CODE_FEATURES, PROJECTION_SIZE)
 
     def generate(self, category: Tensor, continuous: Tensor, noise: Tensor) -> Tensor:
-        return self.generator(
-            torch.cat([F.one_hot(category, self.categories), continuous, noise], 1)
-        )
+        """Generate images, (B, C, H, W) in [0, 1], from their codes and noise."""
+        one_hot = F.one_hot(category, self.categories)
+        return self.generator(torch.cat([one_hot, continuous, noise], 1))
 
     def draw_codes(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        """`generate`'s arguments, for as many fakes as the batch has images."""
+        """Draw `generate`'s arguments, for as many fakes as the batch has images."""
         size, like = len(batch.images), self.critic.category.weight
         category = torch.randint(self.categories, (size,), device=self.device)
         continuous = like.new_empty(size, self.continuous).uniform_(-1, 1)
@@ -139,10 +156,10 @@ class InfoGAN(Method):
         return self.critic(images).features
 
     def own_clusterer(self) -> LinearHead:
-        return LinearHead.of(self.critic.category)
+        return LinearHead.with_weights(self.critic.category.weight, self.critic.category.bias)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        """Each term reaches only the players it belongs to, so one optimiser serves them all."""
+        """Compute all players' terms. Each reaches only its own, so one optimiser serves all."""
         real = self.to_unit(batch.images)
         category, continuous, noise = self.draw_codes(batch)
         fake = augment(self.generate(category, continuous, noise).to(real.dtype), self.views)
@@ -156,10 +173,8 @@ class InfoGAN(Method):
             "discriminator": F.softplus(-of_real.real).mean() + F.softplus(for_critic.real).mean(),
             "generator": F.softplus(-for_generator.real).mean(),
         }
-        of_critic, of_generator = (
-            information_losses(verdict, category, continuous)
-            for verdict in (for_critic, for_generator)
-        )
+        of_critic = information_losses(for_critic, category, continuous)
+        of_generator = information_losses(for_generator, category, continuous)
         for name, term in of_critic.items():
             # One value, with the gradients of both players.
             both = term + of_generator[name] - of_generator[name].detach()
@@ -171,6 +186,7 @@ class InfoGAN(Method):
         self.codes_must_agree = self.current_epoch >= (self.kmeans_epoch or 0)
 
     def on_train_epoch_start(self) -> None:
+        """Restart Q's categories from K-means on its features, once `kmeans_epoch` is reached."""
         if self.kmeans_epoch is None or self.current_epoch < self.kmeans_epoch:
             return
         assert self.sample is not None
@@ -189,9 +205,8 @@ class InfoGAN(Method):
             self.critic.category.bias.copy_(-scale * centres.square().sum(1) / 2)
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
-        others = [
-            each for name, each in self.named_parameters() if not name.startswith("generator.")
-        ]
+        named = self.named_parameters()
+        others = [weight for name, weight in named if not name.startswith("generator.")]
         groups: list[dict[str, Any]] = [
             {"params": others},
             {"params": self.generator.parameters(), "lr": self.generator_learning_rate},
@@ -199,7 +214,7 @@ class InfoGAN(Method):
         return self.optimisation.configure(groups, self.trainer)
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        """A row for each category. Along it the noise changes, or one continuous code."""
+        """Generate grids with a row for each category, along which the noise or a code changes."""
         rows = min(self.categories, SHOWN_ROWS)
         category = torch.arange(rows, device=self.device).repeat_interleave(SHOWN_COLUMNS)
         same_each_time = torch.Generator().manual_seed(0)
@@ -221,25 +236,25 @@ class InfoGAN(Method):
             **({"backbone": self.backbone} if self.backbone else {}),
         }
 
-    def _judge_fakes(self, images: Tensor, train_critic: bool) -> Verdict:
-        """On copies of batch norm's statistics, which must describe real images alone."""
-        state = {name: each.clone() for name, each in self.critic.named_buffers()}
+    def _judge_fakes(self, images: Tensor, train_critic: bool) -> CriticOutput:
+        """Run the critic on fakes, leaving batch norm's statistics to describe real images."""
+        state = {name: buffer.clone() for name, buffer in self.critic.named_buffers()}
         if not train_critic:
-            state |= {name: each.detach() for name, each in self.critic.named_parameters()}
-        verdict: Verdict = functional_call(self.critic, state, images)
+            state |= {name: weight.detach() for name, weight in self.critic.named_parameters()}
+        output: CriticOutput = functional_call(self.critic, state, images)
         if self.as_released:
-            return verdict._replace(deviation=torch.ones_like(verdict.mean))
-        return verdict
+            return output._replace(deviation=torch.ones_like(output.mean))
+        return output
 
     def _draw_noise(self, noise: Tensor, generator: torch.Generator | None = None) -> Tensor:
         if self.as_released:
             return noise.uniform_(-1, 1, generator=generator)
         return noise.normal_(generator=generator)
 
-    def _agreement(self, verdict: Verdict) -> dict[str, Tensor]:
-        projected = self.whole_batch(self.projection(verdict.features), views=2)
+    def _agreement(self, output: CriticOutput) -> dict[str, Tensor]:
+        projected = self.whole_batch(self.projection(output.features), views=2)
         of_features = paired_info_nce(projected, TEMPERATURE)
-        of_codes = -paired_mutual_information(self.whole_batch(verdict.category, views=2))
+        of_codes = -paired_mutual_information(self.whole_batch(output.category, views=2))
         return {
             "feature_agreement": self.weights.feature_agreement * of_features,
             "code_agreement": self.weights.code_agreement * self.codes_must_agree * of_codes,
@@ -253,10 +268,67 @@ def _start_as_released(layer: nn.Module) -> None:
             nn.init.zeros_(layer.bias)
 
 
-def information_losses(verdict: Verdict, category: Tensor, continuous: Tensor) -> dict[str, Tensor]:
-    """-log Q(c | x): minus the lower bound of Chen et al.'s eq. 5, without its constant H(c)."""
-    gaussian = torch.distributions.Normal(verdict.mean, verdict.deviation, validate_args=False)
+def information_losses(
+    output: CriticOutput, category: Tensor, continuous: Tensor
+) -> dict[str, Tensor]:
+    """Compute -log Q(c | x), which is minus the bound of eq. 5 without its constant H(c)."""
+    gaussian = torch.distributions.Normal(output.mean, output.deviation, validate_args=False)
     return {
-        "categorical": F.cross_entropy(verdict.category, category),
+        "categorical": F.cross_entropy(output.category, category),
         "continuous": -gaussian.log_prob(continuous).sum(1).mean(),
     }
+
+
+class Critic(nn.Module):
+    """The discriminator D and the recognition network Q, on one trunk (appendix C.1)."""
+
+    def __init__(
+        self,
+        image_shape: Sequence[int],
+        channels: Sequence[int],
+        hidden: int,
+        categories: int,
+        continuous: int,
+        level_layers: int = 0,
+        backbone: Backbone | None = None,
+    ) -> None:
+        super().__init__()
+        if backbone is None:
+            self.trunk = _trunk(image_shape, channels, hidden, level_layers)
+        else:
+            self.trunk = build_backbone(backbone, image_shape, hidden, channels)
+        self.real = nn.Linear(hidden, 1)
+        self.features = dense_block(hidden, CODE_FEATURES, nn.LeakyReLU(SLOPE))
+        self.category = nn.Linear(CODE_FEATURES, categories)
+        self.gaussian = nn.Linear(CODE_FEATURES, 2 * continuous)
+
+    def forward(self, images: Tensor) -> CriticOutput:
+        shared = self.trunk(images)
+        features = self.features(shared)
+        mean, spread = self.gaussian(features).tensor_split(2, dim=1)
+        deviation = F.softplus(spread) + SMALLEST_DEVIATION
+        return CriticOutput(
+            self.real(shared)[:, 0], features, self.category(features), mean, deviation
+        )
+
+
+def _trunk(
+    image_shape: Sequence[int], channels: Sequence[int], hidden: int, level_layers: int
+) -> nn.Module:
+    depth, height, width = image_shape
+    if min(height, width) < 2 ** len(channels):
+        raise ValueError(
+            f"images of {height}x{width} are too small for the {len(channels)} convolutions "
+            "in model.channels; list fewer"
+        )
+    trunk = nn.Sequential()
+    for layer, out in enumerate(channels):
+        trunk.append(nn.Conv2d(depth, out, 4, stride=2, padding=1, bias=layer == 0))
+        if layer > 0:
+            trunk.append(nn.BatchNorm2d(out))
+        trunk.append(nn.LeakyReLU(SLOPE, inplace=True))
+        depth, height, width = out, height // 2, width // 2
+    for _ in range(level_layers):
+        trunk.extend([*level_convolution(depth), nn.LeakyReLU(SLOPE, inplace=True)])
+    trunk.extend([nn.Flatten(), dense_block(depth * height * width, hidden, nn.LeakyReLU(SLOPE))])
+    return trunk.to(memory_format=torch.channels_last)
