@@ -17,7 +17,7 @@ import psutil
 import torch
 
 TESTS = (  # what every run relies on comes first
-    "tests/lightning_modules/test_triton_likelihood.py",
+    "tests/lightning_modules/scae/test_gpu_kernel.py",
     *(f"tests/gpu/test_{name}.py" for name in ("default_path", "cuda_graph", "on_cuda")),
 )
 PYTEST = "pytest", "--verbose", "--tb=short", "--dist=load", "--maxschedchunk=1"

@@ -8,6 +8,7 @@ from sklearn.mixture import GaussianMixture
 
 from clustering import em
 from clustering.gmm import GMM
+from tests.clustering.neighbours.test_pairing import circling_spots, purity
 
 RIDGE = 1e-3
 
@@ -76,7 +77,7 @@ def test_an_empty_component_stays_harmless(full):
     x = blobs()[0]
     with_empty, without = start_at(torch.cat([x[:5], x[:1] + 1e3]), full), start_at(x[:5], full)
     for _ in range(4):
-        with_empty, without = (em.step(x, each, RIDGE)[0] for each in (with_empty, without))
+        with_empty, without = (em.step(x, mixture, RIDGE)[0] for mixture in (with_empty, without))
     assert with_empty.weights[5] < 1e-9
     assert with_empty.covariances.isfinite().all()
     torch.testing.assert_close(with_empty.means[:5], without.means, atol=1e-3, rtol=0)
@@ -100,3 +101,12 @@ def test_covariances_past_the_memory_limit_are_refused_unless_pca_comes_first():
     gmm = GMM(5, pca=3)
     gmm.fit(x, seed=0)
     assert adjusted_rand_score(labels, gmm.predict(x)) > 0.99
+
+
+def test_a_gmm_started_from_patches_keeps_close_sheets_apart():
+    images, labels = circling_spots()
+    by_start = {
+        start: purity(GMM(6, pca=16, start=start), images.flatten(1), labels)
+        for start in ("kmeans", "patches")
+    }
+    assert by_start["kmeans"] < 0.85 < 0.95 < by_start["patches"]

@@ -33,7 +33,7 @@ def test_each_player_follows_the_gradient_of_its_own_side_of_equation_6():
     for player, loss in losses.items():
         parameters = list(getattr(literal, player).parameters())
         expected = torch.autograd.grad(loss - information, parameters, retain_graph=True)
-        ours = [each.grad for each in getattr(model, player).parameters()]
+        ours = [weight.grad for weight in getattr(model, player).parameters()]
         torch.testing.assert_close(ours, list(expected))
 
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 
+from lightning_modules.backbones import build_backbone, build_feature_maps
 from lightning_modules.moco import MoCo
 from tests.helpers import Digits, fit
 
@@ -43,14 +44,14 @@ def test_the_key_encoder_trails_the_query_encoder_once_a_step(accumulated):
     class Recording(MoCo):
         def on_before_optimizer_step(self, optimizer):
             encoders = self.query_encoder, self.key_encoder
-            seen.append([next(each.parameters()).detach().clone() for each in encoders])
+            seen.append([next(encoder.parameters()).detach().clone() for encoder in encoders])
 
     model = Recording(SHAPE, momentum=0.75)
     fit(model, Digits(batch_size=8), max_steps=3, accumulate_grad_batches=accumulated)
     (_, earlier_key), (query, key) = seen[1:]
     assert not key.allclose(query)
     torch.testing.assert_close(key, 0.75 * earlier_key + 0.25 * query, atol=1e-7, rtol=0)
-    assert all(each.grad is None for each in model.key_encoder.parameters())
+    assert all(weight.grad is None for weight in model.key_encoder.parameters())
 
 
 def test_a_key_says_nothing_about_its_batch():
@@ -77,3 +78,11 @@ def test_the_strided_backbone_takes_every_size_from_its_stated_least():
         assert model.embed(torch.rand(2, *shape)).shape == (2, 4)
     with pytest.raises(ValueError, match="15 pixels"):
         MoCo((1, 14, 28), "strided_two_layer")
+
+
+def test_the_small_stem_leaves_four_cells_a_side_where_the_usual_one_leaves_one():
+    assert build_feature_maps("resnet18", (3, 32, 32), ())[1] == (512, 1, 1)
+    assert build_feature_maps("resnet18_cifar", (3, 32, 32), ())[1] == (512, 4, 4)
+    network = build_backbone("resnet18_cifar", (3, 32, 32), 512, ())
+    assert sum(weight.numel() for weight in network.parameters()) == 11_168_832
+    assert network(torch.rand(2, 3, 32, 32)).min() >= 0  # the pooled maps, with no layer after

@@ -88,7 +88,7 @@ def test_an_outline_matches_itself_at_any_turn_place_and_size_and_not_its_mirror
     moved = torch.nn.functional.pad(view.rot90(-1, (1, 2)), [0, 30, 22, 8])
     image, own, mirrored = map(Outline.of, (moved, view, view.flip(2)))
     assert matching.errors_by_turn(image, own, 360).argmin() == pytest.approx(90, abs=1)
-    shares = [matching.plain_overlaps(image.spectra, each.spectra) for each in (own, mirrored)]
+    shares = [matching.plain_overlaps(image.spectra, other.spectra) for other in (own, mirrored)]
     assert shares[0] / image.energy == pytest.approx(1, abs=0.02)
     assert shares[1] / image.energy < 0.85
 
@@ -105,7 +105,7 @@ def test_the_schedule_narrows_and_ends_with_no_spare_volume():
     schedule = Schedule()
     assert schedule.at(0) == (0.25, 1.2, 100, True, False)
     assert schedule.at(1) == pytest.approx((0.1, 0.5, 400, False, True))
-    assert [schedule.spare_at(each, 6) for each in (0, 0.6, 0.7, 0.8, 1)] == [6, 6, 3, 0, 0]
+    assert [schedule.spare_at(progress, 6) for progress in (0, 0.6, 0.7, 0.8, 1)] == [6, 6, 3, 0, 0]
 
 
 def test_a_mesh_lies_where_its_density_does_and_faces_outward():
@@ -132,10 +132,10 @@ def test_it_finds_shapes_and_poses_from_any_side(tmp_path):
         "--data.batch_size=128", "--data.shortest_epoch=16000", "--trainer.max_steps=250",
     )  # fmt: skip
     assert results_of(folder)["accuracy"] > 0.9
-    moves = [symmetries(prepare(each, "y")) for each in meshes.named.values()]
+    moves = [symmetries(prepare(mesh, "y")) for mesh in meshes.named.values()]
     assert median_error(folder, data, moves) < 20
 
-    assert all(trimesh.load(folder / f"shapes/{each}.ply").volume > 0.01 for each in range(3))
+    assert all(trimesh.load(folder / f"shapes/{cluster}.ply").volume > 0.01 for cluster in range(3))
     posed = rows_of(folder / shapes.ROTATIONS)
     assert len(posed) == 3 * 280
     assert [int(row["cluster"]) for row in posed if row["split"] == "test"] == clusters_of(folder)

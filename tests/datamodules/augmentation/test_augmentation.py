@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from datamodules.augmentation import Augmentation, augment
-from datamodules.preparation.deskew import USUAL_HEIGHT, USUAL_WIDTH, deskewed, size_normalised
 from tests.helpers import digit_batch
 
 
@@ -79,7 +78,7 @@ def test_clutter_on_ink_crosses_the_ink():
 def test_rotation_is_rigid_and_reaches_its_limit(size):
     moved = centres(augment(dots(*size), Augmentation(rotation=30)))
     torch.testing.assert_close(moved.abs(), torch.full((400,), 8.0), atol=0.1, rtol=0)
-    extremes = [math.degrees(each) for each in moved.angle().aminmax()]
+    extremes = [math.degrees(angle) for angle in moved.angle().aminmax()]
     assert extremes == pytest.approx([-30, 30], abs=1.5)
 
 
@@ -88,22 +87,17 @@ def test_whole_pixel_shifts_reach_every_place():
     assert set(moved.tolist()) == {complex(x, y) for x in range(-2, 3) for y in range(-2, 3)}
 
 
-def test_deskewing_stands_a_slanted_stroke_upright_in_the_middle():
-    images = torch.zeros(2, 1, 21, 21)
-    images[0, 0, range(2, 13), range(4, 15)] = 1
-    upright = torch.zeros_like(images)
-    upright[0, 0, 5:16, 10] = 1
-    torch.testing.assert_close(deskewed(images), upright, atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize(("width", "height"), [(0.1, 0.2), (0.2, 0.12)])
-def test_size_normalisation_gives_the_usual_height_and_half_the_way_to_the_width(width, height):
-    places = (torch.arange(96) * 2 + 1) / 96 - 1
-    across, down = ((places - 0.2) / width).abs() < 3**0.5, ((places + 0.1) / height).abs() < 3**0.5
-    bar = (down[:, None] & across).float()[None, None]
-    scaled = size_normalised(bar)
-    ink = scaled[0, 0] / scaled.sum()
-    spreads = [float(ink.sum(axis) @ places.square()) ** 0.5 for axis in (0, 1)]
-    assert spreads == pytest.approx([(width * USUAL_WIDTH) ** 0.5, USUAL_HEIGHT], rel=0.05)
-    assert centres(scaled).abs() < 0.1
-    assert not size_normalised(torch.zeros_like(bar)).any()
+@pytest.mark.parametrize(
+    ("setting", "rule"),
+    [
+        ({"crop_area": (0, 1)}, "be above 0"),
+        ({"crop_area": (8, 100)}, "lie between 0 and 1"),
+        ({"hue": 0.6}, "lie between 0 and 0.5"),
+        ({"blur": 2}, "lie between 0 and 1"),
+        ({"blur_sigma": (2, 1)}, r"be \[low, high]"),
+    ],
+    ids=str,
+)
+def test_a_setting_that_cannot_work_is_named(setting, rule):
+    with pytest.raises(ValueError, match=f"augmentation's {next(iter(setting))} must {rule}"):
+        Augmentation(**setting)

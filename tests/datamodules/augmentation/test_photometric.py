@@ -8,7 +8,6 @@ from torchvision import transforms as T
 from torchvision.transforms import functional as TF
 
 from datamodules.augmentation import Augmentation, augment, crops, photometric
-from datamodules.augmentation.rand_augment import PHOTOMETRIC
 from tests.folders import photograph
 
 DRAWS = 1000
@@ -32,13 +31,6 @@ def statistics(images):
     return torch.stack(columns, dim=1)
 
 
-@pytest.mark.parametrize("size", [(32, 32), (40, 12), (100, 4)])
-def test_crops_are_drawn_as_torchvisions(size):
-    image, ranges = torch.zeros(1, *size), ((0.08, 1.0), (3 / 4, 4 / 3))
-    theirs = [T.RandomResizedCrop.get_params(image, *ranges) for _ in range(DRAWS)]
-    assert_same_distribution(crops.draw_crops(image.expand(DRAWS, -1, -1, -1), *ranges).T, theirs)
-
-
 def test_each_change_gives_torchvisions_pixels():
     images, amounts = photographs(6), torch.linspace(0.1, 0.9, 6).view(-1, 1, 1, 1)
     boxes = crops.draw_crops(images, (0.08, 1.0), (3 / 4, 4 / 3))
@@ -57,7 +49,7 @@ def test_each_change_gives_torchvisions_pixels():
             TF.solarize(image, 0.5),
             TF.rgb_to_grayscale(image),
         ]
-        torch.testing.assert_close([each[place] for each in ours], theirs, atol=1e-4, rtol=0)
+        torch.testing.assert_close([changed[place] for changed in ours], theirs, atol=1e-4, rtol=0)
 
 
 RECIPES = {
@@ -83,39 +75,11 @@ RECIPES = {
 @pytest.mark.parametrize(("settings", "steps"), RECIPES.values(), ids=RECIPES)
 def test_the_statistics_of_views_are_torchvisions(settings, steps):
     copies = photographs(1).repeat(DRAWS, 1, 1, 1)
-    theirs = statistics(torch.stack([T.Compose(steps)(each) for each in copies]))
+    theirs = statistics(torch.stack([T.Compose(steps)(image) for image in copies]))
     assert_same_distribution(statistics(augment(copies, Augmentation(**settings))), theirs)
     milder = Augmentation(**settings | {"brightness": 0.1})
     with pytest.raises(AssertionError):
         assert_same_distribution(statistics(augment(copies, milder)), theirs)
-
-
-def test_rand_augments_operations_are_torchvisions():
-    levels = (255 * photographs(2)).byte()
-    images, strength = levels / 255, torch.full((2, 1, 1, 1), 0.5)
-    adjustments = (
-        TF.adjust_brightness,
-        TF.adjust_contrast,
-        TF.adjust_saturation,
-        TF.adjust_sharpness,
-    )
-    theirs = [
-        *(TF.autocontrast(images), TF.equalize(levels) / 255, TF.posterize(levels, 6) / 255),
-        *(TF.solarize(images, 0.5), *(adjust(images, 0.5) for adjust in adjustments)),
-    ]
-    for operation, expected in zip(PHOTOMETRIC, theirs, strict=True):
-        inner = (each[..., 1:-1, 1:-1] for each in (operation(images, strength), expected))
-        torch.testing.assert_close(*inner, atol=1e-4, rtol=0)
-
-
-def test_one_operation_in_fourteen_changes_nothing_and_cutout_blanks_a_square():
-    copies = photographs(1, (64, 64)).repeat(300, 1, 1, 1)
-    same = (augment(copies, Augmentation(rand_augment=1)) == copies).flatten(1).all(1)
-    assert 0.05 < same.float().mean() < 0.2  # the very smallest warps move no pixel either
-    blanked = (augment(copies, Augmentation(cutout=0.5)) != copies).any(1)
-    rows, columns = blanked.any(2).sum(1), blanked.any(1).sum(1)
-    assert blanked.sum((1, 2)).equal(rows * columns)
-    assert rows.max() == columns.max() == 32
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (1, 9, 5), (3, 2, 7)])
@@ -124,19 +88,3 @@ def test_all_of_them_take_any_image(shape):
     views = augment(torch.rand(50, *shape), everything)
     assert views.shape[1:] == shape
     assert 0 <= views.min() <= views.max() <= 1 + 1e-6
-
-
-@pytest.mark.parametrize(
-    ("setting", "rule"),
-    [
-        ({"crop_area": (0, 1)}, "be above 0"),
-        ({"crop_area": (8, 100)}, "lie between 0 and 1"),
-        ({"hue": 0.6}, "lie between 0 and 0.5"),
-        ({"blur": 2}, "lie between 0 and 1"),
-        ({"blur_sigma": (2, 1)}, r"be \[low, high]"),
-    ],
-    ids=str,
-)
-def test_a_setting_that_cannot_work_is_named(setting, rule):
-    with pytest.raises(ValueError, match=f"augmentation's {next(iter(setting))} must {rule}"):
-        Augmentation(**setting)

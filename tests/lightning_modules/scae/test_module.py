@@ -46,7 +46,7 @@ def test_every_term_and_gradient_is_the_plain_models(hard_mask, tied, normalise_
         model.part_encoder.outputs.bias[:tied, :, 6] = 50  # a presence of exactly 1
     ours, plain = model.losses(batch), plain_losses(model, model.to_unit(batch.images))
     torch.testing.assert_close(ours, plain)
-    torch.testing.assert_close(*(gradients(model, sum(each.values())) for each in (ours, plain)))
+    torch.testing.assert_close(*(gradients(model, sum(terms.values())) for terms in (ours, plain)))
 
 
 @pytest.mark.parametrize("predict_templates", [False, True])
@@ -78,7 +78,9 @@ def test_objects_teach_only_the_features_of_parts():
     pose_and_presence, features = found["part_encoder.outputs.bias"].tensor_split([7], dim=-1)
     assert features.any()
     assert not pose_and_presence.any()
-    assert not any(each.any() for name, each in found.items() if name.startswith("part_decoder"))
+    assert not any(
+        gradient.any() for name, gradient in found.items() if name.startswith("part_decoder")
+    )
 
 
 def test_one_setting_adds_view_agreement_and_results_name_it():
@@ -168,7 +170,7 @@ def test_a_run_with_no_end_trains_both_sides_at_once(stages):
     model = small_scae(stages=stages)
     stop = LambdaCallback(on_train_batch_end=lambda run, *_: setattr(run, "should_stop", True))
     assert fit(model, Digits(batch_size=4), max_epochs=-1, callbacks=[stop]).global_step == 1
-    assert all(each.grad is not None for each in model.parameters())
+    assert all(weight.grad is not None for weight in model.parameters())
 
 
 def test_sets_of_objects_are_independent_models_on_the_same_parts():
@@ -206,7 +208,7 @@ def test_the_linear_encoder_gives_all_objects_one_affine_code():
     first, second = torch.randn(2, 4, 6, 144)
     encoder(3 * first + 1, None)  # moves the running statistics
     encoder.eval()
-    codes = [encoder(each, None).values for each in (first, second, 0.3 * first + 0.7 * second)]
+    codes = [encoder(parts, None).values for parts in (first, second, 0.3 * first + 0.7 * second)]
     torch.testing.assert_close(codes[2], 0.3 * codes[0] + 0.7 * codes[1])
     assert not codes[0].allclose(codes[1])
     assert (codes[0] == codes[0][:, :1]).all()

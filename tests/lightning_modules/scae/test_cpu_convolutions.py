@@ -39,7 +39,7 @@ def test_parts_and_gradients_are_those_of_the_plain_layers(images, strides):
     encoder, found = encoder_of(images.shape[1:], strides).double(), []
     for encoder.fused in True, False:
         parts = encoder(images, 0)
-        loss = sum(each.sin().sum() for each in vars(parts).values())
+        loss = sum(tensor.sin().sum() for tensor in vars(parts).values())
         found.append([vars(parts), torch.autograd.grad(loss, list(encoder.parameters()))])
     torch.testing.assert_close(*found, rtol=1e-9, atol=1e-9)
 

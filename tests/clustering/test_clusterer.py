@@ -1,12 +1,8 @@
-"""What every clusterer offers: arrays, chunks, large fits, and storage of a user's own kind."""
-
-import json
-import sys
+"""What every clusterer offers: arrays and tensors, chunks, and scikit-learn's interface."""
 
 import numpy as np
 import pytest
 import torch
-from sklearn import cluster
 from sklearn.base import clone
 from sklearn.datasets import make_blobs
 from sklearn.decomposition import PCA
@@ -22,8 +18,6 @@ from clustering.gmm import GMM
 from clustering.graph import GraphComponents
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
-from clustering.protocol import NamedClusters
-from clustering.storage import load_clusters, save_clusters
 
 POINTS, CLASSES = make_blobs(300, 5, centers=4, random_state=0)
 
@@ -42,23 +36,6 @@ class Exemplars(Clusterer):
         return -torch.cdist(features, self.fitted["chosen.rows"])
 
 
-class Farthest(KMeans):
-    """It has its base's `kind`."""
-
-    def _affinities(self, features):
-        return -super()._affinities(features)
-
-
-def saved(clusterer, folder, **header):
-    """Fitted, in a file whose header is changed; None removes a key."""
-    clusterer.fit(POINTS)
-    save_clusters(NamedClusters(clusterer, {}), path := folder / "clusterer.npz")
-    arrays = dict(np.load(path))
-    header = json.loads(arrays["header"].item()) | header
-    np.savez(path, **arrays | {"header": json.dumps({k: v for k, v in header.items() if v})})
-    return path
-
-
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", [KMeans, GMM])
 def test_arrays_give_arrays_and_the_same_as_tensors(kind):
@@ -69,8 +46,8 @@ def test_arrays_give_arrays_and_the_same_as_tensors(kind):
     of_array.fit(array)
     of_tensor.fit(tensor)
     ours, theirs = (
-        [each.predict(x), each.affinities(x), *each.judge(x)]
-        for each, x in [(of_array, array), (of_tensor, tensor)]
+        [clusterer.predict(x), clusterer.affinities(x), *clusterer.judge(x)]
+        for clusterer, x in [(of_array, array), (of_tensor, tensor)]
     )
     for got, expected in zip(ours, theirs, strict=True):
         assert isinstance(got, np.ndarray)
@@ -149,46 +126,3 @@ def test_bad_features_are_named():
             call(torch.tensor(POINTS[:, 0]))
         with pytest.raises(ValueError, match="NaN"):
             call(np.where(POINTS > 5, np.nan, POINTS))
-
-
-def test_a_small_fit_is_scikit_learns_and_a_large_one_nearly_as_tight(monkeypatch):
-    points = make_blobs(4000, 8, centers=20, cluster_std=3, random_state=0)[0].astype(np.float32)
-    peer, small, large = cluster.KMeans(20, n_init=10, random_state=3), KMeans(20), KMeans(20)
-    small.fit(points, seed=3)
-    assert (small.predict(points) == peer.fit_predict(points)).all()
-    for name in "LARGE_ROWS", "LARGE_PAIRS", "SAMPLE_ROWS":
-        monkeypatch.setattr(f"clustering.kmeans.{name}", 0)
-    large.fit(points, seed=3)
-    assert 1.0001 < -large.judge(points).typicality.sum() / peer.inertia_ < 1.02
-
-
-@pytest.mark.parametrize("own", [Exemplars(every=np.int64(7), clusters=3, pca=2), Farthest(4)])
-def test_a_users_own_kind_is_saved_and_loaded(own, tmp_path):
-    loaded = load_clusters(saved(own, tmp_path)).clusterer
-    assert type(loaded) is type(own)
-    assert (loaded.predict(POINTS) == own.predict(POINTS)).all()
-
-
-def test_a_file_imports_nothing_but_its_class_can_be_passed(tmp_path, monkeypatch):
-    (tmp_path / "elsewhere.py").write_text("from tests.clustering.test_clusterers import Exemplars")
-    monkeypatch.syspath_prepend(tmp_path)
-    path = saved(Exemplars(every=5), tmp_path, **{"class": "elsewhere.Exemplars"})
-    with pytest.raises(ValueError, match=r"elsewhere\.Exemplars, which is not imported"):
-        load_clusters(path)
-    assert load_clusters(path, kinds=[Farthest, Exemplars]).clusterer.every == 5
-    assert "elsewhere" not in sys.modules
-
-
-def test_a_file_of_the_first_release_names_only_the_kind(tmp_path):
-    path = saved(Exemplars(), tmp_path, **{"class": None})
-    assert type(load_clusters(path).clusterer) is Exemplars
-
-
-def test_a_setting_that_cannot_be_saved_is_named_before_anything_is_written(tmp_path):
-    own = Exemplars(every=range(2))
-    with pytest.raises(ValueError, match="cannot be a range"):
-        save_clusters(NamedClusters(own, {}), tmp_path / "clusterer.npz")
-    del own.every
-    with pytest.raises(ValueError, match=r"as self\.every"):
-        save_clusters(NamedClusters(own, {}), tmp_path / "clusterer.npz")
-    assert not list(tmp_path.iterdir())

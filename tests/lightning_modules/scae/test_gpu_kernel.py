@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from tests.lightning_modules.test_fused_likelihood import (
+from tests.lightning_modules.scae.test_fused_likelihood import (
     AWKWARD_POSES,
     assert_is_dense,
     random_scene,
@@ -16,7 +16,9 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
 def on_the_device(scene, images):
-    moved = {name: each.to(DEVICE) for name, each in vars(scene).items() if torch.is_tensor(each)}
+    moved = {
+        name: field.to(DEVICE) for name, field in vars(scene).items() if torch.is_tensor(field)
+    }
     return kernel.triton_log_likelihood(replace(scene, **moved), images.to(DEVICE)).cpu()
 
 
@@ -35,3 +37,8 @@ def test_awkward_poses(alpha):
         scene = random_scene(alpha=alpha, batch=1)
         scene.pose[:, 0, : len(poses)] = poses.T
         assert_is_dense(on_the_device, scene, torch.rand(1, 1, 16, 16))
+
+
+def test_it_compiles_as_one_graph():
+    compiled = torch.compile(on_the_device, fullgraph=True, backend="aot_eager")
+    assert_is_dense(compiled, random_scene(batch=1), torch.rand(1, 1, 8, 8))

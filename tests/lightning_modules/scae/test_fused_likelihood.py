@@ -44,9 +44,9 @@ def random_scene(channels=1, alpha=False, shared=True, sigma=0.5, batch=BATCH):
 
 def value_and_gradients(likelihood, scene, images, dtype):
     leaves = {
-        name: each.to(dtype).clone().requires_grad_()
-        for name, each in vars(scene).items()
-        if torch.is_tensor(each)
+        name: field.to(dtype).clone().requires_grad_()
+        for name, field in vars(scene).items()
+        if torch.is_tensor(field)
     }
     value = likelihood(replace(scene, **leaves), images.to(dtype))
     (-3 * value).backward()
