@@ -33,7 +33,7 @@ def settings(clusterer: Clusterer) -> dict[str, Any]:
 
 def with_count(clusterer: Clusterer, clusters: int) -> Clusterer:
     """Return an unfitted copy of the clusterer with another number of clusters."""
-    return type(clusterer)(**(settings(clusterer) | {"clusters": clusters}))
+    return type(clusterer)(**settings(clusterer)).set_params(clusters=clusters)
 
 
 def save_clusters(named: NamedClusters, path: Path) -> None:

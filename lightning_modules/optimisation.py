@@ -88,7 +88,7 @@ class Optimisation:
 
     def _optimiser(self, parameters: ParamsT, fused: bool) -> Optimizer:
         shared: dict[str, Any] = {"lr": self.learning_rate, "weight_decay": self.weight_decay}
-        with_momentum = shared | {"momentum": self.momentum}
+        with_momentum: dict[str, Any] = shared | {"momentum": self.momentum}
         if self.algorithm == "sgd":
             return torch.optim.SGD(parameters, **with_momentum)
         if self.algorithm == "lars":
