@@ -21,7 +21,7 @@ RESIDENT_SHARE = 0.25  # of a GPU's free memory
 TYPICAL_SAMPLE = 100
 
 
-def check_size(size: int | None, low: int, high: int) -> None:
+def check_size(size: int | None, low: int, high: float) -> None:
     if size is not None and not low <= size <= high:
         raise ValueError(f"data.size must lie between {low} and {high}, not {size}")
 

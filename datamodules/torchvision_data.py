@@ -182,7 +182,8 @@ def _squares(items: Iterable[Any], count: int, channels: int, side: int) -> Spli
 
 def _resized(split: Split, side: int) -> Split:
     pictures = (Image.fromarray(image.transpose(1, 2, 0).squeeze()) for image in split.images)
-    return _squares(zip(pictures, split.labels, strict=True), *split.images.shape[:2], side)
+    count, channels = split.images.shape[:2]
+    return _squares(zip(pictures, split.labels, strict=True), count, channels, side)
 
 
 @contextmanager

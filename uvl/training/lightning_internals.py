@@ -16,7 +16,7 @@ def log_at_the_global_step(trainer: Trainer) -> None:
     trainer.fit_loop.epoch_loop._batches_that_stepped = trainer.global_step
 
 
-def set_default_root_dir(trainer: Trainer, path: Path) -> None:
+def set_default_root_dir(trainer: Any, path: Path) -> None:
     trainer._default_root_dir = str(path)
 
 

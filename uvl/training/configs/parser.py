@@ -139,10 +139,10 @@ def _passed_on() -> Iterator[None]:
         raise
 
 
-def add_run_flags(parser: Parser, names: Collection[str]) -> None:
+def add_run_flags(parser: LightningArgumentParser, names: Collection[str]) -> None:
     """Add the `evaluation` section, and these fields of `RunSettings` as flags."""
     others = {field.name for field in fields(RunSettings) if field.name not in names}
-    parser.add_class_arguments(RunSettings, skip=others, instantiate=False)  # type: ignore[arg-type]
+    parser.add_class_arguments(RunSettings, skip=others, instantiate=False)
     parser.add_class_arguments(EvaluationSettings, "evaluation")
 
 
