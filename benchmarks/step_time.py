@@ -12,7 +12,7 @@ from pytorch_lightning import Callback, Trainer
 
 from datamodules.images import Split
 from datamodules.mnist import MNIST
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 
 WARM_UP_STEPS, TIMED_SECONDS = 20, 2.0
 

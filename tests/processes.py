@@ -14,7 +14,7 @@ SERVER.set_forkserver_preload(
     [
         "tests.processes",
         "tests.interruptions",
-        "uvl.training.configs.command",
+        "uvl.training.command",
         "lightning_modules.scae",
     ]
 )

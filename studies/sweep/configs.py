@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from studies.sweep.trials import short_key
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 from uvl.training.configs.files import PLACES, flattened, read_config
 from uvl.training.runs.folder import RunFolder
 

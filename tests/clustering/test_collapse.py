@@ -7,7 +7,7 @@ import torch
 from clustering.collapse import collapse_message
 from tests.folders import photograph, write_digits
 from tests.helpers import real_digits
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 
 
 @pytest.mark.parametrize("learns", [False, True])

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

@@ -17,7 +17,7 @@ from tests.helpers import (
     train,
     write_mnist,
 )
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 
 # Enough to leave a margin: another processor rounds differently, which acts as another seed.
 EPOCHS = {

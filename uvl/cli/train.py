@@ -19,7 +19,7 @@ def main(arguments: list[str] | None = None) -> None:
         with quick_imports():
             from uvl.messages import MISTAKES, describe
             from uvl.training.checkpoints.saving import WARNING_SIGNALS, Stopped
-            from uvl.training.configs.command import Command
+            from uvl.training.command import Command
             from uvl.training.isolation import flushing_denormals
             from uvl.training.runner import run_method
 

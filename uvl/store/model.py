@@ -80,7 +80,7 @@ def _write_weights(path: Path, network: Network) -> dict[str, Any]:
 
 
 def _build_method(folder: RunFolder, record: dict[str, Any], objects: Mapping[str, Any]) -> Any:
-    from uvl.training.runs.stored_method import stored_method  # it loads Lightning
+    from uvl.training.stored_method import stored_method  # it loads Lightning
 
     return stored_method(folder, record, "cpu", objects)
 

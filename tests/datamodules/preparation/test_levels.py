@@ -18,7 +18,7 @@ from datamodules.preparation.tensors import TensorPreparation
 from datamodules.sources import source_of
 from tests.datamodules.pictures import greys, prepared
 from tests.folders import difference, photograph, read_images, triangle
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 from uvl.training.runs.folder import RunFolder
 
 AUTO = PreparationSettings(16, "auto", "auto", "auto")

@@ -18,7 +18,7 @@ from lightning_modules.scae import SCAE, module, poses
 from lightning_modules.scae.fused_likelihood import can_fuse
 from lightning_modules.scae.settings import LossWeights, ObjectSettings, PartSettings, Stages
 from tests.helpers import Digits, digit_batch, fit, real_digits
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 from uvl.training.isolation import flushing_denormals
 
 SMALL = PartSettings(channels=(8, 8, 8, 8))

@@ -76,7 +76,7 @@ def test_it_finds_the_kinds_and_writes_the_contracts_files(first):
 
 def test_another_number_needs_no_network(first, tmp_path, monkeypatch):
     images, _, earlier = first
-    monkeypatch.setitem(sys.modules, "uvl.training.runs.stored_method", None)
+    monkeypatch.setitem(sys.modules, "uvl.training.stored_method", None)
     rows = sort(images, tmp_path / "out", "--from", earlier, "--clusters=5")
     assert len({row["cluster"] for row in rows.values()}) == 5
     assert results_of(tmp_path / "out")["n_embedded"] == 0
@@ -283,7 +283,7 @@ def test_own_embeddings_replace_the_network(first, tmp_path):
 @pytest.mark.parametrize("head", [f"{name}_features" for name in ("scan", "iic", "turtle", "temi")])
 def test_a_head_trains_on_the_stored_features_alone(head, first, tmp_path, monkeypatch):
     images, kinds, earlier = first
-    monkeypatch.setitem(sys.modules, "uvl.training.runs.stored_method", None)
+    monkeypatch.setitem(sys.modules, "uvl.training.stored_method", None)
     rows = sort(images, tmp_path, "--from", earlier, "--head", head)
     assert results_of(tmp_path)["clusterer"] == "own3"
     assert (

@@ -4,7 +4,7 @@ import pkgutil
 
 import yaml
 
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 from uvl.training.configs.files import read_config
 from uvl.training.devices.tf32 import TF32
 from uvl.training.migration import MOVED, current_class_path

@@ -23,7 +23,7 @@ from tests.gpu import comparison
 from tests.helpers import REPOSITORY, Digits, digit_batch, fit, train
 from tests.interruptions import SHORT_RUNS
 from tests.recorded_graph import record_graphs
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 from uvl.training.devices.checked_steps import CheckedSteps
 from uvl.training.devices.cuda_graph import GraphedSteps
 

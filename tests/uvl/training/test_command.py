@@ -6,7 +6,7 @@ import yaml
 
 from datamodules.images import Batch
 from tests.helpers import CONFIGS, Digits
-from uvl.training.configs.command import Command
+from uvl.training.command import Command
 
 NAMES = sorted(path.relative_to(CONFIGS).as_posix() for path in CONFIGS.rglob("*.yaml"))
 
@@ -25,6 +25,6 @@ def test_a_shipped_config_is_whole(name, capsys):
     printed = yaml.safe_load(capsys.readouterr().out)
     assert printed["data"]["class_path"].startswith("datamodules.")
     if "cifar10" in name:  # no other test builds each of these networks at its full size
-        method = Command([*flags, "--data=tests.uvl.training.configs.test_command.LikeCifar"]).model
+        method = Command([*flags, "--data=tests.uvl.training.test_command.LikeCifar"]).model
         batch = Batch(torch.randint(256, (2, 3, 32, 32), dtype=torch.uint8), torch.arange(2))
         assert all(term.isfinite() for term in method.losses(batch).values())
