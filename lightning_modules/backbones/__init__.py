@@ -57,9 +57,7 @@ def build_backbone(
         return _strided_two_layer(image_shape, features)
     if name == "alexnet":
         return _alexnet(depth, features)
-    if isinstance(name, str) and name in SMALL_RESNETS:
-        return _small_resnet(name, depth, features)
-    if isinstance(name, str) and name in RESNETS:
+    if isinstance(name, str) and name in RESNETS + SMALL_RESNETS:
         return _resnet(name, depth, features)
     maps, shape = adapt(name, image_shape, OWN)
     return nn.Sequential(maps, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(shape[0], features))
@@ -182,24 +180,19 @@ def _alexnet(depth: int, features: int) -> nn.Module:
 
 
 def _resnet(name: str, depth: int, features: int) -> nn.Module:
-    from torchvision.models import get_model
+    """Torchvision's ResNet, for images of `depth` channels.
 
-    network = get_model(name, num_classes=features)
-    network.conv1 = nn.Conv2d(depth, 64, 7, stride=2, padding=3, bias=False)
-    network.library_name = TORCHVISION + name
-    return network
-
-
-def _small_resnet(name: str, depth: int, features: int) -> nn.Module:
-    """A ResNet for 32 pixels, whose stem is a 3x3 convolution of stride 1 with no pooling.
-
-    If `features` is the network's own width, they are its pooled maps, as in the papers.
+    A small one, for 32 pixels, starts with a 3x3 convolution of stride 1 and no pooling. If
+    `features` is its own width, they are its pooled maps, as in the papers.
     """
     from torchvision.models import get_model
 
-    name = name.removesuffix("_cifar")
-    network = get_model(name, num_classes=features)
-    network.library_name = TORCHVISION + name
+    model = name.removesuffix("_cifar")
+    network = get_model(model, num_classes=features)
+    network.library_name = TORCHVISION + model
+    if name in RESNETS:
+        network.conv1 = nn.Conv2d(depth, 64, 7, stride=2, padding=3, bias=False)
+        return network
     network.conv1, network.maxpool = nn.Conv2d(depth, 64, 3, padding=1, bias=False), nn.Identity()
     if network.fc.in_features == features:
         network.fc = nn.Identity()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_modules.backbones.loaded import Loaded, class_features
+from lightning_modules.backbones.loaded import class_features
 from lightning_modules.backbones.pretrained import TIMM, TORCHVISION, load_to_train, names_weights
 from lightning_modules.shared.modes import evaluation_mode
 
@@ -76,7 +76,8 @@ def adapt(
     loaded = load_to_train(name, channels, pretrained)
     if loaded.size:  # timm's networks refuse another size, but SigLIP would take it and err
         sizes = [*sizes, list(loaded.size)] if loaded.family == "timm" else [list(loaded.size)]
-    maps, shape = _fit_to(image_shape, _body(loaded).train(), sizes)
+    body = loaded.network if loaded.family == "maps" else _Body(loaded.network, loaded.family)
+    maps, shape = _fit_to(image_shape, body.train(), sizes)
     maps.library_name = name
     if pretrained:
         maps.mean, maps.std = (torch.tensor(v).view(-1, 1, 1) for v in (loaded.mean, loaded.std))
@@ -130,27 +131,16 @@ def _library_name(name: str, other_names: Sequence[str]) -> str:
     )
 
 
-def _body(loaded: Loaded) -> nn.Module:
-    if loaded.family == "maps":
-        return loaded.network
-    return _TimmBody(loaded.network) if loaded.family == "timm" else _ClassFeatures(loaded)
+class _Body(nn.Module):
+    """A timm model up to its feature maps, or a transformers model up to its class features."""
 
-
-class _ClassFeatures(nn.Module):
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, network: Any, family: str) -> None:
         super().__init__()
-        self.network, self.family = loaded.network, loaded.family
+        self.network, self.family = network, family
 
     def forward(self, images: Tensor) -> Tensor:
-        return class_features(self.family, self.network(images))
-
-
-class _TimmBody(nn.Module):
-    def __init__(self, network: Any) -> None:
-        super().__init__()
-        self.network = network
-
-    def forward(self, images: Tensor) -> Tensor:
+        if self.family != "timm":
+            return class_features(self.family, self.network(images))
         maps = self.network.forward_features(images)
         channels_last = maps.ndim == 4 and getattr(self.network, "output_fmt", None) == "NHWC"
         return maps.permute(0, 3, 1, 2) if channels_last else maps

@@ -137,7 +137,7 @@ def _network(files: _Files, family: str, config: Any, weights: bool) -> nn.Modul
     return network.float()
 
 
-def _load_text_half(files: _Files) -> tuple[nn.Module, Any]:
+def _load_text_half(files: _Files) -> tuple[Any, Any]:
     from transformers import AutoTokenizer, SiglipTextModel
 
     if _config(files)[0] != "siglip":

@@ -1,7 +1,7 @@
 """What every loader of networks gives: a record of the network, or an error that names it."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -36,13 +36,13 @@ class Loaded:
 
 def class_features(family: str, outputs: Any) -> Tensor:
     """The features by which each family's makers compare images."""
-    pick: dict[str, Callable[[], Tensor]] = {
-        "maps": lambda: outputs.mean((2, 3)),
-        "timm": lambda: outputs,
-        "vit": lambda: outputs.last_hidden_state[:, 0],  # a classifier's pooler is untrained
-        "clip": lambda: outputs.image_embeds,
-    }
-    return pick.get(family, lambda: outputs.pooler_output)()
+    if family == "maps":
+        return outputs.mean((2, 3))
+    if family == "vit":  # a classifier's pooler is untrained
+        return outputs.last_hidden_state[:, 0]
+    if family == "clip":
+        return outputs.image_embeds
+    return outputs if family == "timm" else outputs.pooler_output
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """A trained method as an ordinary network from images to features."""
 
 import copy
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,19 +21,36 @@ class Encoder(nn.Module):
     def __init__(self, method: Method, preparation: Preparation) -> None:
         super().__init__()
         self.preparation = TensorPreparation(preparation)
-        self.framed_size = preparation.shape[1:] if preparation.framed else None
         self.network = _Embedding(copy.deepcopy(method).eval())
         self.eval()
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = self.preparation(images)
-        if self.framed_size and torch.compiler.is_exporting():
-            # An export keeps only its example's branch, so the graph itself must choose by size.
-            framed = self.preparation(F.interpolate(images, self.framed_size))
-            size = torch.stack([pixels.new_full((), side) for side in images.shape[2:]])
-            pixels = torch.where((size == size.new_tensor(self.framed_size)).all(), framed, pixels)
+        exporting = torch.compiler.is_exporting()
+        pixels = self._prepared_for_any_size(images) if exporting else self.preparation(images)
         weight = next(self.network.parameters(), pixels)
         return self.network(pixels.to(weight.dtype))
+
+    def _prepared_for_any_size(self, images: Tensor) -> Tensor:
+        """Prepare images with no branch on their size, of which an export would keep only one."""
+        wanted, sides = self.preparation.preparation, images.shape[2:]
+        factor = torch.sym_max(1, torch.sym_min(*sides) // wanted.working_side)
+        values = images if images.is_floating_point() else images.float()
+        rows, columns = (_block_means(side, factor).to(values) for side in sides)
+        reduced = rows @ values @ columns.T
+        reduced = reduced if images.is_floating_point() else reduced.round()
+        pixels = self.preparation(reduced.to(images.dtype))
+        if not wanted.framed:
+            return pixels
+        framed = self.preparation(F.interpolate(images, wanted.shape[1:]))
+        size = torch.stack([pixels.new_full((), side) for side in sides])
+        return torch.where((size == size.new_tensor(wanted.shape[1:])).all(), framed, pixels)
+
+
+def _block_means(side: int, factor: Any) -> Tensor:
+    """The matrix that replaces each `factor` pixels of a side by their mean."""
+    blocks = torch.arange((side + factor - 1) // factor)
+    members = (blocks[:, None] == torch.arange(side) // factor).float()
+    return members / members.sum(1, keepdim=True)
 
 
 class _Embedding(nn.Module):

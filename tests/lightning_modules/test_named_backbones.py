@@ -61,7 +61,7 @@ def test_what_names_weights():
 def test_a_method_that_trains_starts_from_the_named_weights(name, published):
     model, images = published(name), torch.rand(2, *COLOUR)
     maps = build_feature_maps(name, COLOUR, ())[0]
-    assert all(each.training for each in maps.modules())
+    assert all(layer.training for layer in maps.modules())
     if name == TAGGED:
         expected = model.forward_features(timm_inputs(model, images))
     else:
@@ -74,11 +74,11 @@ def test_a_folder_of_transformers_trains_and_opens_without_its_weights(tmp_path)
     model, images = transformers.Dinov2Model(config).eval(), torch.rand(2, *COLOUR)
     model.save_pretrained(tmp_path)
     maps = build_feature_maps(str(tmp_path), COLOUR, ())[0]
-    assert all(each.training for each in maps.modules())
+    assert all(layer.training for layer in maps.modules())
     found = maps.eval()(images)
     torch.testing.assert_close(found.flatten(1), model(normalised(images)).pooler_output)
     found.sum().backward()  # several devices refuse a parameter that gets no gradient
-    assert all(each.grad is not None for each in maps.parameters() if each.requires_grad)
+    assert all(weight.grad is not None for weight in maps.parameters() if weight.requires_grad)
 
     (tmp_path / "model.safetensors").unlink()
     with weights_to_follow():
@@ -115,7 +115,7 @@ def test_the_library_loads_an_exported_backbone_and_gives_the_same_maps(name):
 
     def last_maps(network, images):
         seen = []
-        layers = [each for each in network.modules() if isinstance(each, nn.Conv2d)]
+        layers = [layer for layer in network.modules() if isinstance(layer, nn.Conv2d)]
         last = layers[-2 if network is model and name == "squeezenet1_1" else -1]
         last.register_forward_hook(lambda *call: seen.append(call[2].clone()))
         network.eval()(images)
@@ -132,7 +132,7 @@ def test_an_exported_grey_stem_takes_the_librarys_normalisation(published):
     model, images = copy.deepcopy(published("test_resnet.r160_in1k")), torch.rand(2, *GREY)
     method = SimCLR(GREY, TAGGED).eval()
     maps, mean, std = method.encoder[0], [0.2, 0.4, 0.9], [0.1, 0.3, 0.8]
-    maps.mean, maps.std = (torch.tensor(each).view(3, 1, 1) for each in (mean, std))
+    maps.mean, maps.std = (torch.tensor(values).view(3, 1, 1) for values in (mean, std))
     model.load_state_dict(method.backbone_state_dict())
     torch.testing.assert_close(model.forward_features(normalised(images, mean, std)), maps(images))
 

@@ -70,8 +70,8 @@ def test_each_family_gets_its_own_preprocessing_and_features(family, tmp_path):
             hf.SiglipModel(hf.SiglipConfig(**towers)),
             hf.SiglipImageProcessor(size=square),
         )
-    for each in model.eval(), processor:
-        each.save_pretrained(tmp_path)
+    for part in model.eval(), processor:
+        part.save_pretrained(tmp_path)
     pictures = [photograph(seed, (48, 48)) for seed in range(3)]
     inputs = processor(pictures, return_tensors="pt")
     if family == "vit":
@@ -143,8 +143,8 @@ def test_a_digest_depends_on_the_weights_and_not_on_their_names_or_order():
     first, second, third = (nn.Conv2d(3, 3, 1) for _ in range(3))
     layers = {"a": first, "b": second}, {"y": second, "x": first}, {"a": first, "b": third}
     own, renamed, other = (
-        Pretrained((3, 8, 8), nn.Sequential(OrderedDict(each))).pretrained_identity
-        for each in layers
+        Pretrained((3, 8, 8), nn.Sequential(OrderedDict(named))).pretrained_identity
+        for named in layers
     )
     assert own == renamed != other
 
@@ -205,9 +205,11 @@ def test_adapting_trains_the_last_blocks_alone_and_its_result_predicts(tmp_path)
     }
     assert changed
     assert all(".layer.1." in name for name in changed)
-    pixels = torch.tensor(np.stack([each.resize((28, 28)) for each in images])).permute(0, 3, 1, 2)
+    pixels = torch.tensor(np.stack([image.resize((28, 28)) for image in images])).permute(
+        0, 3, 1, 2
+    )
     before, after = (
-        each.losses(Batch(pixels, torch.arange(48)))["info_nce"] for each in (fresh, adapted)
+        method.losses(Batch(pixels, torch.arange(48)))["info_nce"] for method in (fresh, adapted)
     )
     assert after < before
     sorter.save(tmp_path / "out")

@@ -125,13 +125,18 @@ class _Job:
         self.preparation_key = cache_key(vars(preparation) | {"levels": shaping})
 
     def features(self, pictures: Sequence[int], alone: bool = False) -> Points:
-        """Read the pictures' features from the cache, once those that it lacks are computed."""
+        """Read the pictures' features from the cache, once those that it lacks are computed.
+
+        With `alone`, this process computes them, however many devices there are.
+        """
         path = self.embedder.caches / "features" / f"{self._network_key()}.sqlite"
         device = self.method.device
         with closing(FeatureCache(path)) as cache:
-            if self.embedder.devices > 1 and cache.path and not alone:
-                self._fill_on_devices(self._missing(cache, pictures))
-            self._fill(cache, self._missing(cache, pictures))
+            missing = self._missing(cache, pictures)
+            if missing and self.embedder.devices > 1 and cache.path and not alone:
+                self._fill_on_devices(missing)
+            if missing := self._missing(cache, missing):
+                self._fill(cache, missing)
             if self.method.device != device:  # the GPU filled up, and the CPU has its own cache
                 return self.features(pictures, alone=True)
             vectors = (self._vector(cache, picture) for picture in pictures)
@@ -163,8 +168,6 @@ class _Job:
 
     def _fill(self, cache: FeatureCache, pictures: list[int]) -> None:
         """Prepare the pictures, and embed those whose pixels the cache has no vector for."""
-        if not pictures:
-            return
         embedder, device = self.embedder, self.method.device
         entries: dict[str, bytes] = {}  # to be stored with the next block
         waiting: deque[str] = deque()  # the keys of the vectors that are being computed
@@ -192,11 +195,10 @@ class _Job:
         cache.put(entries)
 
     def _fill_on_devices(self, pictures: list[int]) -> None:
-        from lightning_fabric import Fabric
+        """Share the pictures out among processes, one for each device."""
+        from lightning_fabric import Fabric  # it loads Lightning
         from lightning_fabric.plugins.environments import LightningEnvironment
 
-        if not pictures:
-            return
         device, devices = self.method.device, self.embedder.devices
         if device.type == "cuda" and devices > torch.cuda.device_count():
             raise ValueError(f"devices is {devices}, but there are not that many GPUs")

@@ -13,7 +13,7 @@ from uvl.features import choice, embedding
 from uvl.features.building import temperature_for
 
 SCENES = [scene(kind, seed) for kind in range(3) for seed in range(15)]
-DIGITS = [digit_picture(each) for each in range(60)]
+DIGITS = [digit_picture(place) for place in range(60)]
 
 
 def groups(noise, seed=0):
@@ -63,7 +63,7 @@ def test_photographs_get_both_networks_and_none_is_embedded_twice(
     )
     sorter = uvl.Sorter(3).fit(SCENES)
     assert sorted(embedded) == sorted([*range(len(SCENES))] * 2)
-    assert [len(set(each)) for each in sorter.labels_.reshape(3, -1)] == [1, 1, 1]
+    assert [len(set(kind)) for kind in sorter.labels_.reshape(3, -1)] == [1, 1, 1]
     sorter.save(tmp_path / "out")
     assert "clarity" in results_of(tmp_path / "out")["features_choice"]
     opened = uvl.load(tmp_path / "out")
@@ -77,7 +77,7 @@ def test_photographs_get_both_networks_and_none_is_embedded_twice(
     [
         (DIGITS, 0.25, "two-pretrained"),
         (DIGITS, 0.3, "neighbour-contrast"),
-        ([each.filter(ImageFilter.MaxFilter(7)) for each in DIGITS], 0.3, "two-pretrained"),
+        ([digit.filter(ImageFilter.MaxFilter(7)) for digit in DIGITS], 0.3, "two-pretrained"),
     ],
     ids=["strokes, barely", "strokes", "solid shapes"],
 )

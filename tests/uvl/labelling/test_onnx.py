@@ -33,6 +33,17 @@ def test_a_framed_digit_is_not_cropped_again_and_a_larger_one_is(brief, tmp_path
         assert np.quantile(abs(found - sorter.predict_proba(images)), 0.95) < tolerance
 
 
+def test_a_large_photograph_is_reduced_as_the_sorter_reduces_it(tmp_path):
+    images = [scene(kind, seed) for kind in range(3) for seed in range(20)]
+    sorter = uvl.Sorter(3, "paper/kmeans_mnist", overrides={"data.size": 16}).fit(images)
+    answers = {place: f"class {place % 4}" for place in range(0, 60, 3)}  # so that details count
+    session = exported(sorter.teach(answers), tmp_path)
+    for size in (30, 20), (300, 300), (200, 450), (450, 200):
+        images = as_bytes(scene(kind, 50, 300).resize(size) for kind in range(3))
+        [found] = session.run(["probabilities"], {"images": images})
+        np.testing.assert_allclose(found, sorter.predict_proba(images), atol=0.01)
+
+
 def test_the_labeller_says_no_class_and_gives_the_levels_of_a_deep_run(tmp_path):
     def deep(kind, seed):
         return Image.fromarray(np.asarray(scene(kind, seed, 16).convert("L"), np.uint16) * 16)

@@ -27,8 +27,8 @@ def first(tmp_path_factory):
 def knowing(first, monkeypatch):
     home, kinds = first
     vectors = unit(np.load(home / "sorted/embeddings.npy"))
-    of_each = np.array([kinds[name] for name in sorted(kinds)])
-    means = {name: vectors[of_each == kind].mean(0) for kind, name in enumerate(NAMES)}
+    kind_of = np.array([kinds[name] for name in sorted(kinds)])
+    means = {name: vectors[kind_of == kind].mean(0) for kind, name in enumerate(NAMES)}
     means["dog"] = means["=dog"]
 
     def of_names(self, names, captions=()):
