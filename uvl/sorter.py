@@ -26,6 +26,7 @@ from clustering.space import by_blocks, unit
 from datamodules.files.listing import EXTENSIONS
 from datamodules.sources import source_of
 from datamodules.sources.items import is_path
+from lightning_modules.shared.encoder import Encoder
 from lightning_modules.shared.plain import OWN_MODULE
 from uvl.exports.dataset import checked
 from uvl.features.given import is_matrix, read_features
@@ -409,8 +410,6 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     @property
     def encoder_(self) -> nn.Module:
-        from lightning_modules.shared.encoder import Encoder  # it loads Lightning
-
         check_is_fitted(self)
         if self._encoder is None:
             network = self._model.require_network()

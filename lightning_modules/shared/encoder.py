@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 from datamodules.preparation import Preparation
 from datamodules.preparation.tensors import TensorPreparation
-from lightning_modules.method import Method
 
 
 class Encoder(nn.Module):
@@ -18,7 +17,7 @@ class Encoder(nn.Module):
     It takes (B, 1 or 3, H, W), as bytes or floats in [0, 1], and gives (B, D).
     """
 
-    def __init__(self, method: Method, preparation: Preparation) -> None:
+    def __init__(self, method: nn.Module, preparation: Preparation) -> None:
         super().__init__()
         self.preparation = TensorPreparation(preparation)
         self.network = _Embedding(copy.deepcopy(method).eval())
@@ -56,7 +55,7 @@ def _block_means(side: int, factor: Any) -> Tensor:
 class _Embedding(nn.Module):
     """A plain module that holds a method's layers, so that no LightningModule is among them."""
 
-    def __init__(self, method: Method) -> None:
+    def __init__(self, method: Any) -> None:
         super().__init__()
         for registry in "_modules", "_parameters", "_buffers":  # shared, so `to` moves both
             vars(self)[registry] = vars(method)[registry]
