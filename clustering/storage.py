@@ -90,7 +90,7 @@ def _class_of(
     if not found:
         raise ValueError(
             f"{path} holds a clusterer of the class {name or kind}, which is not imported. If you "
-            "trust that class, import it before loading"
+            "trust that class, import it before loading, or give a command --import and its module"
         )
     return found[0]
 
