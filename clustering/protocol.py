@@ -14,7 +14,6 @@ from clustering.assignment import contingency, majority, matched
 from clustering.clusterer import Clusterer
 
 PROBE_NEIGHBOURS = 10
-
 SILHOUETTE_SAMPLE = 2000
 
 

@@ -16,10 +16,9 @@ from torch.optim.optimizer import ParamsT
 from clustering.ranges import BelowOne, NotNegative, Positive, check_ranges
 
 PLATEAU_RISE, PLATEAU_FALL = 0.005, 0.12  # shares of the run
+LARS_TRUST = 0.001  # a matrix's step, as a share of its norm, before the learning rate
 
 Factor = Callable[[int], float]
-
-TRUST = 0.001
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,7 @@ class LARS(Optimizer):
         if weight.ndim > 1:
             change = change + group["weight_decay"] * weight
             size, length = weight.norm(), change.norm()
-            change = change * (TRUST * size / length).where((size > 0) & (length > 0), 1)
+            change = change * (LARS_TRUST * size / length).where((size > 0) & (length > 0), 1)
         if not (state := self.state[weight]):
             state["velocity"] = torch.zeros_like(weight)
         weight.sub_(group["lr"] * state["velocity"].mul_(group["momentum"]).add_(change))

@@ -29,7 +29,7 @@ CHECKPOINT_KEY = "method_arguments"
 
 
 class _NotPlain(TypeError):
-    pass
+    """The value has no form as plain data."""
 
 
 def marked(arguments: Mapping[str, Any]) -> list[str]:
