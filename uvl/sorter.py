@@ -29,11 +29,11 @@ from datamodules.sources.items import is_path
 from lightning_modules.shared.encoder import Encoder
 from lightning_modules.shared.plain import OWN_MODULE
 from uvl.exports.dataset import checked
+from uvl.exports.onnx import require_onnx, write_onnx
 from uvl.features.given import is_matrix, read_features
 from uvl.labelling import teaching
 from uvl.labelling.answers import with_feedback
 from uvl.labelling.given import given_labels, labels_by_image, labels_of_images
-from uvl.labelling.onnx import require_onnx, write_onnx
 from uvl.labelling.scoring import scoring_of
 from uvl.labelling.voting import NeighbourClassifier
 from uvl.model import Model

@@ -61,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
 def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
     """Sort and save. The flags add to what the sorter of an earlier result holds."""
     from uvl.exports.dataset import checked
-    from uvl.labelling.onnx import require_onnx
+    from uvl.exports.onnx import require_onnx
     from uvl.records import ExportOptions
     from uvl.store.sorted_folder import NAMES
     from uvl.store.staging import refuse_early

@@ -18,9 +18,10 @@ from uvl.records import Count
 MOST_FITTED = 30_000  # of the pictures that are left when duplicates are taken out, to spare a copy
 
 
-def count_different(features: Points, wanted: Count) -> int:
-    """Count the different feature vectors, up to as many as the clusters need."""
-    return len(distinct_sample(features, 2 if wanted == "auto" else wanted, seed=0))
+def refuse_alike(images: int, features: Points, wanted: Count) -> None:
+    """Refuse features of which too few differ, though their pictures may."""
+    different = distinct_sample(features, 2 if wanted == "auto" else wanted, seed=0)
+    refuse_too_few(images, len(different), wanted)
 
 
 def refuse_too_few(images: int, different: int, wanted: Count) -> None:

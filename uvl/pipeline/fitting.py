@@ -62,9 +62,7 @@ def fit_images(
         else:
             features = _features_by_new_network(inputs, settings)
     rows, _, kind, wanted = features
-    clusters.refuse_too_few(
-        len(inputs.images.names), clusters.count_different(rows, wanted), wanted
-    )
+    clusters.refuse_alike(len(inputs.images.names), rows, wanted)
     with threads_for(len(rows)):
         originals = find_originals(inputs.images, inputs.source, rows, settings.progress)
         sample = clusters.rows_to_fit(rows, originals, wanted)

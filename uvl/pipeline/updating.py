@@ -60,9 +60,7 @@ def update_fit(
         )
         features = embed(earlier)
     rows, wanted = features.rows, features.wanted
-    clusters.refuse_too_few(
-        len(inputs.images.names), clusters.count_different(rows, wanted), wanted
-    )
+    clusters.refuse_alike(len(inputs.images.names), rows, wanted)
     kept = _reusable(earlier, analysis, model.clusterer, inputs, features, settings)
 
     with threads_for(len(rows)):
