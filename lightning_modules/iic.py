@@ -14,8 +14,8 @@ from clustering.ranges import AtLeastTwo, BelowOne, Positive
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, backbone_width, build_backbone
+from lightning_modules.cluster_heads import ClusterHeads
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared.cluster_heads import ClusterHeads
 from lightning_modules.shared.modes import full_precision
 from lightning_modules.staged import Stage, StagedMethod
 

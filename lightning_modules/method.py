@@ -23,10 +23,10 @@ from lightning_modules.backbones.pretrained import weights_to_follow
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.loss_log import LossLog
 from lightning_modules.shared.modes import evaluation_mode
-from lightning_modules.shared.plain import (
+from lightning_modules.shared.plain import plain_arguments
+from lightning_modules.shared.stored_arguments import (
     CHECKPOINT_KEY,
     peek_at_checkpoint,
-    plain_arguments,
     stored_arguments,
 )
 

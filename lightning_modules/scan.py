@@ -16,9 +16,9 @@ from clustering.ranges import AtLeastTwo, NotNegative, Positive, Share
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import Backbone, backbone_name, backbone_width, build_backbone
+from lightning_modules.cluster_heads import ClusterHeads
 from lightning_modules.method import Images
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared.cluster_heads import ClusterHeads
 from lightning_modules.shared.contrast import paired_info_nce, projection_head
 from lightning_modules.staged import Stage, StagedMethod
 

@@ -10,8 +10,8 @@ from clustering.linear_head import LinearHead
 from clustering.neighbours.pairing import Neighbours
 from clustering.ranges import Positive, Share
 from datamodules.images import Batch
+from lightning_modules.cluster_heads import HeadsOnFeatures
 from lightning_modules.optimisation import Optimisation, trail
-from lightning_modules.shared.cluster_heads import HeadsOnFeatures
 
 SHARES_MEMORY = 0.9
 

@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from clustering.ranges import NotNegative, Positive
 from datamodules.images import Batch
+from lightning_modules.cluster_heads import HeadsOnFeatures
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared.cluster_heads import HeadsOnFeatures
 
 BETAS, TINY = (0.9, 0.999), 1e-8
 

@@ -1,1 +1,1 @@
-"""What several methods share: losses, heads, optimisers, modes and stored arguments."""
+"""What several methods share: losses, kernels, modes and stored arguments."""

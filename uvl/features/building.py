@@ -22,8 +22,8 @@ from datamodules.files.cache import cache_key
 from datamodules.in_memory import InMemory
 from datamodules.sources import Source
 from lightning_modules.backbones.pretrained import names_weights, trained_side
+from lightning_modules.cluster_heads import HeadsOnFeatures
 from lightning_modules.method import Method
-from lightning_modules.shared.cluster_heads import HeadsOnFeatures
 from uvl.features.choice import SCRATCH, TWO_PRETRAINED, Built, choose_features
 from uvl.features.embedding import Embedder
 from uvl.features.network import FULL_GPU, Device, Network, NetworkSettings, gpu_is_full

@@ -12,7 +12,8 @@ import yaml
 
 from lightning_modules.backbones.pretrained import weights_to_follow
 from lightning_modules.method import Method
-from lightning_modules.shared.plain import OWN_MODULE, imported, marked, revived_arguments
+from lightning_modules.shared.plain import OWN_MODULE, marked
+from lightning_modules.shared.stored_arguments import imported, revived_arguments
 from uvl.training.checkpoints.files import load_weights
 from uvl.training.configs.files import read_config
 from uvl.training.devices.choice import prediction_device

@@ -2,7 +2,7 @@
 
 import torch
 
-from lightning_modules.shared.cluster_heads import ClusterHeads
+from lightning_modules.cluster_heads import ClusterHeads
 from tests.lightning_modules.helpers import close
 
 
