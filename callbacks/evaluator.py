@@ -102,7 +102,6 @@ class Evaluator:
     """Fits clusterers on a method's training features, and scores them on held-out images."""
 
     progress = False  # whether to show a bar while all images are embedded
-    latest: Evaluation | None = None  # of the last validation
     choice: CountChoice | None = None  # made at the end, for `--clusters auto`
 
     def __init__(
@@ -155,9 +154,9 @@ class Evaluator:
         """Fit on a sample of the training images; score the validation images at these places."""
         sample = self.splits.train.take(slice(self.settings.epoch_fit_size))
         fitted = self._fit(_embedded(sample, self.method.embed_all(sample.pixels)), final=False)
-        self.latest = self._score(fitted, self.splits.val.take(indices), features)
-        self._warn_on_collapse(self.latest)
-        return self.latest
+        evaluation = self._score(fitted, self.splits.val.take(indices), features)
+        self._warn_on_collapse(evaluation)
+        return evaluation
 
     def _check(self) -> None:
         method, splits = self.method, self.splits
@@ -199,24 +198,18 @@ class Evaluator:
 
     def _embed_all(self, split: Split) -> Tensor:
         height, width = split.images.shape[2:]
-        step, blocks = 4 * images_at_once(height, width, self.method.device), []
-        with tqdm(
-            total=len(split), desc="Embedding", unit=" images", delay=3, disable=not self.progress
-        ) as bar:
-            for start in range(0, len(split), step):
-                blocks.append(self.method.embed_all(split.pixels[start : start + step]))
-                bar.update(len(blocks[-1]))
-        return torch.cat(blocks)
+        step = 4 * images_at_once(height, width, self.method.device)
+        starts = tqdm(range(0, len(split), step), "Embedding", delay=3, disable=not self.progress)
+        blocks = (split.pixels[start : start + step] for start in starts)
+        return torch.cat([self.method.embed_all(block) for block in blocks])
 
     def _not_trained_on(self, of_test: Tensor) -> Embedded:
         """Return the test features, less those of training images, which a folder counts too."""
         train, val, test = self.splits
-        everything = _embedded(test, of_test)
-        if not test.is_all:
-            return everything
         kept = torch.ones(len(test), dtype=torch.bool)
-        kept[len(val) : len(val) + len(train)] = False
-        return Embedded(everything.features[kept], everything.labels[kept])
+        if test.is_all:
+            kept[len(val) : len(val) + len(train)] = False
+        return Embedded(of_test[kept], torch.from_numpy(test.labels)[kept])
 
     def _warn_on_collapse(self, evaluation: Evaluation) -> None:
         sizes, images = evaluation.sizes.numpy(), evaluation.split.images

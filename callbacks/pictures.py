@@ -5,7 +5,7 @@ import io
 import torch
 from matplotlib.figure import Figure
 from PIL import Image
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import Trainer
 from pytorch_lightning.loggers import TensorBoardLogger
 from tensorboard.compat.proto.summary_pb2 import Summary
 from torch import Tensor
@@ -14,6 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from clustering.assignment import UNNAMED, contingency
 from clustering.neighbours.descriptors import average_to
+from lightning_modules.method import Method
 
 from .evaluator import Evaluation, Evaluator
 
@@ -24,51 +25,39 @@ PROJECTED_IMAGES = 2000
 PROJECTED_SIDE = 32
 
 
-class Pictures(Callback):
-    """Draws each evaluation, and whatever the method offers of its own."""
+def draw_pictures(
+    trainer: Trainer, evaluator: Evaluator, evaluation: Evaluation, prefix: str, step: int
+) -> None:
+    """Draw an evaluation's clusters and confusion, and whatever the method offers of its own."""
+    method = evaluator.method
+    for writer in _writers(trainer):
+        with method.evaluating():
+            own = method.pictures(method.to_unit(torch.tensor(evaluation.split.images[:COLUMNS])))
+            shown = method.cluster_pictures() if evaluator.headline is None else None
+        for name, grid in (own | {"cluster_samples": cluster_samples(evaluation)}).items():
+            writer.add_image(f"{prefix}/{name}", tile(grid), step)
+        if shown is not None:
+            frames = [tile(cluster_samples(evaluation, frame)) for frame in shown.unbind(1)]
+            add_animation(writer, f"{prefix}/clusters_turning", frames, step)
+        if evaluation.accuracy is not None:
+            writer.add_figure(f"{prefix}/confusion", confusion_figure(evaluation), step)
 
-    def __init__(self, evaluation: Evaluator) -> None:
-        self.evaluation = evaluation
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if self.evaluation.latest is not None:
-            # At the step of its curves, or a run that continues from here would purge it.
-            self.draw(trainer, self.evaluation.latest, "val", max(0, trainer.global_step - 1))
-
-    def draw(self, trainer: Trainer, evaluation: Evaluation, prefix: str, step: int) -> None:
-        method = self.evaluation.method
-        for writer in _writers(trainer):
-            with method.evaluating():
-                images = method.to_unit(torch.tensor(evaluation.split.images[:COLUMNS]))
-                own = method.pictures(images)
-                shown = method.cluster_pictures() if self.evaluation.headline is None else None
-            for name, grid in (own | {"cluster_samples": cluster_samples(evaluation)}).items():
-                writer.add_image(f"{prefix}/{name}", tile(grid), step)
-            if shown is not None:
-                frames = [tile(cluster_samples(evaluation, frame)) for frame in shown.unbind(1)]
-                add_animation(writer, f"{prefix}/clusters_turning", frames, step)
-            if evaluation.accuracy is not None:
-                figure = confusion_figure(evaluation)
-                writer.add_figure(f"{prefix}/confusion", figure, step, close=False)
-            figure = sizes_figure(evaluation.sizes)
-            writer.add_figure(f"{prefix}/cluster_sizes", figure, step, close=False)
-
-    def project(self, trainer: Trainer, evaluation: Evaluation) -> None:
-        """Fill the embedding projector."""
-        shown = evaluation.split.take(slice(PROJECTED_IMAGES))
-        side = min(PROJECTED_SIDE, max(shown.images.shape[2:]))  # the projector needs small squares
-        batches = self.evaluation.method.batches(shown.images)
-        images = torch.cat([average_to(batch.float(), side, side).cpu() for batch in batches])
-        clusters = evaluation.scored[0].clusters[: len(shown)]
-        for writer in _writers(trainer):
-            writer.add_embedding(
-                evaluation.features[: len(shown)].cpu(),
-                metadata=list(zip(clusters.tolist(), shown.labels.tolist(), strict=True)),
-                metadata_header=["cluster", "label"],
-                label_img=images,
-                global_step=trainer.global_step,
-                tag="test",
-            )
+def fill_projector(trainer: Trainer, method: Method, test: Evaluation) -> None:
+    """Give TensorBoard's embedding projector the first test images and their features."""
+    shown = test.split.take(slice(PROJECTED_IMAGES))
+    side = min(PROJECTED_SIDE, max(shown.images.shape[2:]))  # the projector needs small squares
+    small = [average_to(batch.float(), side, side).cpu() for batch in method.batches(shown.images)]
+    clusters = test.scored[0].clusters[: len(shown)]
+    for writer in _writers(trainer):
+        writer.add_embedding(
+            test.features[: len(shown)].cpu(),
+            metadata=list(zip(clusters.tolist(), shown.labels.tolist(), strict=True)),
+            metadata_header=["cluster", "label"],
+            label_img=torch.cat(small),
+            global_step=trainer.global_step,
+            tag="test",
+        )
 
 
 def tile(grid: Tensor) -> Tensor:
@@ -126,15 +115,5 @@ def confusion_figure(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def sizes_figure(sizes: Tensor) -> Figure:
-    figure = Figure(figsize=(5.5, 3))
-    figure.subplots_adjust(bottom=0.17)
-    axes = figure.subplots()
-    axes.stairs(sizes.numpy(), torch.arange(len(sizes) + 1).numpy() - 0.5, fill=True)
-    axes.set(xlabel="cluster", ylabel="images")
-    return figure
-
-
 def _writers(trainer: Trainer) -> list[SummaryWriter]:
-    loggers = trainer.loggers if trainer.is_global_zero else []
-    return [logger.experiment for logger in loggers if isinstance(logger, TensorBoardLogger)]
+    return [board.experiment for board in trainer.loggers if isinstance(board, TensorBoardLogger)]

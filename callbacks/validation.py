@@ -11,10 +11,11 @@ from clustering.protocol import agreement
 from datamodules.images import Batch
 
 from .evaluator import Evaluator
+from .pictures import draw_pictures
 
 
 class Validation(Callback):
-    """Clusters the validation features of all ranks, and logs the scores."""
+    """Clusters the validation features of all ranks, and logs the scores and pictures."""
 
     state_key = "ClusterEvaluation"  # its name in checkpoints
 
@@ -34,7 +35,7 @@ class Validation(Callback):
             return
         self.evaluator.method.loss_log.check()
         indices, features = self._gather(trainer)
-        metrics = self._validate(indices, features) if trainer.is_global_zero else {}
+        metrics = self._validate(trainer, indices, features) if trainer.is_global_zero else {}
         # Every rank must log every metric, or one that monitors it waits for ever.
         for name, value in trainer.strategy.broadcast(metrics).items():
             pl_module.log(name, value, prog_bar=name == "val/cluster_accuracy")
@@ -56,11 +57,15 @@ class Validation(Callback):
         unique, places = np.unique(indices.cpu().numpy(), return_index=True)
         return unique, features[places].to(self.evaluator.method.device)
 
-    def _validate(self, indices: np.ndarray, features: Tensor) -> dict[str, float]:
+    def _validate(
+        self, trainer: Trainer, indices: np.ndarray, features: Tensor
+    ) -> dict[str, float]:
         evaluation = self.evaluator.validate(indices, features)
         for named, now in zip(evaluation.fitted, evaluation.scored, strict=True):
             before = self._last_clusters.get(named.clusterer.name)
             if before is not None and len(before) == len(now.clusters):
                 now.scores["agreement_with_last"] = agreement(now.clusters, before)
             self._last_clusters[named.clusterer.name] = now.clusters
+        # At the step of its curves, or a run that continues from here would purge them.
+        draw_pictures(trainer, self.evaluator, evaluation, "val", max(0, trainer.global_step - 1))
         return evaluation.metrics("val")

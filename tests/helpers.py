@@ -83,12 +83,11 @@ def train(*arguments):
 
 def skip_figures(patch):
     """Matplotlib takes a third of a short run. The marker `real_figures` keeps it."""
-    for name in "confusion_figure", "sizes_figure":
-        patch.setattr(f"uvl.callbacks.pictures.{name}", lambda _: Figure(figsize=(0.1, 0.1)))
+    patch.setattr("uvl.callbacks.pictures.confusion_figure", lambda _: Figure(figsize=(0.1, 0.1)))
 
 
 def skip_report(patch):
-    patch.setattr("uvl.training.run.report_run", lambda *_: None)
+    patch.setattr("uvl.training.result.Result.write_report", lambda *_: None)
 
 
 def command(*arguments, cwd=REPOSITORY, **options):

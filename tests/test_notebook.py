@@ -53,9 +53,9 @@ quiet = uvl.Sorter(3, "folder_scratch", overrides={"trainer.max_steps": 2}, prog
 quiet.fit(Noisy());
 """
 SHORTEN_TRAINING = """
-import uvl.training.trainers
+import uvl.training.fitting
 
-uvl.training.trainers.TRAINER_DEFAULTS["max_steps"] = 2
+uvl.training.fitting.TRAINER_DEFAULTS["max_steps"] = 2
 """
 EXPORT_AGREES = """
 wanted = torch.tensor(sorter.transform(images))

@@ -15,7 +15,6 @@ from datamodules.image_folder import ImageFolder
 from tests.folders import digit_picture, photograph, write_digits
 from tests.helpers import METHOD_CONFIGS, contents_of, results_of, rows_of, train
 from tests.uvl.training.configs.test_errors import refusal
-from uvl.training.run_report import report_run
 
 QUICK = "--trainer.accelerator=cpu", "--data.shortest_epoch=0", "--data.batch_size=32"
 
@@ -152,8 +151,8 @@ def test_a_batch_that_would_exhaust_memory_is_refused(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")
-def test_the_fewest_images_and_all_blank_still_get_a_report(tmp_path, monkeypatch):
-    monkeypatch.setattr("uvl.training.run.report_run", report_run)
+@pytest.mark.real_report
+def test_the_fewest_images_and_all_blank_still_get_a_report(tmp_path):
     root = write_digits(tmp_path / "mine", 10, change=lambda picture: picture.point(lambda _: 255))
     flags = f"--data.root={root}", "--clusters=auto", "--trainer.max_epochs=1"
     train("--config=image_folder", *QUICK, *flags, "--run_dir", tmp_path / "run")

@@ -1,5 +1,7 @@
 """What only a GPU can check. `make gpu-check` runs these."""
 
+from unittest.mock import Mock
+
 import pytest
 import torch
 from pytorch_lightning import Callback
@@ -34,8 +36,10 @@ class NoWaiting(Callback):
 def test_it_learns(method, flags, tmp_path):
     rarely = "--trainer.check_val_every_n_epoch=6"
     run = prepared(SHORT_RUNS[method], tmp_path, *flags.split(), "--trainer.max_epochs=12", rarely)
+    validate = run.evaluation.validate = Mock(wraps=run.evaluation.validate)
     assert_it_learns(run)
-    assert run.evaluation.latest.features.is_cuda
+    _, features = validate.call_args.args
+    assert features.is_cuda
 
 
 @pytest.mark.parametrize("method", SHORT_RUNS)

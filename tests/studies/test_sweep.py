@@ -52,7 +52,7 @@ def train_in_this_process(patch):
             return self.returncode
 
     patch.setattr(processes, "subprocess", SimpleNamespace(Popen=Process, DEVNULL=None))
-    patch.setattr("uvl.training.run.report_run", lambda *_: None)
+    patch.setattr("uvl.training.result.Result.write_report", lambda *_: None)
     return started
 
 
@@ -116,7 +116,7 @@ def test_a_broken_run_continues(small_root, tmp_path, monkeypatch, capsys):
     words += f"--data.root={small_root}", "--clusters=4", "--trainer.max_epochs=1"
     steps = []
     with monkeypatch.context() as patch:
-        patch.setattr("uvl.training.run.Run._record", lambda *_: sys.exit("error: no power"))
+        patch.setattr("uvl.training.runner.Run._record", lambda *_: sys.exit("error: no power"))
         assert "1 of 1 run failed" in study(*words)
     assert "seed=0 failed: no power" in capsys.readouterr().out
     assert study(*words, "--dry_run") is None

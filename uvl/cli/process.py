@@ -43,9 +43,6 @@ def importing_from_working_directory() -> Iterator[None]:
 @contextmanager
 def exiting_on_sigterm() -> Iterator[None]:
     """Have SIGTERM unwind the stack as Ctrl-C does, so that temporary files and workers go."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
 
     def leave(number: int, frame: object) -> None:
         signal.signal(number, signal.SIG_IGN)  # a second one must not cut the cleaning short

@@ -29,8 +29,7 @@ from uvl.features.embedding import Embedder
 from uvl.features.network import FULL_GPU, Device, Network, NetworkSettings, gpu_is_full
 from uvl.training.configs.for_images import ImageConfig
 from uvl.training.runner import train_method
-from uvl.training.runs.integrity import digest_of
-from uvl.training.runs.record import environment
+from uvl.training.runs.record import digest_of, environment
 from uvl.training.settings import RunSettings
 
 PRETRAINED = "folder_pretrained"

@@ -125,7 +125,7 @@ class Sorted:
     def _page(
         self, source: Source, names: list[str], scoring: Scoring, unfamiliar: list[int]
     ) -> Sorting:
-        from uvl.training.run_report import about_the_run  # it loads Lightning
+        from uvl.training.result import about_the_run  # it loads Lightning
 
         model, paths = self._model, self.paths or []
         sizes = np.bincount(self.clusters, minlength=scoring.cluster_count)

@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 from matplotlib import style
@@ -16,20 +15,9 @@ COLOURS = {"#0000ff": "var(--accent)", "#ff0000": "var(--wrong)", "#00ff00": "va
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "axes.edgecolor": "#00ff00"}
 
 
-class Chart(NamedTuple):
-    """A drawn line chart. It has no `svg` and no `last` value if none was finite."""
-
-    svg: str
-    last: float | None
-    left_out: int  # values that were not finite
-
-
-def line_chart(pairs: Iterable[tuple[int, float]], unit: str, chosen: int | None = None) -> Chart:
+def line_chart(pairs: Iterable[tuple[int, float]], unit: str, chosen: int | None = None) -> str:
     """Draw values over whole numbers of `unit`, and mark the one at `chosen`."""
-    given = np.array(sorted(pairs), float).reshape(-1, 2)
-    x, y = given[np.isfinite(given[:, 1])].T
-    if not len(x):
-        return Chart("", None, len(given))
+    x, y = np.array(sorted(pairs), float).reshape(-1, 2).T
     with style.context(["default", STYLE]):
         figure, file = Figure((4.6, 2.7), layout="tight"), io.StringIO()
         axes = figure.add_subplot(xlabel=unit)
@@ -43,4 +31,4 @@ def line_chart(pairs: Iterable[tuple[int, float]], unit: str, chosen: int | None
     svg = PROLOGUE.sub(r"<svg \1>", file.getvalue())
     for stand_in, variable in COLOURS.items():
         svg = svg.replace(stand_in, variable)
-    return Chart(svg, y[-1], len(given) - len(x))
+    return svg

@@ -1,9 +1,8 @@
 """Compares the images' classes with their labels: the confusion matrix and the mistakes."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from uvl.report.sorting import NO_CLASS, Sorting
 
@@ -11,22 +10,8 @@ MOST_CLASSES = 30
 MOST_MISTAKES = 96
 
 
-@dataclass
-class Comparison:
-    """What the report's sections on confusion and mistakes show."""
-
-    given: NDArray[np.int64]  # each image's class
-    labelled: int
-    class_count: int
-    classes: list[int]  # the matrix's rows, and its first columns
-    other_columns: list[str]
-    matrix: list[list[int]]
-    mistake_count: int
-    mistakes: list[int]  # the most confident first
-
-
-def compare(sorting: Sorting) -> Comparison | None:
-    """Compare a sorting with its labels, or return None if no image has one."""
+def compare(sorting: Sorting) -> dict[str, Any] | None:
+    """Return the template's values for confusion and mistakes, or None if no image has a label."""
     labels = sorting.labels
     if labels is None or (labels == NO_CLASS).all():
         return None
@@ -49,13 +34,13 @@ def compare(sorting: Sorting) -> Comparison | None:
         sorting.class_name(NO_CLASS): [int((row == NO_CLASS).sum()) for row in given_by_row],
     }
     others = {title: counts for title, counts in others.items() if any(counts)}
-    return Comparison(
-        given=assigned,
-        labelled=len(labelled),
-        class_count=len(classes),
-        classes=shown.tolist(),
-        other_columns=list(others),
-        matrix=np.transpose([*columns, *others.values()]).tolist(),
-        mistake_count=len(wrong),
-        mistakes=wrong[surest_first[:MOST_MISTAKES]].tolist(),
-    )
+    return {
+        "given": assigned,  # each image's class
+        "labelled": len(labelled),
+        "class_count": len(classes),
+        "classes": shown.tolist(),  # the matrix's rows, and its first columns
+        "other_columns": list(others),
+        "matrix": np.transpose([*columns, *others.values()]).tolist(),
+        "mistake_count": len(wrong),
+        "mistakes": wrong[surest_first[:MOST_MISTAKES]].tolist(),
+    }

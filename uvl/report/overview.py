@@ -1,6 +1,6 @@
 """An overview of the clusters from a sample of their images: galleries and a map."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,29 +44,23 @@ def _gallery(sorting: Sorting, cluster: int, images: NDArray[np.intp], row: int)
     return Gallery(cluster, len(images), typical.tolist(), doubtful.tolist())
 
 
-class ClusterMap(NamedTuple):
-    """A sample of the images as dots on a plane."""
+def cluster_map(sorting: Sorting) -> dict[str, Any]:
+    """Place a sample by t-SNE of its features alone, so the map can disagree with the clusters.
 
-    dots: dict[int, list[float]]  # image -> x, y
-    signs: dict[int, list[float]]  # cluster -> where its number is written
-    radius: float
-    width: int = WIDTH
-    height: int = HEIGHT
-
-
-def cluster_map(sorting: Sorting) -> ClusterMap:
-    """Place a sample by t-SNE of its features alone, so the map can disagree with the clusters."""
+    The template's `dots` give each image's x and y, and `signs` those of each cluster's number.
+    """
     images = _sample(sorting)
     places = _framed(tsne(np.asarray(sorting.features[images], np.float32)))
     clusters = sorting.clusters[images]
-    signed = np.unique(clusters).tolist()
-    if len(signed) > MOST_SIGNS:
-        signed = []
-    return ClusterMap(
-        dots=dict(zip(images.tolist(), places.tolist(), strict=True)),
-        signs={cluster: _medoid(places[clusters == cluster]) for cluster in signed},
-        radius=round(float(np.clip(160 / np.sqrt(len(images)), 4, 9)), 1),
-    )
+    drawn = np.unique(clusters).tolist()
+    signed = drawn if len(drawn) <= MOST_SIGNS else []
+    return {
+        "dots": dict(zip(images.tolist(), places.tolist(), strict=True)),
+        "signs": {cluster: _medoid(places[clusters == cluster]) for cluster in signed},
+        "radius": round(float(np.clip(160 / np.sqrt(len(images)), 4, 9)), 1),
+        "width": WIDTH,
+        "height": HEIGHT,
+    }
 
 
 def _sample(sorting: Sorting) -> NDArray[np.intp]:

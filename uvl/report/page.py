@@ -3,7 +3,6 @@
 import base64
 import functools
 import hashlib
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from uvl.report.workbench import Workbench
 ASSETS = Path(__file__).parent / "assets"
 GALLERY_BYTES = 1_400_000
 MAP_BYTES = 1_600_000
-MOST_CURVES = 24
 MOST_SKIPPED = 200
 MOST_UNFAMILIAR = 60
 FIRST_COLOURS = (
@@ -31,18 +29,15 @@ FIRST_COLOURS = (
 
 def write_report(sorting: Sorting, path: Path) -> None:
     """Write a sorting as one HTML file, which needs no network."""
-    if not len(sorting.clusters):
-        raise ValueError("a report needs at least one image")
     comparison, unfamiliar = compare(sorting), list(sorting.unfamiliar[:MOST_UNFAMILIAR])
     shown = [] if sorting.workbench else galleries(sorting)
     tiles = [image for gallery in shown for image in gallery.typical + gallery.doubtful]
-    tiles += (comparison.mistakes if comparison else []) + unfamiliar
+    tiles += (comparison["mistakes"] if comparison else []) + unfamiliar
     pictures = thumbnails(sorting.picture, tiles, GALLERY_BYTES)
     if sorting.workbench:
         own = _workbench(sorting, sorting.workbench, path.parent)
     else:
         own = _map(sorting, pictures)
-    curves = islice(sorting.curves.items(), MOST_CURVES)
     page = _template().render(
         sorting=sorting,
         empty_clusters=[n for n, images in enumerate(sorting.members()) if not len(images)],
@@ -51,8 +46,7 @@ def write_report(sorting: Sorting, path: Path) -> None:
         comparison=comparison,
         unfamiliar=unfamiliar,
         pictures=pictures,
-        curves={title: line_chart(points, "step") for title, points in curves},
-        count_chart=line_chart(sorting.count_scores.items(), "clusters", sorting.cluster_count),
+        line_chart=line_chart,
         skipped=sorting.skipped[:MOST_SKIPPED],
         **own,
     )
@@ -62,12 +56,12 @@ def write_report(sorting: Sorting, path: Path) -> None:
 def _map(sorting: Sorting, tiled: dict[int, Thumbnail]) -> dict[str, Any]:
     """Return the template's values for the map, which reuses the pictures that have a tile."""
     plane = cluster_map(sorting)
-    pictures = thumbnails(sorting.picture, (i for i in plane.dots if i not in tiled), MAP_BYTES)
+    pictures = thumbnails(sorting.picture, plane["dots"].keys() - tiled.keys(), MAP_BYTES)
     dots = [
         {"image": image, "name": readable(sorting.names[image])}
         | {"confidence": f"{sorting.confidence[image]:.2f}"}
         | ({} if image in tiled else pictures[image]._asdict())
-        for image in plane.dots
+        for image in plane["dots"]
     ]
     return {"map": plane, "dots": dots} | _assets(["page.css"], ["page.js"])
 

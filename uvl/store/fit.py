@@ -26,7 +26,7 @@ from uvl.records import (
     Split,
 )
 from uvl.store.migrations import FORMAT_VERSION, Stored, current_fit
-from uvl.training.runs.array_files import read_arrays, write_arrays
+from uvl.training.runs.folder import read_arrays, write_arrays
 
 INDEX, ARRAYS = "sorter.json", "store.npz"
 THUMBNAILS, EMBEDDINGS = "thumbnails.bin", "embeddings.npy"

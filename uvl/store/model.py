@@ -18,9 +18,8 @@ from uvl.labelling.voting import NeighbourClassifier
 from uvl.model import OWN_FEATURES, Model
 from uvl.store.migrations import current_classifier
 from uvl.training.runs import record as results
-from uvl.training.runs.array_files import read_arrays, write_arrays
-from uvl.training.runs.folder import RunFolder
-from uvl.training.runs.integrity import digest_of, is_damaged, refuse_other_clusterer
+from uvl.training.runs.folder import RunFolder, read_arrays, write_arrays
+from uvl.training.runs.record import digest_of, is_damaged, refuse_other_clusterer
 
 
 def read_model(
@@ -82,7 +81,7 @@ def _write_weights(path: Path, network: Network) -> dict[str, Any]:
 def _build_method(folder: RunFolder, record: dict[str, Any], objects: Mapping[str, Any]) -> Any:
     from uvl.training.stored_method import stored_method  # it loads Lightning
 
-    return stored_method(folder, record, "cpu", objects)
+    return stored_method(folder, record, objects)
 
 
 def _read_classifier(path: Path) -> NeighbourClassifier:

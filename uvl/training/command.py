@@ -15,11 +15,11 @@ from uvl.training.checkpoints.continuing import find_checkpoint
 from uvl.training.checkpoints.files import read_checkpoint
 from uvl.training.configs.files import NAMES_OR_PLACES, PIXEL_RULES, PLACES
 from uvl.training.configs.parser import Parser, add_run_flags, configs_first
+from uvl.training.fitting import TRAINER_DEFAULTS
 from uvl.training.isolation import silence_lightning
 from uvl.training.migration import trained_pixel_rules
-from uvl.training.run import Run
+from uvl.training.runner import Run
 from uvl.training.settings import FLAGS, RunSettings
-from uvl.training.trainers import TRAINER_DEFAULTS
 
 COMMAND_FLAGS = *FLAGS, "run_dir", "ckpt_path", "evaluate_only"
 

@@ -13,8 +13,8 @@ from uvl.training.runs.folder import RunFolder
 MOVED = {
     "callbacks.evaluation_settings.EvaluationSettings": "uvl.callbacks.EvaluationSettings",
     "callbacks.progress.Progress": "uvl.training.screen.Progress",
-    "callbacks.rank_state.RankState": "uvl.training.checkpoints.rank_state.RankState",
-    "callbacks.tf32.TF32": "uvl.training.devices.tf32.TF32",
+    "callbacks.rank_state.RankState": "uvl.training.checkpoints.saving.RankState",
+    "callbacks.tf32.TF32": "uvl.training.devices.choice.TF32",
     "datamodules.serving.Serving": "datamodules.batches.callbacks.PairMiner",
     "datamodules.batches.serving.Serving": "datamodules.batches.callbacks.PairMiner",
     "experiment.checkpoints.AtomicCheckpoints": "uvl.training.checkpoints.files.AtomicCheckpoints",

@@ -1,8 +1,11 @@
-"""The result of a run, and the writing of it as a finished run folder."""
+"""The result of a run, and the writing of it as a finished run folder with its report."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from torchvision.transforms.functional import to_pil_image
 
 from clustering.clusterer import Clusterer
 from clustering.novelty import Novelty
@@ -10,11 +13,21 @@ from datamodules.images import ImageDataModule, Split
 from datamodules.preparation import Preparation
 from lightning_modules.method import Method
 from uvl.callbacks import Evaluation
+from uvl.report.page import write_report
+from uvl.report.sorting import PICTURE_SIDE, Sorting
 from uvl.tables import as_text, write_table
 from uvl.training.checkpoints.files import save_weights
-from uvl.training.run_report import report_run
 from uvl.training.runs.folder import RunFolder, claim_unused_folder
-from uvl.training.runs.record import finish_run
+from uvl.training.runs.metrics_file import read_curves
+from uvl.training.runs.record import describe_accuracy, describe_test, finish_run
+from uvl.training.runs.titles import describe_method
+
+CURVES = {
+    "train/loss": "Training loss",
+    "val/cluster_accuracy": "Validation accuracy",
+    "/silhouette": "Validation silhouette",
+    "/agreement_with_last": "Agreement with the validation before",
+}
 
 
 @dataclass
@@ -70,11 +83,37 @@ class Result:
             folder.write_config(self.config)
             steps, arguments = self.record["steps"], self.data.init_arguments
             save_weights(folder.checkpoint, self.method, steps, arguments)
-            report_run(folder, self.record, self.method, self.data, self.test)
+            self.write_report(folder)
             self.finish(folder)
         finally:
             folder.release()
         return folder
+
+    def write_report(self, folder: RunFolder) -> None:
+        """Write `report.html`, which shows the test images, into a claimed folder."""
+        test, data, results = self.test, self.data, self.record
+        split, classes, verdict = test.split, test.classes, self.clusterer.judge(test.features)
+        facts = {"Data": results["dataset"], "Images": describe_test(results)}
+        sorting = Sorting(
+            title=folder.path.resolve().name,
+            names=[f"#{i}" for i in range(len(split))] if split.names is None else [*split.names],
+            clusters=verdict.clusters.cpu().numpy(),
+            confidence=verdict.confidence.cpu().numpy(),
+            typicality=verdict.typicality.cpu().numpy(),
+            features=test.features.cpu().numpy(),
+            picture=lambda index: data.test_picture(index, PICTURE_SIDE),
+            skipped=data.skipped,
+            **about_the_run(folder.metrics, results, facts),
+        )
+        if test.accuracy is not None and classes is not None:
+            count = max(int(part.labels.max()) for part in data.splits) + 1
+            sorting.facts["Accuracy"] = describe_accuracy(results)
+            sorting.labels, sorting.cluster_classes = split.labels, classes.numpy()
+            sorting.class_names = data.class_names or [str(label) for label in range(count)]
+        pictures = self.method.cluster_pictures() if self.clusterer.kind == "own" else None
+        if pictures is not None:
+            sorting.animations = [list(map(to_pil_image, frames)) for frames in pictures.cpu()]
+        write_report(sorting, folder.report)
 
     def finish(self, folder: RunFolder) -> None:
         """Write the last files into a claimed folder: the method's own, clusters and scores."""
@@ -99,3 +138,24 @@ def _write_test_clusters(path: Path, test: Evaluation) -> None:
     by_name = enumerate(sorted(zip(names, clusters, strict=True)))
     rows = ((index, cluster, as_text(name)) for index, (name, cluster) in by_name)
     write_table(path, ["index", "cluster", "path"], rows)
+
+
+def about_the_run(
+    metrics: Path | None, results: dict[str, Any], facts: dict[str, str]
+) -> dict[str, Any]:
+    """Return the fields of a report that come from the run, and not from the images."""
+    try:
+        logged = read_curves(metrics) if metrics else {}
+    except ValueError as fault:
+        warnings.warn(f"the report has no curves, since {fault}", stacklevel=1)
+        logged = {}
+    choice = results.get("cluster_choice") or {}
+    headline = f"val_{results['validation_clusterer']}"
+    curves = {title: logged.get(key, logged.get(headline + key)) for key, title in CURVES.items()}
+    return {
+        "facts": {"Method": describe_method(results)} | facts,
+        "cluster_count": results["clusters"],
+        "curves": {title: points for title, points in curves.items() if points},
+        "count_scores": {int(count): score for count, score in choice.get("scores", {}).items()},
+        "count_reason": choice.get("reason", ""),
+    }

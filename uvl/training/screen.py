@@ -7,6 +7,7 @@ import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks.progress.tqdm_progress import Tqdm, TQDMProgressBar
 
+from uvl.report.text import counted
 from uvl.training.runs.folder import RunFolder
 from uvl.training.runs.record import describe_accuracy, describe_test
 from uvl.training.runs.titles import describe_method
@@ -31,14 +32,9 @@ def describe_start(trainer: Trainer, batch_size: int, trains: bool) -> str:
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
     if not trains:
         return f"Clustering on 1 device ({name}), with no training."
-    ranks, accumulated = trainer.world_size, trainer.accumulate_grad_batches
-    devices = f"{ranks} device{'s' * (ranks > 1)} ({name})"
-    text = f"Training on {devices}, with a whole batch of {batch_size * ranks * accumulated} images"
-    if ranks * accumulated > 1:
-        text += f": {batch_size} on each device"
-    if accumulated > 1:
-        text += f", {accumulated} times over"
-    return text + "."
+    whole = batch_size * trainer.world_size * trainer.accumulate_grad_batches
+    devices = counted(trainer.world_size, "device")
+    return f"Training on {devices} ({name}), with a whole batch of {whole} images."
 
 
 class Progress(TQDMProgressBar):

@@ -16,19 +16,13 @@ from lightning_modules.shared.plain import OWN_MODULE, marked
 from lightning_modules.shared.stored_arguments import imported, revived_arguments
 from uvl.training.checkpoints.files import load_weights
 from uvl.training.configs.files import read_config
-from uvl.training.devices.choice import prediction_device
 from uvl.training.migration import current_arguments, recorded_pretrained
 from uvl.training.runs.folder import RunFolder
-from uvl.training.runs.integrity import digest_of, refuse_other_weights
+from uvl.training.runs.record import digest_of, refuse_other_weights
 
 
-def stored_method(
-    folder: RunFolder,
-    record: dict[str, Any],
-    device: str | torch.device | None,
-    objects: Mapping[str, Any],
-) -> Method:
-    """Return a run's method with its weights, on `device` or else on the best one.
+def stored_method(folder: RunFolder, record: dict[str, Any], objects: Mapping[str, Any]) -> Method:
+    """Return a run's method with its weights, on the CPU.
 
     `objects` gives the arguments that the config could not hold.
     """
@@ -59,7 +53,7 @@ def stored_method(
         refuse_other_weights(folder, record, load_weights(folder.checkpoint, method))
     if by_name:
         _refuse_other_pretrained(folder, record, method)
-    return method.to(prediction_device(None) if device is None else device).eval()
+    return method.cpu().eval()
 
 
 def _refuse_other_pretrained(folder: RunFolder, record: dict[str, Any], method: Method) -> None:

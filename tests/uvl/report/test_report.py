@@ -78,7 +78,7 @@ def test_in_a_narrow_browser(tab, tmp_path):
         labels=np.arange(60) // 2 % 2,
         class_names=[worst, names[57]],
         cluster_classes=np.array([0, 1]),
-        curves={worst: []},
+        curves={worst: [(0, 1.0)]},
         skipped=[(worst, worst)],
         count_scores={2: 0.5, 3: 0.1},
         count_reason=worst,
@@ -109,7 +109,8 @@ def test_in_a_narrow_browser(tab, tmp_path):
     assert of_all(".tile img", "node.naturalWidth") == [8 + shown.index(name) for name in captions]
     assert set(shown[56:]) <= set(captions)
     texts = of_all("h1, dd, .tag bdi, #count p, #curves h3, .files td", "node.textContent")
-    assert texts.count(worst_shown) == 6  # title, fact, reason, curve, file and its fault
+    assert texts.count(worst_shown) == 5  # title, fact, reason, file and its fault
+    assert f"{worst_shown}last 1" in texts  # the curve
     assert names[57] in texts
     assert tab.evaluate("[document.scripts.length, 'hacked' in window]") == [2, False]
     addresses = of_all("[src], [href]", "node.getAttribute('src') ?? node.getAttribute('href')")
@@ -129,8 +130,8 @@ def test_confusion_and_mistakes(tmp_path):
     sorting = sorting_of(6, labels=labels, class_names=["cat", "dog"])
     sorting.cluster_classes = np.array([1, 0, -1])
     comparison = compare(sorting)
-    assert (comparison.matrix, comparison.other_columns) == ([[2, 1, 1], [0, 1, 0]], ["no class"])
-    assert comparison.mistakes == [2, 3]
+    assert comparison["matrix"] == [[2, 1, 1], [0, 1, 0]]
+    assert (comparison["other_columns"], comparison["mistakes"]) == (["no class"], [2, 3])
     text = re.sub("<.*?>", "", page_of(sorting, tmp_path))
     assert "2 mistakes in 5 labelled images" in text
     assert "3.pngcat → dog" in text
@@ -217,9 +218,7 @@ def test_pictures_keep_to_their_budget_and_tiny_ones_to_their_pixels():
 def test_a_long_curve_keeps_its_spike_and_its_ends():
     points = [(step, 1 / (1 + step)) for step in range(10_000)]
     points[4321], points[77] = (4321, 9.0), (77, float("nan"))
-    chart = line_chart(points, "step")
-    assert (chart.left_out, chart.last) == (1, 1e-4)
-    x, y = curve_in(chart.svg).T  # y grows downwards
+    x, y = curve_in(line_chart(points, "step")).T  # y grows downwards
     steps, values = 9999 * (x - x[0]) / (x[-1] - x[0]), (y - y[-1]) / (y[0] - y[-1])
     assert len(x) < 500
     assert (steps[values.argmax()], values.max()) == pytest.approx((4321, 9), rel=1e-3)

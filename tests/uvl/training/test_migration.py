@@ -6,7 +6,7 @@ import yaml
 
 from uvl.training.command import Command
 from uvl.training.configs.files import read_config
-from uvl.training.devices.tf32 import TF32
+from uvl.training.devices.choice import TF32
 from uvl.training.migration import MOVED, current_class_path
 
 

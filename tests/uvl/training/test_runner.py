@@ -1,4 +1,4 @@
-"""The plain function that runs a method, and methods that need no trainer."""
+"""The plain function that runs a method, what it gives loggers, and methods with no trainer."""
 
 import logging
 import os
@@ -12,6 +12,8 @@ import pytest
 import torch
 import yaml
 from pytorch_lightning.trainer.connectors.data_connector import _get_distributed_sampler
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from torch import nn
 from torch.utils.data import DataLoader
 
@@ -267,7 +269,51 @@ def test_a_checkpoint_of_ones_own_trainer_loads_with_its_module_given_again(tmp_
 def test_training_alone_gives_the_weights_of_a_whole_run_and_clusters_nothing(monkeypatch):
     whole, alone = small_moco(), small_moco()
     run_method(whole, few_digits(), RunSettings(trainer=SHORT))
-    monkeypatch.delattr("uvl.training.run.Evaluator")
+    monkeypatch.delattr("uvl.training.runner.Evaluator")
     with isolated(0):
         assert train_method(alone, few_digits(), RunSettings(trainer=SHORT, clusters=999)) == 3
     torch.testing.assert_close(alone.state_dict(), whole.state_dict(), rtol=0, atol=0)
+
+
+def test_tensorboard_has_the_learning_rate_and_the_settings(brief, tmp_path):
+    train(
+        "--config=autoencoder_mnist",
+        *brief,
+        "--evaluation.headline.clusters=10",
+        f"--run_dir={tmp_path}",
+    )
+    events = EventAccumulator(str(tmp_path)).Reload()
+    rates = [event.value for event in events.Scalars("learning_rate/group_0")]
+    assert rates[0] > rates[-1] > 0
+    content = events.PluginTagToContent("hparams")["_hparams_/session_start_info"]
+    assert (
+        HParamsPluginData.FromString(content)
+        .session_start_info.hparams["data.batch_size"]
+        .number_value
+        == 32
+    )
+    assert len(events.Scalars("test/cluster_accuracy")) == 1
+
+
+def test_mlflows_file_store_gets_the_hyperparameters_and_the_scores(brief, tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
+    from mlflow import MlflowClient
+
+    store = (tmp_path / "mlruns").as_uri()
+    logger = "--trainer.logger=MLFlowLogger", f"--trainer.logger.tracking_uri={store}"
+    train(
+        "--config=simclr_mnist",
+        *brief,
+        *logger,
+        "--model.temperature=0.3",
+        "--run_dir",
+        tmp_path / "run",
+    )
+    client = MlflowClient(store)
+    (run,) = client.search_runs([client.get_experiment_by_name("lightning_logs").experiment_id])
+    assert run.data.params["model.temperature"] == "0.3"
+    assert run.data.params["model.augmentation.rotation"].startswith("12")
+    assert not [name for name in run.data.params if "logger" in name]
+    accuracy = results_of(tmp_path / "run")["accuracy"]
+    assert run.data.metrics["test/cluster_accuracy"] == pytest.approx(accuracy)
+    assert run.info.status == "FINISHED"

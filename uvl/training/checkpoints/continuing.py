@@ -9,7 +9,6 @@ from uvl.training.checkpoints.files import load_weights
 from uvl.training.configs.files import changed_settings, read_config
 from uvl.training.runs import record
 from uvl.training.runs.folder import RunFolder
-from uvl.training.runs.integrity import refuse_other_weights
 from uvl.training.runs.metrics_file import read_curves
 from uvl.training.settings import RunSettings
 
@@ -75,7 +74,7 @@ def _refuse_misplaced(path: Path, checkpoint: dict[str, Any]) -> None:
     if folder.checkpoint != path.absolute() or not folder.config.is_file():
         return
     if folder.results.exists():
-        refuse_other_weights(folder, record.read(folder), checkpoint)
+        record.refuse_other_weights(folder, record.read(folder), checkpoint)
     elif changed := changed_settings(checkpoint.get("config", "{}"), read_config(folder.config)):
         raise ValueError(
             f"{path} was saved with another {', '.join(changed[:3])} than {folder.config} has; "

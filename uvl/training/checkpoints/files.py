@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import textwrap
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,7 +15,7 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 from datamodules.preparation.picture import EDITION
 from lightning_modules.method import Method
 from uvl.training.runs.folder import replacing
-from uvl.training.runs.integrity import is_damaged
+from uvl.training.runs.record import is_damaged
 
 FORMAT_VERSION = 1
 
@@ -76,18 +77,9 @@ def load_weights(path: Path, method: Method) -> dict[str, Any]:
     remedy = "use the config.yaml of its run"
     if checkpoint["method"] != method.name:
         raise ValueError(f"{path} holds {checkpoint['method']}, not {method.name}; {remedy}")
-
-    stored = checkpoint["state_dict"]
     try:
-        method.load_state_dict(stored)
+        method.load_state_dict(checkpoint["state_dict"])
     except RuntimeError as fault:
-        theirs, ours = (
-            {name: tuple(tensor.shape) for name, tensor in state.items()}
-            for state in (stored, method.state_dict())
-        )
-        name = next(name for name in theirs | ours if theirs.get(name) != ours.get(name))
-        raise ValueError(
-            f"{path} does not fit this config: {name} is {theirs.get(name, 'absent')} there "
-            f"and {ours.get(name, 'absent')} here; {remedy}"
-        ) from fault
+        cause = textwrap.shorten(str(fault).partition("\n")[2], 200).rstrip(".")
+        raise ValueError(f"{path} does not fit this config ({cause}); {remedy}") from fault
     return checkpoint

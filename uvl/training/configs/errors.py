@@ -1,10 +1,11 @@
 """Explains a bad setting in one line that names its key, the cause and the remedy."""
 
 import difflib
-import sys
+import re
 import types
 from argparse import ArgumentError
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -13,6 +14,9 @@ from jsonargparse import Namespace
 from clustering.clusterer import Clusterer
 
 CLASS_KEYS = "class_path", "init_args"
+# How jsonargparse names a class that it cannot find, and the cause if it knows one.
+MISSING_CLASS = re.compile(r"(?:given class_path '|path string: )([^\W\d][\w.]*)(?:':\s+(.+))?")
+NAME_A_CLASS = "Give module.Class, of a module that is installed or in the working directory."
 TYPE_NAMES = {
     bool: "true or false",
     int: "a whole number",
@@ -52,16 +56,14 @@ def unknown_key(key: str, valid: Iterable[str]) -> SettingError:
 
 def bad_value(key: str, hint: Any, value: Any, error: Exception) -> SettingError:
     """Explain why `value` does not suit the type `hint`. `error` is jsonargparse's own."""
-    kinds = get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
-    bases = [kind for kind in _classes(hint) if kind.__module__ not in ("builtins", "pathlib")]
-    paths = list(_class_paths(value)) if bases else []
-    for path in paths:
-        if complaint := _complaint_about_class(path, bases, error):
-            return SettingError(key, f": {complaint}")
-    wanted = dict.fromkeys(_in_words(kind) for kind in kinds if kind is not types.NoneType)
+    if missing := MISSING_CLASS.search(str(error)):
+        path, cause = missing[1], f" ({missing[2]})" if missing[2] else ""
+        known = {f"{kind.__module__}.{kind.__name__}": kind.__name__ for kind in _classes(hint)}
+        remedy = _did_you_mean(path, known if "." in path else known.values(), 0.8) or NAME_A_CLASS
+        return SettingError(key, f": there is no class {path}{cause}. {remedy}")
     given = value.as_dict() if isinstance(value, Namespace) else value
     given = "empty" if given in (None, "", "null") else given
-    return SettingError(key, f" must be {' or '.join(wanted)}, not {given}")
+    return SettingError(key, f" must be {_in_words(hint)}, not {given}")
 
 
 def _in_words(kind: Any) -> str:
@@ -75,54 +77,20 @@ def _in_words(kind: Any) -> str:
         items = f" (each {_in_words(arguments[0])})" if arguments else ""
         return f"a list{length}{items}"
     if origin in (Union, types.UnionType):
-        return " or ".join(_in_words(one) for one in arguments if one is not types.NoneType)
-    if _is_group(origin):
-        return TYPE_NAMES[dict]
+        kinds = (_in_words(one) for one in arguments if one is not types.NoneType)
+        return " or ".join(dict.fromkeys(kinds))
+    if isinstance(origin, type) and is_dataclass(origin) and not issubclass(origin, Clusterer):
+        return TYPE_NAMES[dict]  # a clusterer is a dataclass too, but has a class path
     return TYPE_NAMES.get(origin) or f"a {getattr(origin, '__name__', origin)}"
 
 
-def _is_group(kind: Any) -> bool:
-    """Whether a config gives it as plain settings. A clusterer is a dataclass with a class path."""
-    return hasattr(kind, "__dataclass_fields__") and not issubclass(kind, Clusterer)
-
-
 def _classes(hint: Any) -> Iterator[type]:
-    if isinstance(hint, type) and not _is_group(hint):
+    """Yield the classes that a type allows, with all of their subclasses."""
+    is_class = isinstance(hint, type) and hint.__module__ != "builtins"
+    if is_class:
         yield hint
-    for argument in get_args(hint):
-        yield from _classes(argument)
-
-
-def _class_paths(value: Any) -> Iterator[str]:
-    if isinstance(value, Mapping | Namespace):
-        value = value.get("class_path")
-    if isinstance(value, list):
-        yield from (path for entry in value for path in _class_paths(entry))
-    elif isinstance(value, str) and value != "null":
-        names = (name.strip() for name in value.strip("[]").split(","))  # a flag's list is text
-        yield from (name for name in names if name.replace(".", "").isidentifier())
-
-
-def _complaint_about_class(path: str, bases: list[type], error: Exception) -> str | None:
-    """Say what is wrong with a class path, if anything, without importing it."""
-    known = {f"{kind.__module__}.{kind.__name__}": kind for kind in _subclasses(bases)}
-    names = {kind.__name__: full for full, kind in known.items()}
-    module, _, name = path.rpartition(".")
-    found = getattr(sys.modules.get(module), name, None)
-    if path in names or found in known.values():
-        return None
-    if found is not None:
-        return f"{path} is no {bases[0].__name__}; name a subclass of it"
-    failure = next((f" ({cause})" for cause in causes(error) if isinstance(cause, ImportError)), "")
-    hint = _did_you_mean(path, known if module else names, 0.8)
-    hint = hint or "Give module.Class, of a module that is installed or in the working directory."
-    return f"there is no class {path}{failure}. {hint}"
-
-
-def _subclasses(classes: Iterable[type]) -> Iterator[type]:
-    for kind in classes:
-        yield kind
-        yield from _subclasses(type.__subclasses__(kind))
+    for inner in type.__subclasses__(hint) if is_class else get_args(hint):
+        yield from _classes(inner)
 
 
 def _did_you_mean(given: str, valid: Iterable[str], likeness: float) -> str:

@@ -54,19 +54,15 @@ def _composed(path: Path) -> yaml.Node:
     if len(content) > LARGEST_CONFIG:
         raise ValueError(f"{path} is larger than 1 MiB; is it really a config?")
     try:
-        root = yaml.compose(content, yaml.SafeLoader)
+        root = yaml.compose(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
-        raise ValueError(f"{path}{line} is not valid YAML: {error.problem}{hint}") from error
+        raise ValueError(f"{path}{line} cannot be read as YAML: {error.problem}{hint}") from error
     except yaml.reader.ReaderError as error:
         raise ValueError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from error
     if not isinstance(root, yaml.MappingNode):
         raise ValueError(f"{path} holds no `key: value` settings")
-    for node in _nodes(root, set()):
-        _refuse_ambiguity(path, node)
-        if isinstance(node, yaml.ScalarNode):
-            node.value = current_class_path(node.value)
     for key, value in root.value:  # the parser would lose the section's defaults
         if key.value in SECTIONS and value.tag.endswith(":null"):
             raise ValueError(f"{path}: {key.value} has no settings under it; add one, or remove it")
@@ -86,28 +82,25 @@ def _laid_over(base: yaml.Node, top: yaml.Node) -> yaml.Node:
     return yaml.MappingNode(top.tag, list(entries.values()))
 
 
-def _nodes(node: yaml.Node, visited: set[yaml.Node]) -> Iterator[yaml.Node]:
-    """Yield each node of the tree once, however many aliases lead to it."""
-    if node in visited:
-        return
-    visited.add(node)
-    yield node
-    if isinstance(node, yaml.CollectionNode):
-        for item in node.value:
-            yield from _nodes(item[1] if isinstance(node, yaml.MappingNode) else item, visited)
+class _Loader(yaml.SafeLoader):
+    """Refuses what YAML would misread in silence, and finds the classes that have moved."""
 
-
-def _refuse_ambiguity(path: Path, node: yaml.Node) -> None:
-    """Raise for a repeated key, of which YAML keeps the last, and for 010, which it reads as 8."""
-    if isinstance(node, yaml.MappingNode):
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
         keys = [key.value for key, _ in node.value]
         for place, (key, _) in enumerate(node.value):
-            if key.value in keys[:place]:
-                line = key.start_mark.line + 1
-                raise ValueError(f"{path}, line {line}: {key.value} is set twice; keep one")
-    elif node.tag.endswith(":int") and node.value[0] == "0" and node.value[1:].isdigit():
-        where = f"{path}, line {node.start_mark.line + 1}"
-        raise ValueError(f"{where}: {node.value} would be octal; drop the leading 0, or quote it")
+            if key.value in keys[:place]:  # YAML would keep the last
+                problem = f"{key.value} is set twice; keep one"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return node
+
+    def compose_scalar_node(self, anchor: Any) -> yaml.ScalarNode:
+        node = super().compose_scalar_node(anchor)
+        if node.tag.endswith(":int") and node.value[0] == "0" and node.value[1:].isdigit():
+            problem = f"{node.value} would be octal; drop the leading 0, or quote it"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
+        node.value = current_class_path(node.value)
+        return node
 
 
 def changed_settings(before: str, now: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Chooses the devices to train and predict on, leaving out cards that this PyTorch cannot use."""
+"""Chooses the devices to train and predict on, and a GPU's precision for matrix products."""
 
 import re
 import sys
@@ -6,6 +6,7 @@ import warnings
 from typing import Any
 
 import torch
+from pytorch_lightning import Callback
 from pytorch_lightning.accelerators import CUDAAccelerator, MPSAccelerator
 
 from uvl.messages import warn
@@ -102,3 +103,19 @@ def _take_the_cpu(fault: str) -> None:
     warnings.filterwarnings("ignore", "GPU available but not used")
     # Even on the CPU, Lightning and the optimisers start any card that PyTorch says is there.
     torch.cuda.is_available = lambda: False
+
+
+class TF32(Callback):
+    """Allows TF32 in training steps alone, since EM and K-means need all of float32's digits."""
+
+    def __init__(self) -> None:
+        self.usual = torch.backends.cuda.matmul.allow_tf32
+
+    def on_train_batch_start(self, *_: Any) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = True
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = self.usual
+
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_batch_end()

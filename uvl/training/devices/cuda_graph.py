@@ -21,7 +21,6 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from datamodules.images import Batch
-from lightning_modules.method import Method
 from uvl.training.devices.checked_steps import (
     CHECKED_STEPS,
     CheckedSteps,
@@ -98,7 +97,8 @@ class GraphedSteps(CheckedSteps):
                 self.graph, self.given_up = None, True
                 return plain_step(kwargs)
         self._replay(batch, optimizer)
-        self._count_step()
+        self.optim_progress.optimizer.step.increment_ready()
+        self.optim_progress.optimizer.step.increment_completed()
         self._report(step)
         return {"loss": self.loss.clone()}
 
@@ -161,17 +161,28 @@ class GraphedSteps(CheckedSteps):
         self.batch = Batch(*(tensor.clone() for tensor in batch.tensors))
         self.rates = [torch.zeros((), device=self.method.device) for _ in optimizer.param_groups]
         graph = torch.cuda.CUDAGraph()
-        with (
-            _capturable(optimizer, self.rates),
-            _capturing(self.method),
-            torch.cuda.graph(graph, stream=self.stream),
-        ):
+        with self._capturing(optimizer), torch.cuda.graph(graph, stream=self.stream):
             self.loss: Tensor = plain_step(OrderedDict(kwargs, batch=self.batch))["loss"]
         self.graph, self.log = graph, copy.copy(self.method.loss_log)
 
-    def _count_step(self) -> None:
-        self.optim_progress.optimizer.step.increment_ready()
-        self.optim_progress.optimizer.step.increment_completed()
+    @contextmanager
+    def _capturing(self, optimizer: Optimizer) -> Iterator[None]:
+        """Keep the learning rates on the GPU meanwhile. Checkpoints get the usual settings."""
+        usual = [dict(group) for group in optimizer.param_groups]
+        for group, rate in zip(optimizer.param_groups, self.rates, strict=True):
+            group.update(lr=rate, capturable=True)
+            if isinstance(optimizer, torch.optim.SGD):  # its other forms read the rate on the host
+                group.update(fused=True)
+        gc.disable()  # freeing an earlier run's graph would break the capture
+        self.method.loss_log.deferred = True
+        try:
+            yield
+        finally:
+            self.method.loss_log.deferred = False
+            gc.enable()
+            for group, settings in zip(optimizer.param_groups, usual, strict=True):
+                group.clear()
+                group.update(settings)
 
     def _replay(self, batch: Batch, optimizer: Optimizer) -> None:
         """Copy the batch and the learning rates to the graph's fixed addresses, and replay it."""
@@ -189,30 +200,3 @@ class GraphedSteps(CheckedSteps):
         if loggers_will_write(self.trainer) or self.trainer.is_last_batch:
             with as_training_step(self.method):
                 self.method.log_dict(self.method.loss_log.curves)
-
-
-@contextmanager
-def _capturable(optimizer: Optimizer, rates: list[Tensor]) -> Iterator[None]:
-    """Keep the learning rates on the GPU meanwhile. Checkpoints get the usual settings."""
-    usual = [dict(group) for group in optimizer.param_groups]
-    for group, rate in zip(optimizer.param_groups, rates, strict=True):
-        group.update(lr=rate, capturable=True)
-        if isinstance(optimizer, torch.optim.SGD):  # its other forms read the rate on the host
-            group.update(fused=True)
-    try:
-        yield
-    finally:
-        for group, settings in zip(optimizer.param_groups, usual, strict=True):
-            group.clear()
-            group.update(settings)
-
-
-@contextmanager
-def _capturing(method: Method) -> Iterator[None]:
-    gc.disable()  # freeing an earlier run's graph would break the capture
-    method.loss_log.deferred = True
-    try:
-        yield
-    finally:
-        method.loss_log.deferred = False
-        gc.enable()

@@ -1,15 +1,19 @@
-"""The folder that a run writes, and the lock that keeps one run from overwriting another."""
+"""The folder that a run writes, its lock against other runs, and files that are written whole."""
 
 import itertools
 import os
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 FORMAT_VERSION = 1
+ARRAYS_VERSION = 1
 
 
 class RunFolder:
@@ -106,3 +110,22 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(f"{path} could not be written: {error.strerror or error}") from error
     finally:
         staged.unlink(missing_ok=True)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Store named arrays in one file, with a format version and no pickle."""
+    with replacing(path) as staged:
+        np.savez(staged, format_version=ARRAYS_VERSION, **arrays)
+
+
+def read_arrays(path: Path) -> dict[str, Any]:
+    """Read all arrays whole, which also checks their checksums."""
+    try:
+        with path.open("rb") as file, np.load(file) as stored:
+            arrays = dict(stored)
+        newer = arrays.pop("format_version") > ARRAYS_VERSION
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError) as error:
+        raise ValueError(f"{path} is truncated or damaged; copy it again") from error
+    if newer:
+        raise ValueError(f"{path} was written by a newer release; upgrade to read it")
+    return arrays

@@ -14,35 +14,20 @@ from uvl.training.runs.folder import replacing
 def read_curves(path: Path) -> dict[str, list[tuple[int, float]]]:
     """Return each column's steps and values. A run with no logger has none."""
     curves: dict[str, list[tuple[int, float]]] = {}
-    for row in _read_table(path)[1]:
-        step = int(row.pop("step"))
-        for name, value in row.items():
-            if value:
-                curves.setdefault(name, []).append((step, float(value)))
+    try:
+        for row in _table(path):
+            step = int(row.pop("step"))
+            for name in filter(row.get, row):
+                curves.setdefault(name, []).append((step, float(row[name])))
+    except (ValueError, KeyError, TypeError, csv.Error) as error:
+        raise ValueError(f"{path} is not as the run wrote it; restore it, or delete it") from error
     return {name: sorted(points, key=lambda point: point[0]) for name, points in curves.items()}
 
 
-def _read_table(path: Path) -> tuple[list[str], list[dict[str, str]]]:
-    """Return the columns and the rows, without a last line that a full disk cut short."""
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")[:-1] if path.exists() else []
-        table = csv.DictReader(lines, restval="")
-        return list(table.fieldnames or []), [_checked(row) for row in table]
-    except (ValueError, csv.Error) as error:
-        raise ValueError(
-            f"{path} is not as the run wrote it ({error}); restore it, or delete it"
-        ) from error
-
-
-def _checked(row: dict[Any, Any]) -> dict[str, str]:
-    if "step" not in row:
-        raise ValueError("it has no column `step`")
-    if None in row:
-        raise ValueError("a line has more cells than the header")
-    int(row["step"])
-    for cell in filter(None, row.values()):
-        float(cell)
-    return row
+def _table(path: Path) -> csv.DictReader:
+    """Read the rows, without a last line that a full disk cut short."""
+    lines = path.read_text("utf-8-sig").split("\n")[:-1] if path.exists() else []
+    return csv.DictReader(lines, restval="")
 
 
 class MetricsFile(Logger):
@@ -69,9 +54,9 @@ class MetricsFile(Logger):
         """Do nothing, since `config.yaml` holds the settings."""
 
     def _add_columns(self, names: list[str]) -> None:
-        columns, rows = _read_table(self.path)
-        rows = [row for row in rows if self.columns or int(row["step"]) < self.first_step]
-        self.columns = list(dict.fromkeys([*columns, *names]))
+        table = _table(self.path)
+        rows = [row for row in table if self.columns or int(row["step"]) < self.first_step]
+        self.columns = list(dict.fromkeys([*(table.fieldnames or []), *names]))
         with replacing(self.path) as staged, staged.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, self.columns)
             writer.writeheader()

@@ -196,7 +196,7 @@ def test_a_run_killed_between_its_test_scores_and_its_results_logs_them_once(
     flags = [*SHORT_RUNS.get(method, ["--config=kmeans_mnist"]), *short, "--run_dir"]
     train(*flags, tmp_path / "unbroken")
     with monkeypatch.context() as patch:
-        patch.setattr("uvl.training.run.Run._record", killed)
+        patch.setattr("uvl.training.runner.Run._record", killed)
         with pytest.raises(SystemExit):
             train(*flags, tmp_path / "broken")
     train("--ckpt_path=last", *flags, tmp_path / "broken")

@@ -21,16 +21,16 @@ def test_every_form_gives_the_same_curves_and_continues(form, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"),
+    "content",
     [
-        (b"step,loss\n4,1\n9,#NAME?\n", "#NAME"),
-        (b"step,loss\n4,0,5\n", "more cells"),
-        (b"step,loss\n,1\n", "invalid literal"),
-        (b"step;loss\n4;1\n", "no column `step`"),
-        ("step,loss\n".encode("utf-16"), "'utf-8' codec"),
+        b"step,loss\n4,1\n9,#NAME?\n",
+        b"step,loss\n4,0,5\n",
+        b"step,loss\n,1\n",
+        b"step;loss\n4;1\n",
+        "step,loss\n".encode("utf-16"),
     ],
 )
-def test_what_cannot_be_read_is_named_with_the_remedy(content, cause, tmp_path):
+def test_what_cannot_be_read_is_named_with_the_remedy(content, tmp_path):
     (tmp_path / "metrics.csv").write_bytes(content)
-    with pytest.raises(ValueError, match=f"{cause}.*or delete it"):
+    with pytest.raises(ValueError, match=r"metrics\.csv is not as the run wrote it.*or delete it"):
         read_curves(tmp_path / "metrics.csv")
