@@ -39,7 +39,8 @@ class Model:
     def require_network(self) -> Network:
         if self.network is None:
             raise NotFittedError(
-                "this sorter was fitted on your own features, so it needs those of new images too"
+                "this sorter was fitted on your own features, so it needs those of new images too; "
+                "give those of all the images, as --embeddings"
             )
         if self.record.get("dataset") == "embeddings":
             raise NotFittedError(

@@ -99,7 +99,7 @@ def _parser() -> Parser:
     parser = Parser(
         needs_out=False,
         prog="python -m uvl" if Path(sys.argv[0]).name == "__main__.py" else None,
-        description="Sort a folder of images into clusters, without labels.",
+        description="Sort a folder of images into clusters, without labels, and label it.",
         epilog="A setting of the config is changed as in train.py, such as --data.size 112.",
     )
     add = parser.add_argument
@@ -121,7 +121,7 @@ def _parser() -> Parser:
         help="What stays on one side of the split; by default each clip.")  # fmt: skip
     add("--select", type=int, metavar="N", help="Export the N images that cover the folder best.")
     add("--keep_all", dest="clean", action="store_false", default=None,
-        help="Export duplicates and blank images too.")  # fmt: skip
+        help="Export duplicates, blank images and dropped ones too.")  # fmt: skip
     add("--onnx", action="store_true", default=None, help="Export the labeller as one ONNX file.")
     add("--search", metavar="TEXT|IMAGE",
         help="Print the images that are most like it. With --from, it needs no --out.")  # fmt: skip

@@ -42,13 +42,16 @@ def with_feedback(fit: Fit, feedback: Feedback, questions: Sequence[str]) -> Fit
     def renamed(name: str) -> str:
         return feedback.renamed.get(name, name)
 
-    scores, given = fit.name_scores, fit.given_labels
-    corrects_labels = given.labels and not class_names(fit) and (feedback.given or feedback.grouped)
+    scores, given, has_classes = fit.name_scores, fit.given_labels, bool(class_names(fit))
+    # Labels that only score follow a class to a new name, but not to one of their own.
+    taken = set(given.labels.values()) if has_classes and not given.are_classes else set()
+    new = {old: name for old, name in feedback.renamed.items() if name not in taken}
+    corrected = given.labels and not has_classes and (feedback.given or feedback.grouped)
     given = replace(
         given,
-        labels={identity: renamed(label) for identity, label in given.labels.items()},
-        renamed=feedback.renamed | {old: renamed(new) for old, new in given.renamed.items()},
-        are_classes=given.are_classes or bool(corrects_labels),
+        labels={identity: new.get(label, label) for identity, label in given.labels.items()},
+        renamed=new | {first: new.get(name, name) for first, name in given.renamed.items()},
+        are_classes=given.are_classes or bool(corrected),
     )
     return replace(
         fit,

@@ -20,17 +20,14 @@ def labels_by_image(source: str, images: Catalogue) -> dict[int, str]:
 
 
 def given_labels(source: str, labels: Mapping[int, str], images: Catalogue) -> GivenLabels:
-    """Hang the images' labels on their pictures. One whose twins disagree gets an empty label."""
+    """Hang the images' labels on their pictures. One whose twins disagree gets none."""
     by_identity: dict[str, str] = {}
-    disputed = []
     for image, label in labels.items():
         identity = images.identities[images.pictures[image]]
-        if by_identity.setdefault(identity, label) != label:
-            disputed.append(images.names[image])
-            by_identity[identity] = ""
-    if disputed:
-        text = f"identical images have different labels, as {disputed[0]!r} has; so these get none"
-        warnings.warn(f"{text} ({len(disputed):,} in all)", stacklevel=1)
+        by_identity[identity] = label if by_identity.get(identity, label) == label else ""
+    if disputed := [i for i in labels if not by_identity[images.identities[images.pictures[i]]]]:
+        text = f"{len(disputed):,} images count as unlabelled, since their twins have other labels"
+        warnings.warn(f"{text}; one is {images.names[disputed[0]]!r}", stacklevel=1)
     agreed = {identity: label for identity, label in by_identity.items() if label}
     return GivenLabels(agreed, source if names_folders(source) else None)
 
@@ -41,6 +38,9 @@ def refreshed(given: GivenLabels, images: Catalogue) -> GivenLabels:
         return given
     now = given_labels(given.folders, labels_by_image(given.folders, images), images).labels
     labels = {identity: given.renamed.get(label, label) for identity, label in now.items()}
+    if new := sorted(set(labels.values()) - set(given.labels.values())):
+        text = f"the new folders {new} are taken for classes; --exclude leaves a folder out"
+        warnings.warn(text, stacklevel=1)
     return replace(given, labels={**given.labels, **labels})
 
 

@@ -4,6 +4,7 @@ One classifier learns what the answers add to a prior. That prior comes from cla
 from the names of whole clusters, and from the most typical of the answers that a person picked.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -54,6 +55,9 @@ def spread(
     images, classes = _as_arrays(answers.given, names)
     examples = Examples(images, classes, np.isin(images, list(answers.asked)))
     numbers = _follow(graph, clusters, told, prior, examples) if len(images) else told
+    overruled = Counter(told[images[told[images] != classes]].tolist())
+    holds = [row for row in grouped if overruled[told[row]] <= VOTES and row not in answers.given]
+    numbers[holds] = told[holds]  # a few answers do not take a cluster's name away
     return calibrated(names, numbers, Classifier(graph, prior, examples), words is not None)
 
 

@@ -50,7 +50,7 @@ def feedback_of_program(answers: Mapping[Any, Any], fit: Fit) -> Feedback:
 
 def renaming(new: Mapping[str, str], fit: Fit) -> Feedback:
     """Check new names for classes. A class that takes the name of another is merged with it."""
-    names = class_names(fit)
+    names = _spellings(fit)
     for old, name in new.items():
         if old not in names:
             raise ValueError(f"there is no class {old!r}; the classes are {names}")
@@ -66,14 +66,22 @@ def feedback_in_files(sources: Sequence[str | Path], fit: Fit) -> Feedback:
     for source in sources:
         for action, statement in _statements(os.fspath(source), fit):
             said[action].append(statement)
-    names = class_names(fit)
+    names = _spellings(fit)
     renames = _agreed([statement for statement in said[RENAME] if statement.subject in names])
     renamed = renaming(renames, fit).renamed
-    spellings = [renamed.get(name, name) for name in _spellings(fit)]
+    spellings = [renamed.get(name, name) for name in names]
     grouped = _agreed_classes(said[GROUP], spellings)
     given = _agreed_classes(said[ANSWER], [*spellings, *grouped.values()])
     if absent := len(given.keys() - fit.images.places.keys()):
         warnings.warn(f"{absent:,} answers wait for images that are not here now", stacklevel=1)
+    now = fit.given_labels.renamed
+    for old in sorted({*given.values(), *grouped.values()} & now.keys() - set(spellings)):
+        warnings.warn(f"the answers bring back {old!r}, now called {now[old]!r}", stacklevel=1)
+    if labelled := len(
+        grouped.keys() & fit.given_labels.labels.keys() - fit.answers.grouped.keys()
+    ):
+        text = f"{labelled:,} images of named clusters keep their given labels in the exports"
+        warnings.warn(f"{text}; to change those, select the images and answer", stacklevel=1)
     removed = {statement.subject for statement in said[REMOVE]}
     decisions = {finding: _agreed(said[finding]) for finding in FINDINGS}
     return Feedback(given, grouped, removed, renamed, decisions)
@@ -138,8 +146,8 @@ def _identity_finder(path: Path, fit: Fit) -> Callable[[Row], str]:
 
 
 def _spellings(fit: Fit) -> list[str]:
-    """The names whose spelling a new answer follows."""
-    return [*class_names(fit), *dict.fromkeys(fit.given_labels.labels.values())]
+    """The names of the classes and of the given labels, whose spelling a new answer follows."""
+    return list(dict.fromkeys([*class_names(fit), *fit.given_labels.labels.values()]))
 
 
 def _agreed_classes(statements: list[Statement], spellings: list[str]) -> dict[str, str]:

@@ -27,6 +27,8 @@ def read_model(
 ) -> Model:
     """Open a finished run or a sorted folder. The network is built when it is first used."""
     folder = RunFolder(Path(path).expanduser().absolute())
+    if not folder.path.exists():
+        raise FileNotFoundError(f"{folder.path} holds no run or result, since it does not exist")
     record, network = results.read(folder), None
     if record["method"] != OWN_FEATURES:
         if "preparation" not in record:

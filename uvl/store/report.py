@@ -12,6 +12,7 @@ from clustering.clusterer import Clusterer
 from clustering.storage import settings
 from datamodules.files.preview import Preview
 from uvl.labelling.answers import present_answers, rekeyed
+from uvl.labelling.classes import given_classes
 from uvl.labelling.scoring import Scoring
 from uvl.labelling.suspects import Suspect
 from uvl.model import OWN_FEATURES
@@ -76,9 +77,10 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
     if fit.choice:
         told["Number"] = fit.choice.reason
     if classes.names:
-        named, count = int((classes.numbers[rows] >= 0).sum()), len(classes.names)
+        named, count = int((classes.numbers[rows] >= 0).sum()), len(set(classes.labels) - {""})
         sources = ["the given labels"] * fit.given_labels.are_classes
-        sources += ["the names"] * bool(fit.name_scores or fit.answers.grouped)
+        sources += ["the names"] * bool(fit.name_scores)
+        sources += ["the clusters' names"] * bool(fit.answers.grouped)
         sources += [counted(record["answers"], "answer")] * bool(record["answers"])
         told["Answers"] = (
             f"{' and '.join(sources)} put {counted(named, 'image')} "
@@ -110,6 +112,7 @@ def write_page(
     """Write the report to `path`. Its links start from `out`, the folder that it will lie in."""
     fit, found, classes = outcome.fit, outcome.findings, outcome.classes
     images, choice, rows = fit.images, fit.choice, fit.images.pictures
+    classes = classes if classes.names else given_classes(fit)
     previews = images.previews or [Preview.of(Image.new("L", (8, 8), "grey"))] * len(fit.features)
     workbench = Workbench(
         originals=_relative_address(images.root, out) if images.root else None,

@@ -74,6 +74,6 @@ def _table_labels(path: Path, root: Path, names: Sequence[str]) -> dict[str, str
             f"{path} labels no image in {root}; paths are relative to it, as in {names[0]!r}"
         )
     if unknown:
-        message = f"{len(unknown):,} paths in {path} are no readable image, such as {unknown[0]!r}"
+        message = f"{len(unknown):,} paths in {path} are none of the images, such as {unknown[0]!r}"
         warnings.warn(message, stacklevel=1)
     return given

@@ -66,11 +66,20 @@ def test_each_folder_stays_on_one_side(layout, tmp_path):
     of_path = {
         layout.format(camera=c, label=name, shot=s) + ".png": (c, name) for c, name, s in shots
     }
-    answers = write_answers(tmp_path / "a.csv", {path: of_path[path][1] for path in of_path})
+    answers = write_answers(tmp_path / "a.csv", {path: f"{of_path[path][1]}s" for path in of_path})
     flags = "--answers", answers, "--split=0.2", "--split_by=folder"
     sort(write_shots(tmp_path / "images", of_path), tmp_path / "out", *PIXELS, *flags)
     assert parted(tmp_path / "out", lambda path: of_path[path][0]) == set()
     assert Counter(sides_of(tmp_path / "out").values()) == {"train": 16, "val": 4}
+
+
+def test_of_uneven_folders_the_one_nearest_to_the_share_is_taken(tmp_path):
+    sizes = {"a": 14, "b": 12, "c": 9, "d": 3, "e": 2}
+    names = [f"{folder}/{n}.png" for folder, size in sizes.items() for n in range(size)]
+    answers = write_answers(tmp_path / "a.csv", dict.fromkeys(names, "all"))
+    flags = "--answers", answers, "--split=0.22", "--split_by=folder"
+    sort(write_shots(tmp_path / "images", names), tmp_path / "out", *PIXELS, *flags)
+    assert {path[0] for path, side in sides_of(tmp_path / "out").items() if side == "val"} == {"c"}
 
 
 def test_folders_that_are_only_classes_cannot_be_kept_on_one_side(tmp_path):

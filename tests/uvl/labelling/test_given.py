@@ -94,3 +94,11 @@ def test_folders_serve_as_answers(home, tmp_path):
 def test_a_second_labels_file_is_refused(home, tmp_path):
     with pytest.raises(SystemExit, match="--labels is given twice"):
         sort(home / "images", tmp_path, "--labels=a.csv", "--labels=b.csv")
+
+
+def test_swapping_the_names_of_two_classes_leaves_the_labels_that_score_them(home, tmp_path):
+    swapped = write_answers(tmp_path / "a.csv", {"cat/5-0.png": "dog", "dog/5-1.png": "cat"})
+    flags = "--from", home / "first", "--answers", swapped, "--labels=folders"
+    sort(home / "images", tmp_path / "a", *flags)
+    uvl.load(tmp_path / "a").rename({"cat": "dog", "dog": "cat"}).save(tmp_path / "b")
+    assert labels_in(tmp_path / "b") == GIVEN

@@ -83,6 +83,11 @@ def test_one_correction_does_not_carry_a_named_cluster(graph):
     assert (found == NAMES[KINDS]).mean() > 0.95
 
 
+def test_one_answer_does_not_take_the_only_named_clusters_name(graph):
+    found = spread(graph, KINDS, Answers({0: "b"}, grouped=dict.fromkeys(range(SIZE), "a"))).labels
+    assert found[:SIZE].tolist() == ["b"] + ["a"] * (SIZE - 1)
+
+
 @pytest.fixture(scope="module")
 def overlapping():
     generator, kinds = np.random.default_rng(0), np.repeat(np.arange(4), 200)

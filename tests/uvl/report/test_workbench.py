@@ -227,6 +227,20 @@ def test_the_exports_follow_what_is_kept_and_dropped(own, tmp_path):
     assert own.text_content("#duplicates small") == "none, and 1 dismissed"
 
 
+def test_given_labels_are_mended_and_renamed_on_their_first_page(page, home, tmp_path):
+    labels = {path: "abc"[int(path[-5])] for path in labels_in(home / "sorted") if "-" in path}
+    file = write_answers(tmp_path / "labels.csv", labels | {"007-1.png": "a"})
+    sort(home / "my images", tmp_path / "out", "--from", home / "sorted", "--labels", file)
+    page.goto((tmp_path / "out/report.html").as_uri())
+    page.press("#queue", "ArrowDown")
+    page.click("#reply")
+    page.keyboard.type("b")
+    page.keyboard.press("Enter")
+    type_into(page, "Rename b", "bee")
+    mended = {path: label.replace("b", "bee") for path, label in labels.items()}
+    assert labels_in(applied(page, tmp_path)).items() >= mended.items()
+
+
 def test_suspect_labels_are_gone_through(page, home, tmp_path):
     labels = {path: path[-5] for path in labels_in(home / "sorted") if "-" in path}
     file = write_answers(tmp_path / "labels.csv", labels | {"007-1.png": "0"})

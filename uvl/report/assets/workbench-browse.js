@@ -2,7 +2,7 @@
 
 const CAPTION = 34; // pixels under a picture
 
-const confidence = data.classNames.length ? data.labelConfidence : data.confidence;
+const confidence = data.labelConfidence.some(Boolean) ? data.labelConfidence : data.confidence;
 const ORDERS = {
   typical: (a, b) => data.typicality[b] - data.typicality[a],
   doubtful: (a, b) => confidence[a] - confidence[b],
@@ -58,7 +58,7 @@ function showEnlarged() {
   if (image === undefined) return byId("large").close();
   const facts = [`cluster ${data.clusters[image]}`, `confidence ${data.confidence[image].toFixed(2)}`];
   const inferred = classOf(image) === renamed(data.classNames[data.classes[image]]) ? ` (${data.labelConfidence[image].toFixed(2)})` : "";
-  if (classOf(image)) facts.push(answerOf(image) ? `answered: ${classOf(image)}` : `inferred: ${classOf(image)}${inferred}`);
+  if (classOf(image)) facts.push(answerOf(image) ? `answered: ${classOf(image)}` : data.labelConfidence[image] ? `inferred: ${classOf(image)}${inferred}` : `given: ${classOf(image)}`);
   byId("large-name").textContent = readable(data.names[image]);
   byId("large-facts").textContent = readable(facts.join(" · "));
   showOriginal(byId("large-picture"), image);

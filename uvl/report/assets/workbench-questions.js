@@ -41,6 +41,7 @@ byId("reply").addEventListener("keydown", (event) => {
   else return;
   event.preventDefault();
 });
+byId("reply").addEventListener("click", () => byId("reply").select()); // typing replaces the suggestion
 byId("queue").addEventListener("change", resume);
 
 listeners.push(() => {

@@ -64,7 +64,7 @@ function redraw() {
 // As `one_spelling` does: case and spacing make no new class, but a single letter keeps its case.
 const tidy = (name) => name.normalize().trim().replace(/\s+/g, " ");
 function classKey(name) {
-  const words = tidy(name.replace(/\p{Cf}/gu, ""));
+  const words = tidy(name.replace(/\p{Cf}/gu, "")).replace(/(?<=[\p{L}\p{N}_])\.$/u, "");
   return [...words].length > 1 ? words.toLowerCase() : words;
 }
 
