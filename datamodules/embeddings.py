@@ -5,7 +5,6 @@ moved as any image is, and the backbone `identity` gives it back.
 """
 
 import hashlib
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +60,7 @@ class Embeddings(ImageDataModule):
         self.trains_on_all = val_size == 0
         self.rows = np.random.default_rng(0).permutation(len(features))  # often sorted by class
         self.images = self._quantise(features)
+        self.preparation = Preparation(self.images.shape[1:])
         self.labels = self._number(labels, len(features))[self.rows]
         self.fingerprint = hashlib.sha256(self.images.data).hexdigest()[:32]
 
@@ -77,10 +77,6 @@ class Embeddings(ImageDataModule):
         everything = Split(self.images, self.labels, names=names, is_all=not self.trains_on_all)
         return Split(self.images, self.labels), everything
 
-    @cached_property
-    def preparation(self) -> Preparation:
-        return Preparation(self.image_shape)
-
     def details(self) -> dict[str, object]:
         return {"test_images": "all, those trained on too"}
 
@@ -90,9 +86,8 @@ class Embeddings(ImageDataModule):
         for rows in blocks:
             check_features(as_tensor(features[rows]))
         self.mean = torch.from_numpy(np.asarray(features.mean(0, np.float64))).float()
-        reach = torch.cat(
-            [(as_tensor(features[rows]) - self.mean).abs().amax(1) for rows in blocks]
-        )
+        reaches = [(as_tensor(features[rows]) - self.mean).abs().amax(1) for rows in blocks]
+        reach = torch.cat(reaches)
         self.step = float(np.quantile(reach, UNCLIPPED_SHARE) or reach.max() or 1) / (ZERO - 1)
         levels = ((as_tensor(features[rows]) - self.mean) / self.step + ZERO for rows in blocks)
         rounded = torch.cat([block.round().clamp(0, 255).byte() for block in levels])

@@ -1,11 +1,7 @@
 """A folder of the user's own images, flat or nested, with labels or without."""
 
-import atexit
 import math
-import shutil
 import sys
-import tempfile
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -15,13 +11,13 @@ from PIL import Image
 from platformdirs import user_cache_path
 from pytorch_lightning.utilities import rank_zero_only
 
-from datamodules.files.cache import Decoded, Unwritable, decode_folder
+from datamodules.files.cache import decode_folder
 from datamodules.files.decoding import Unreadable, open_picture
 from datamodules.files.labels import read_labels
 from datamodules.files.listing import FEWEST_IMAGES, refuse_inside
-from datamodules.files.reading import give_notice, warn_of
+from datamodules.files.reading import warnings_of
 from datamodules.images import ImageDataModule, Split, check_size
-from datamodules.preparation import Content, Preparation
+from datamodules.preparation import Content
 from datamodules.preparation.picture import EDITION, Edition
 from datamodules.preparation.survey import PreparationSettings
 
@@ -59,8 +55,9 @@ class ImageFolder(ImageDataModule):
 
         Args:
             root: The folder of images. It is only read.
-            labels: For scoring alone: `folders`, if each of `root`'s is a class, or a CSV file
-                with the columns `path` and `label`.
+            labels: For scoring alone: a CSV file with the columns `path` and `label`, or `folders`
+                if each of `root`'s top folders is a class. `folders:N` takes the folders at level
+                N, and `folders:last` each image's own.
             content: `drawings` are any shapes on a plain ground, and become light on black.
                 `auto` looks at a sample, and takes objects of several colours for photographs.
             size: Images are resized to this many pixels a side.
@@ -83,41 +80,25 @@ class ImageFolder(ImageDataModule):
         caches = Path(cache or user_cache_path("unsupervised-visual-learning")).expanduser()
         self.refuse_output(caches, "--data.cache")
         settings = PreparationSettings(size, content, colour, crop, levels, edition)
-        try:
-            self.decoded = decode_folder(self.root, settings, caches)
-        except Unwritable as fault:
-            if cache:
-                raise
-            print(f"warning: {fault}. This run uses a temporary one.", file=sys.stderr)
-            self.decoded = self._decode_for_one_run(settings)
-        self.skipped, count = self.decoded.skipped, len(self.decoded.names)
-        rank_zero_only(warn_of)(self.skipped)
-        rank_zero_only(give_notice)(self.decoded.notices)
-        if count < FEWEST_IMAGES:
-            raise ValueError(f"training needs {FEWEST_IMAGES} images or more; {root} has {count}")
-        self.labels, self.class_names = read_labels(
-            labels, self.root, self.decoded.names, self.skipped
-        )
-        self.fingerprint = self.decoded.fingerprint
-        self._plan(batch_size, val_size, train_size, shortest_epoch)
+        self.decoded = decoded = decode_folder(self.root, settings, caches)
+        for warning in warnings_of(self.root, decoded.skipped, decoded.notices):
+            rank_zero_only(print)(f"warning: {warning}", file=sys.stderr)
+        self._plan(labels, batch_size, val_size, train_size, shortest_epoch)
 
     def _plan(
-        self, batch_size: int, val_size: int | None, train_size: int | None, shortest_epoch: int
+        self, labels: str | None, batch: int, val: int | None, train: int | None, shortest: int
     ) -> None:
-        """Set the size of the validation split and the run's length by the number of images."""
-        if val_size is None:
-            val_size = max(2, min(len(self.labels) // 10, LARGEST_VALIDATION))
-        super().__init__(batch_size, val_size, train_size)
-        images = len(self.splits.train)
-        self.shortest_epoch = shortest_epoch
-        epoch = images * max(1, math.ceil(shortest_epoch / images))
+        """Label the decoded images, and suit the splits and the run's length to their number."""
+        names, self.skipped = self.decoded.names, self.decoded.skipped
+        if len(names) < FEWEST_IMAGES:
+            raise ValueError(f"training needs {FEWEST_IMAGES} images or more, not {len(names)}")
+        self.labels, self.class_names = read_labels(labels, self.root, names, self.skipped)
+        tenth = max(2, min(len(names) // 10, LARGEST_VALIDATION))
+        super().__init__(batch, tenth if val is None else val, train)
+        self.fingerprint, self.preparation = self.decoded.fingerprint, self.decoded.preparation
+        self.shortest_epoch, images = shortest, len(self.splits.train)
+        epoch = images * max(1, math.ceil(shortest / images))
         self.suggested_epochs = max(FEWEST_EPOCHS, round(SEEN_PER_ROOT * images**0.5 / epoch))
-
-    def _decode_for_one_run(self, settings: PreparationSettings) -> Decoded:
-        self.refuse_output(Path(tempfile.gettempdir()), "--data.cache")
-        caches = tempfile.mkdtemp(prefix="uvl-cache-")
-        atexit.register(shutil.rmtree, caches, ignore_errors=True)
-        return decode_folder(self.root, settings, Path(caches))
 
     def setup(self, stage: str) -> None:
         """Refuse a batch whose training step would not fit in memory."""
@@ -130,10 +111,6 @@ class ImageFolder(ImageDataModule):
                 f"memory; lower --data.size, or give --data.batch_size {fitting}"
             )
         super().setup(stage)
-
-    @cached_property
-    def preparation(self) -> Preparation:
-        return self.decoded.preparation
 
     def load(self) -> tuple[Split, Split]:
         """Return all images as both training and test set, since these are the ones to sort."""
@@ -149,11 +126,10 @@ class ImageFolder(ImageDataModule):
         }
 
     def test_picture(self, index: int, side: int) -> Image.Image:
+        path = self.root / self.decoded.names[index]
         try:
-            return open_picture(
-                self.root / self.decoded.names[index], side, self.preparation.levels
-            )
-        except Unreadable:  # it has gone since training began
+            return open_picture(path, side, self.preparation.levels)
+        except Unreadable:  # it has gone since training began, or never was a file
             return super().test_picture(index, side)
 
     def refuse_output(self, path: Path, flag: str) -> None:

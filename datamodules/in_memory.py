@@ -1,17 +1,14 @@
 """A program's own images, prepared as a folder's are, but with no cache on disk."""
 
-import hashlib
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from PIL import Image
 
 from datamodules.batches.split import random_order
 from datamodules.files.cache import Decoded
-from datamodules.files.listing import FEWEST_IMAGES
 from datamodules.image_folder import SIZES, ImageFolder
-from datamodules.images import ImageDataModule, check_size
+from datamodules.images import check_size
 from datamodules.preparation import Content
 from datamodules.preparation.survey import PreparationSettings
 from datamodules.sources import source_of
@@ -66,20 +63,9 @@ class InMemory(ImageFolder):
         order = random_order(len(source.names))  # an array is often sorted by class
         pixels, names = pixels[order], [source.names[place] for place in order]
         self.init_arguments["images"] = pixels  # the caller's are not held on to
-        self.folder, self.paths, self.skipped = source.root, source.paths, source.skipped
-        self.root, self.labels = (source.root or Path()).absolute(), np.full(len(names), -1)
-        if len(names) < FEWEST_IMAGES:
-            raise ValueError(f"training needs {FEWEST_IMAGES} images or more, not {len(names)}")
-        self.fingerprint = hashlib.sha256(pixels.data).hexdigest()[:32]
-        self.decoded = Decoded(
-            pixels, names, source.skipped, preparation, self.fingerprint, source.notices
-        )
-        self._plan(batch_size, val_size, train_size, shortest_epoch)
-
-    def test_picture(self, index: int, side: int) -> Image.Image:
-        if self.paths is None:
-            return ImageDataModule.test_picture(self, index, side)
-        return super().test_picture(index, side)
+        self.folder, self.root = source.root, (source.root or Path()).absolute()
+        self.decoded = Decoded(pixels, names, preparation, source.notices, source.skipped)
+        self._plan(None, batch_size, val_size, train_size, shortest_epoch)
 
     def refuse_output(self, path: Path, flag: str) -> None:
         if self.folder:

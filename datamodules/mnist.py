@@ -1,6 +1,5 @@
 """MNIST (LeCun, Cortes and Burges), or any data set in the same four IDX files."""
 
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -8,11 +7,9 @@ import numpy as np
 from torchvision import datasets
 
 from datamodules.images import ImageDataModule, Split
-from datamodules.published.benchmark_files import BENCHMARKS
-from datamodules.published.download import try_download
-from datamodules.published.idx import FILES, published_set, read_idx_split, refuse_other_set
+from datamodules.published import BENCHMARKS, FILES, refuse_other_set, try_download
 
-EMBEDDED_TEST_SIZE = 1000
+BENCHMARK, EMBEDDED_TEST_SIZE = BENCHMARKS["mnist"], 1000
 
 
 class MNIST(ImageDataModule):
@@ -51,15 +48,8 @@ class MNIST(ImageDataModule):
         if self.embedded:
             return _embedded_digits()
         paths = self._find_or_download()
-        train, test = read_idx_split(*paths[:2]), read_idx_split(*paths[2:])
+        train, test = BENCHMARK.read(*paths[:2]), BENCHMARK.read(*paths[2:])
         refuse_other_set(self.name, train.labels, paths[0].parent)
-        renamed = self.name.lower() != "mnist" and paths[0].parent == self.root / "MNIST" / "raw"
-        if renamed and not published_set(train.labels):
-            warnings.warn(
-                f"data.name only renames the files in {paths[0].parent}. To read another data "
-                f"set, add --data TorchvisionData before --data.name {self.name}",
-                stacklevel=1,
-            )
         if train.images.shape[1:] != test.images.shape[1:]:
             raise ValueError(f"the images in {paths[0]} and {paths[2]} differ in size")
         if (len(train), len(test)) == (10_000, 60_000):
@@ -67,11 +57,11 @@ class MNIST(ImageDataModule):
         return train, test
 
     def _find_or_download(self) -> list[Path]:
-        root, benchmark, cause = self.root, BENCHMARKS["mnist"], None
-        if self.download and not benchmark.find(root):
+        root, cause = self.root, None
+        if self.download and not BENCHMARK.find(root):
             cause = try_download(root, partial(datasets.MNIST, download=True))
-        files = benchmark.find(root)
-        paths, missing = list(files.values()), ", ".join(benchmark.missing(files))
+        files = BENCHMARK.find(root)
+        paths, missing = list(files.values()), ", ".join(BENCHMARK.missing(files))
         if not missing:
             return paths
         if paths:
@@ -80,7 +70,7 @@ class MNIST(ImageDataModule):
         other = f".\nFor torchvision's {self.name}, add --data TorchvisionData"
         raise FileNotFoundError(
             f"no IDX files in {root}{failed}.\nPut {', '.join(FILES)} (.gz or unpacked) in "
-            f"{root / benchmark.folder}, give their folder as --data.root, or use 5,000 digits "
+            f"{root / BENCHMARK.folder}, give their folder as --data.root, or use 5,000 digits "
             f"that need no download with --data.embedded true{other * (self.name != 'mnist')}"
         ) from cause
 

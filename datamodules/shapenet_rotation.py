@@ -2,7 +2,6 @@
 
 import shlex
 import tempfile
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -46,17 +45,15 @@ class ShapeNetRotation(ImageDataModule):
             shortest_epoch: An epoch repeats the images until it has this many.
         """
         check_size(size, *LIMITS["size"])
-        self.folder, self.size, self.invert = DatasetFolder(Path(root).expanduser()), size, invert
+        self.folder, self.invert = DatasetFolder(Path(root).expanduser()), invert
         self.manifest = self._read_manifest()
+        self.size = size or self.manifest["settings"]["size"]
+        self.preparation = Preparation((1, self.size, self.size), invert=invert)
         if val_size is None:
             val_size = max(2, self.manifest["images"]["train"] // 12)
         super().__init__(batch_size, val_size, train_size)
         self.shortest_epoch, origin = shortest_epoch, self.manifest["origin"]
         self.name = "shapenet-rotation" if self.manifest["shapenet"] else f"rendered {origin}"
-
-    @cached_property
-    def preparation(self) -> Preparation:
-        return Preparation(self.image_shape, invert=self.invert)
 
     @property
     def content(self) -> Content:
@@ -75,10 +72,6 @@ class ShapeNetRotation(ImageDataModule):
             return read_manifest(self.folder.manifest)
         if self.folder.plan.exists():
             raise FileNotFoundError(f"{root} is half rendered; run its render command again")
-        if inner := next(root.glob("*/train_images.npy"), None):
-            raise FileNotFoundError(
-                f"{root} is no rendered data set; try --data.root {inner.parent}"
-            )
         out = "data/chairs" if root.is_file() or any(root.glob("[!.]*")) else str(root)
         raise FileNotFoundError(
             f"{root} holds no rendered data set. Make one (--meshes PATH takes your own meshes): "
@@ -90,13 +83,12 @@ class ShapeNetRotation(ImageDataModule):
         count, side = self.manifest["images"][split], self.manifest["settings"]["size"]
         if (images.shape, images.dtype, labels.shape) != ((count, side, side), np.uint8, (count,)):
             raise ValueError(f"the {split} arrays in {self.folder.path} do not fit its manifest")
-        unchanged = self.size in (None, side) and not self.invert
+        unchanged = self.size == side and not self.invert
         return Split(images[:, None] if unchanged else self._prepared(split), np.array(labels))
 
     def _prepared(self, split: str) -> NDArray[np.uint8]:
         """Resize and invert the views into a temporary file, since their folder is only read."""
-        count, side = self.folder.map(split, "images").shape[:2]
-        size = self.size or side
+        (count, side, _), size = self.folder.map(split, "images").shape, self.size
         step = max(1, PIXELS_AT_ONCE // max(side, size) ** 2)
         with tempfile.TemporaryFile() as file:
             for start in range(0, count, step):

@@ -16,10 +16,9 @@ import numpy as np
 from PIL import Image, ImageOps
 from torchvision import datasets
 
+from datamodules import published
 from datamodules.images import ImageDataModule, Split, check_size
-from datamodules.published.benchmark_files import BENCHMARKS, Benchmark
-from datamodules.published.download import FETCH_FAULTS, fetch_into, try_download
-from datamodules.published.idx import FIRST_LABELS, refuse_other_set
+from datamodules.published import BENCHMARKS, Benchmark, fetch_into, try_download
 
 MOST_VALIDATION_IMAGES, VALIDATION_SHARE = 5000, 0.1
 USUAL_SIZE, SIZES = 32, (4, 512)
@@ -80,8 +79,7 @@ class TorchvisionData(ImageDataModule):
             with _named_if_damaged(folder, names):
                 split = benchmark.read(*(files[name] for name in names))
             splits.append(_resized(split, self.size) if self.size else split)
-        if self.name in FIRST_LABELS:
-            refuse_other_set(self.name, splits[0].labels, folder)
+        published.refuse_other_set(self.name, splits[0].labels, folder)
         if benchmark.class_names and (folder / benchmark.class_names[0]).is_file():
             name, read = benchmark.class_names
             with _named_if_damaged(folder, [name]):
@@ -111,12 +109,12 @@ class TorchvisionData(ImageDataModule):
         return try_download(self.root, fetch) if self.download else None
 
     def _open_or_download(self) -> list[Any]:
-        with suppress(*FETCH_FAULTS):
+        with suppress(*published.FETCH_FAULTS):
             return _open_splits(self.name, self.root, self.options)
         cause = self._download(self.name)
         try:
             return _open_splits(self.name, self.root, self.options)
-        except FETCH_FAULTS as fault:
+        except published.FETCH_FAULTS as fault:
             raise FileNotFoundError(
                 f"{self.name} is not in {self.root}{NO_DOWNLOAD * self.download}.\n"
                 f"Run torchvision.datasets.{self.name}(..., download=True) on a machine with a "

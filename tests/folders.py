@@ -1,11 +1,13 @@
 """Folders of image files for the tests."""
 
 import sys
+from functools import partial
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from datamodules.files.reading import depth_notices, give_notice, read_with_notices
+from datamodules.files.listing import Skipped
+from datamodules.files.reading import depth_notices, prepared, read_each
 from datamodules.sources import Files
 from tests.helpers import real_digits
 
@@ -98,6 +100,5 @@ def read_images(root, names, preparation):
     suited = Files(list(names), root).suit(preparation)
     for notice in depth_notices(preparation, suited):
         print(f"warning: {notice}", file=sys.stderr)
-    notices = {}
-    yield from read_with_notices(root, names, suited, notices)
-    give_notice(notices)
+    reads = read_each(root, names, suited.working_side, partial(prepared, suited))
+    return (read if isinstance(read, Skipped) else read[0] for read in reads)

@@ -9,7 +9,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from clustering.ranges import AtLeastTwo, NotNegative, Positive, Share, between, check_ranges
-from clustering.ranges import Range as Range
 from datamodules.augmentation import crops, photometric
 from datamodules.augmentation.photometric import for_share
 from datamodules.augmentation.rand_augment import rand_augment

@@ -25,6 +25,7 @@ MOST_PIXELS, MOST_BYTES = 150_000_000, 2**30
 MOST_FRAMES, MOST_PIXELS_IN_ALL = 50_000, 5 * 10**9  # of an animation or a stack
 # Pillow goes by a file's content, and would hand one that holds PostScript to an interpreter.
 FORMATS = "PNG", "JPEG", "BMP", "TIFF", "WEBP", "GIF", "AVIF", "PPM", "JPEG2000"
+TOO_LARGE = f"larger than {MOST_PIXELS // 10**6} megapixels"
 DAMAGED_FRAME = "has a damaged frame, and only those before it are used"
 TORCHVISION_SUFFIXES = ".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"
 COMPARED_SIDE = 256  # two readings of a JPEG are compared at no less
@@ -64,10 +65,19 @@ def decode(path: Path, side: int, room: int = MOST_BYTES) -> Picture:
         if opened.frame is None:
             return Picture([first], size, whole=None if size == first.size else whole)
         places = sorted(set(places_on_sheet(count)))
-        frames = [one if count == 1 else one.within(TILE_SIDE) for one in opened.frames_at(places)]
+        frames = [
+            tile.within(TILE_SIDE) if count > 1 else tile for tile in opened.frames_at(places)
+        ]
         notice = DAMAGED_FRAME if len(frames) < len(places) else ""
         frames = [frames[place] for place in places_on_sheet(len(frames))] if frames else [first]
         return Picture(frames, size, notice, first, whole if count > 1 else None)
+
+
+def readable_pictures(root: Path, names: Iterable[str], side: int) -> Iterator[Picture]:
+    """Decode the files one by one, and pass over any that cannot be read."""
+    for name in names:
+        with suppress(Unreadable):
+            yield decode(root / name, side)
 
 
 def loads_as_shown(path: Path) -> bool:
@@ -130,7 +140,7 @@ def _opened(path: Path, side: int, room: int) -> Iterator[_Opened]:
     except Unreadable:
         raise
     except Image.DecompressionBombError:
-        raise _too_large() from None
+        raise Unreadable(TOO_LARGE) from None
     except Image.UnidentifiedImageError:
         raise Unreadable(f"a damaged {kind} file, or a rare variant of one") from None
     except Exception as error:  # decoders raise many kinds
@@ -261,7 +271,7 @@ class _Decoder:
         """Refuse a picture that is too large, before it is decoded."""
         pixels = size[0] * size[1]
         if pixels > MOST_PIXELS:
-            raise _too_large()
+            raise Unreadable(TOO_LARGE)
         if frames > MOST_FRAMES or frames * pixels > MOST_PIXELS_IN_ALL:
             limits = f"{MOST_FRAMES:,} frames, or {MOST_PIXELS_IN_ALL // 10**9} gigapixels in all"
             raise Unreadable(f"a stack or an animation of more than {limits}")
@@ -269,7 +279,3 @@ class _Decoder:
             pixels = 2 * pixels + min(frames, 9) * min(pixels, TILE_SIDE**2)
         if pixels * bytes_per_pixel > self.room:
             raise NoRoom(pixels * bytes_per_pixel)
-
-
-def _too_large() -> Unreadable:
-    return Unreadable(f"larger than {MOST_PIXELS // 10**6} megapixels")

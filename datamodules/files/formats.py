@@ -17,10 +17,6 @@ SIGNATURES = {
     "HEIC": rb".{4}ftyp(he[iv][cxms]|m[is]f1)",
     "PPM": rb"P[1-6f]\s+(#[^\n]*\s+)*\d+\s+(#[^\n]*\s+)*\d+\s",
     "JPEG 2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
-    "JPEG XL": rb"\0\0\0\x0cJXL |\xff\x0a",
-    "Photoshop": rb"8BPS",
-    "OpenEXR": rb"v/1\x01",
-    "FITS": rb"SIMPLE  =",
     "PDF": rb"%PDF-",
     "PostScript": rb"%!PS",
 }

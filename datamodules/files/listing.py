@@ -1,12 +1,11 @@
-"""Finding the image files in a folder."""
+"""Finds the image files in a folder."""
 
 import hashlib
 import mimetypes
 import os
 import unicodedata
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,18 +61,31 @@ def list_images(root: Path, progress: bool = True, exclude: Sequence[str] = ()) 
         raise FileNotFoundError(f"{root} {fault}; give a folder of images")
     patterns = [exclude] if isinstance(exclude, str) else exclude
     spec = GitIgnoreSpec.from_lines(_as_gitignore(pattern, root) for pattern in patterns)
-    with tqdm(desc="Listing", unit=" files", delay=2, mininterval=1, disable=not progress) as bar:
-        search = _Search(spec, bar)
-        search.visit(root, "", {root.resolve()})
+    listing, matched = Listing([], []), list[str]()
+
+    def excludes(path: str) -> bool:
+        verdict = spec.check_file(path).include  # None if no pattern matches
+        if verdict is not None:
+            matched.append(path)
+        return bool(verdict)
+
+    walk = _walk(root, "", {root.resolve()}, excludes)
+    for found in tqdm(walk, "Listing", unit=" files", delay=2, mininterval=1, disable=not progress):
+        if isinstance(found, Skipped):
+            listing.skipped.append(found)
+        else:
+            listing.names.append(found)
+        if len(listing.names) > MOST_FILES:
+            raise ValueError(f"the folder holds more than {MOST_FILES:,} images; give a part of it")
     for pattern, rule in zip(patterns, spec.patterns, strict=True):
-        if not any(map(rule.match_file, search.matched)):
+        if not any(map(rule.match_file, matched)):
             text = f"{pattern!r} excludes nothing in {root}; give a name, or a path within it"
             warnings.warn(text, stacklevel=1)
-    if not search.names:
-        cause = "; {} is {}".format(*search.skipped[0]) if search.skipped else ""
-        cause = " that are not excluded" if search.matched else cause
+    if not listing.names:
+        cause = "; {} is {}".format(*listing.skipped[0]) if listing.skipped else ""
+        cause = " that are not excluded" if matched else cause
         raise FileNotFoundError(f"{root} holds no PNG, JPEG, BMP, TIFF or WebP images{cause}")
-    return Listing(sorted(search.names), sorted(search.skipped))
+    return Listing(sorted(listing.names), sorted(listing.skipped))
 
 
 def stamp_of(path: Path) -> str:
@@ -107,69 +119,46 @@ def _as_gitignore(pattern: str, root: Path) -> str:
     return f"\\{line}" if line.startswith("#") else line  # or it would be a comment
 
 
-@dataclass
-class _Search:
-    """A walk through a folder, and what it has found so far."""
-
-    exclude: GitIgnoreSpec
-    bar: tqdm
-    names: list[str] = field(default_factory=list)
-    skipped: list[Skipped] = field(default_factory=list)
-    matched: list[str] = field(default_factory=list)  # by a pattern of `exclude`
-
-    def visit(self, folder: Path, prefix: str, above: set[Path]) -> None:
-        """List a folder. Links are followed, but for those that lead back to a folder `above`."""
-        entries = list(os.scandir(folder))
-        if _holds_result(folder, {entry.name for entry in entries}):
-            entries = [entry for entry in entries if entry.name not in RESULT_FOLDERS]
-            if prefix:
-                if any(map(_may_hold_images, entries)):
-                    self.skipped.append(Skipped(prefix[:-1], "a folder that holds a sorted result"))
-                return
-        for entry in entries:
-            self.bar.update()
-            name = prefix + entry.name
-            try:
-                if self._passes_over(entry, name):
-                    continue
-                if not entry.is_dir():
-                    self._add_file(entry, name)
-                    continue
+def _walk(
+    folder: Path, prefix: str, above: set[Path], excludes: Callable[[str], bool]
+) -> Iterator[str | Skipped]:
+    """Yield a folder's images. Links are followed, but for those that lead back to one `above`."""
+    entries = list(os.scandir(folder))
+    if _holds_result(folder, {entry.name for entry in entries}):
+        entries = [entry for entry in entries if entry.name not in RESULT_FOLDERS]
+        if prefix:
+            if any(map(_may_hold_images, entries)):
+                yield Skipped(prefix[:-1], "a folder that holds a sorted result")
+            return
+    for entry in entries:
+        name = prefix + entry.name
+        try:
+            path = unicodedata.normalize("NFC", f"{name}/" if entry.is_dir() else name)
+            if excludes(path) or entry.name.startswith(".") or entry.name.lower() in SYSTEM_FOLDERS:
+                continue
+            if entry.is_dir():
                 target = Path(entry).resolve()
                 if not any(parent.is_relative_to(target) for parent in above):
-                    self.visit(target, f"{name}/", above | {target})
-            except OSError as error:
-                self.skipped.append(Skipped(name, f"not readable ({error.strerror})"))
+                    yield from _walk(target, f"{name}/", above | {target}, excludes)
+            elif entry.is_file():
+                yield from [name] if has_image_extension(name) else _by_content(Path(entry), name)
+            elif entry.is_symlink() or has_image_extension(name):
+                yield Skipped(name, "a broken link, or no ordinary file")
+        except OSError as error:
+            yield Skipped(name, f"not readable ({error.strerror})")
 
-    def _passes_over(self, entry: os.DirEntry[str], name: str) -> bool:
-        path = unicodedata.normalize("NFC", f"{name}/" if entry.is_dir() else name)
-        excluded = self.exclude.check_file(path).include  # None if no pattern matches
-        if excluded is not None:
-            self.matched.append(path)
-        return excluded or entry.name.startswith(".") or entry.name.lower() in SYSTEM_FOLDERS
 
-    def _add_file(self, entry: os.DirEntry[str], name: str) -> None:
-        if not entry.is_file():
-            if entry.is_symlink() or has_image_extension(name):
-                self.skipped.append(Skipped(name, "a broken link, or no ordinary file"))
-        elif has_image_extension(name):
-            self.names.append(name)
-        else:
-            self._add_by_content(Path(entry), name)
-        if len(self.names) > MOST_FILES:
-            raise ValueError(f"the folder holds more than {MOST_FILES:,} images; give a part of it")
-
-    def _add_by_content(self, path: Path, name: str) -> None:
-        """List a file of an unusual name, unless it is plainly no image, as a text or a table."""
-        with path.open("rb") as file:
-            head = file.read(formats.HEAD)
-        kind, extension = formats.format_of(path.name, head), path.suffix.lower()
-        if kind in formats.READ:
-            self.names.append(name)
-        elif kind or mimetypes.types_map.get(extension, "").startswith("image/"):
-            self.skipped.append(Skipped(name, formats.not_read(kind or extension[1:].upper())))
-        elif b"\0" in head and not any(map(str.isalpha, extension)):  # scanners number their files
-            self.skipped.append(Skipped(name, "not an image of any known format"))
+def _by_content(path: Path, name: str) -> Iterator[str | Skipped]:
+    """Yield a file of an unusual name, unless it is plainly no image, as a text or a table."""
+    with path.open("rb") as file:
+        head = file.read(formats.HEAD)
+    kind, extension = formats.format_of(path.name, head), path.suffix.lower()
+    if kind in formats.READ:
+        yield name
+    elif kind or mimetypes.types_map.get(extension, "").startswith("image/"):
+        yield Skipped(name, formats.not_read(kind or extension[1:].upper()))
+    elif b"\0" in head and not any(map(str.isalpha, extension)):  # scanners number their files
+        yield Skipped(name, "not an image of any known format")
 
 
 def _holds_result(folder: Path, names: set[str]) -> bool:

@@ -5,8 +5,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,9 +23,7 @@ from datamodules.preparation.picture import Picture
 FILES_AT_ONCE, BYTES_AT_ONCE, FEWEST_FOR_A_WORKER = 4096, 2**27, 32
 BYTES_FOR_A_WORKER, FILES_FOR_A_WORKER = 2**22, 500  # less is read before a process has started
 MOST_WORKERS = 16
-WARNINGS_SHOWN = 10
 
-Read = NDArray[np.uint8] | Skipped
 T = TypeVar("T")
 
 
@@ -44,37 +41,31 @@ def read_each(
     ) as parallel:
         for start in range(0, len(names), at_once):  # so that unread results cannot pile up
             block = names[start : start + at_once]
-            reads = parallel(
-                delayed(_read_within)(root, name, side, convert, room) for name in block
-            )
+            reads = parallel(delayed(read_image)(root, name, side, convert, room) for name in block)
             for name, read in zip(block, reads, strict=True):
-                yield read_image(root, name, side, convert) if read is None else read
+                # What a worker skips may only have been too large for its share of the room.
+                yield read_image(root, name, side, convert) if isinstance(read, Skipped) else read
 
 
-def read_image(root: Path, name: str, side: int, convert: Callable[[Picture], T]) -> T | Skipped:
+def read_image(
+    root: Path, name: str, side: int, convert: Callable[[Picture], T], room: int = MOST_BYTES
+) -> T | Skipped:
     """Decode one file in this process, and return what `convert` makes of its picture."""
     try:
-        return convert(decode(root / name, side))
+        return convert(decode(root / name, side, room))
     except Unreadable as fault:
         return Skipped(name, str(fault))
 
 
-def read_with_notices(
-    root: Path,
-    names: Sequence[str],
-    preparation: Preparation,
-    notices: dict[str, str],
-    progress: bool = True,
-) -> Iterator[Read]:
-    """Yield each file's prepared pixels, and note in `notices`, by name, what is lost of it."""
-    reads = read_each(root, names, preparation.working_side, partial(_prepared, preparation))
-    for read, name in zip(with_progress(reads, len(names), progress), names, strict=True):
-        if isinstance(read, Skipped):
-            yield read
-            continue
-        pixels, notice = read
-        notices |= {name: notice} if notice else {}
-        yield pixels
+def prepared(preparation: Preparation, picture: Picture) -> tuple[NDArray[np.uint8], str]:
+    """Return a picture's prepared pixels, and a notice of what is lost of it, if anything is."""
+    pixels, notice = preparation.pixels(picture), picture.notice
+    if not notice and picture.type != EIGHT_BIT:
+        if preparation.levels is None and pixels.max() < 32 and picture.span.high > 0:
+            notice = "is nearly black, as this run scales deep images by type; train a new one"
+        elif np.ptp(pixels) <= 1 and picture.span.low < picture.span.high:
+            notice = "comes out plain, since its values span little of the other images' range"
+    return pixels, notice
 
 
 def with_progress(images: Iterator[T], count: int, shown: bool) -> Iterator[T]:
@@ -82,7 +73,7 @@ def with_progress(images: Iterator[T], count: int, shown: bool) -> Iterator[T]:
 
 
 def depth_notices(trained: Preparation, suited: Preparation) -> list[str]:
-    """Word the levels that were guessed for images of another depth than training's."""
+    """Describe the levels that were guessed for images of another depth than training's."""
     return [
         f"the {levels.type} images have another depth or range than training's; "
         f"{levels.black:.5g} is taken for black and {levels.white:.5g} for white"
@@ -91,48 +82,19 @@ def depth_notices(trained: Preparation, suited: Preparation) -> list[str]:
     ]
 
 
-def give_notice(notices: Mapping[str, str]) -> None:
-    """Print each kind of notice once, with the first file that it is about."""
+def warnings_of(root: object, skipped: list[Skipped], notices: dict[str, str]) -> Iterator[str]:
+    """Yield a warning about the skipped files, and one for each kind of notice, with an example."""
+    if skipped:
+        name, reason = skipped[0]
+        yield f"no row is given to {len(skipped):,} of the files in {root}; {name!r} is {reason}"
     for notice in sorted(set(notices.values())):
         first, *others = sorted(name for name, text in notices.items() if text == notice)
         more = f" (like {len(others):,} more)" if others else ""
-        print(f"warning: {first!r}{more} {notice}", file=sys.stderr)
+        yield f"{first!r}{more} {notice}"
 
 
-def warn_of(skipped: Sequence[Skipped]) -> None:
-    for name, reason in skipped[:WARNINGS_SHOWN]:
-        print(f"warning: skipped {name!r}, which is {reason}", file=sys.stderr)
-    if len(skipped) > WARNINGS_SHOWN:
-        print(f"warning: skipped {len(skipped) - WARNINGS_SHOWN:,} more files", file=sys.stderr)
-
-
-def none_readable(root: Path, skipped: Sequence[Skipped]) -> ValueError:
+def none_readable(root: Path | None, skipped: Sequence[Skipped]) -> ValueError:
     return ValueError("no image in {} could be read; {!r} is {}".format(root, *skipped[0]))
-
-
-def _prepared(preparation: Preparation, picture: Picture) -> tuple[NDArray[np.uint8], str]:
-    pixels = preparation.pixels(picture)
-    return pixels, picture.notice or _lost_contrast(picture, pixels, preparation)
-
-
-def _read_within(
-    root: Path, name: str, side: int, convert: Callable[[Picture], T], room: int
-) -> T | Skipped | None:
-    """Read a file in a worker. One too large for its `room` is left to the parent, as None."""
-    try:
-        return convert(decode(root / name, side, room))
-    except Unreadable as fault:
-        return None if isinstance(fault, NoRoom) else Skipped(name, str(fault))
-
-
-def _lost_contrast(picture: Picture, pixels: NDArray[np.uint8], preparation: Preparation) -> str:
-    if picture.type == EIGHT_BIT:
-        return ""
-    if preparation.levels is None and pixels.max() < 32 and picture.span.high > 0:
-        return "is nearly black, since this run scales deep images by their type; train a new one"
-    if np.ptp(pixels) <= 1 and picture.span.low < picture.span.high:
-        return "comes out plain, since its values span little of the other images' range"
-    return ""
 
 
 def _usual_size(root: Path, names: Sequence[str], side: int) -> int:

@@ -1,17 +1,31 @@
-"""One frame of a picture, as its file holds it."""
+"""One frame of a picture: its values as the file holds them, and the colours that they show as."""
 
 import hashlib
+import io
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageCms, ImageStat
 
-from datamodules.preparation.colours import srgb_transform
-from datamodules.preparation.levels import EIGHT_BIT, eight_bit, strips, type_of
+from datamodules.preparation.levels import (
+    EIGHT_BIT,
+    Levels,
+    Span,
+    eight_bit,
+    eight_bit_by_type,
+    span_of,
+    strips,
+    type_of,
+)
 
 PROFILE_HEADER = 128  # bytes, which hold its date and its maker
+ROUNDING = 2  # levels; the many profiles that are named sRGB differ by no more
+GROUNDS = 255, 0, 128, 192, 64  # the greys that may lie under transparency, the best first
+FAINTEST, STRAY_SHARE = 24, 0.01  # a lesser contrast hides an outline; so much of it may be hidden
+NEARLY_WHITE = 240
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +102,7 @@ class Frame:
         bands = {1: "L", 3: "RGB"}.get(self.values.shape[2], "")
         mode = self.content.mode if isinstance(self.content, Image.Image) else bands
         digest = hashlib.sha256(b"inks" if mode == "CMYK" else b"light")
-        if mode and self.profile and srgb_transform(self.profile, mode):
+        if mode and self.profile and _srgb_transform(self.profile, mode):
             digest.update(self.profile[PROFILE_HEADER:])
         opaque = alpha is None or bool(np.all(self.opacity == 255))
         for part in [values] if alpha is None or opaque else [values, alpha]:
@@ -100,6 +114,38 @@ class Frame:
             for strip in strips(part):
                 digest.update(_canonical(strip).data)
         return digest.digest()
+
+    @cached_property
+    def span(self) -> Span:
+        return span_of(self.values, self.no_data)
+
+    def in_first_edition(self) -> "Frame":
+        """Return what the first edition of the rules saw: three bands, and no profile."""
+        if isinstance(self.content, Image.Image):
+            return replace(self, content=_in_srgb(self.content, b""), profile=b"")
+        missing = int(self.content.shape[2] == 2)
+        bands = np.pad(self.content[..., :3], [(0, 0), (0, 0), (0, missing)])
+        return replace(self, content=Frame.of_bands(bands).content, profile=b"")
+
+    def shown(self, levels: Levels | None, edition: int) -> Image.Image:
+        """Return the frame opaque, in mode L or RGB. Without levels, it is scaled by its type."""
+        if isinstance(self.content, Image.Image):
+            image = self.content
+        elif self.type == EIGHT_BIT:
+            image = _mixed(self.content)
+        elif levels is None:
+            image = _mixed(eight_bit_by_type(self.content))
+        else:
+            image = _mixed(eight_bit(self.content, levels.black, levels.white, self.no_data))
+        image = _in_srgb(image, self.profile)
+        if (alpha := self.opacity) is not None:
+            grey = (_clearest_ground if edition > 1 else _white_unless_all_white)(image, alpha)
+            ground = Image.new("RGB", image.size, (grey,) * 3)
+            image = Image.composite(image.convert("RGB"), ground, Image.fromarray(alpha))
+        if self.type == EIGHT_BIT and levels and (levels.black, levels.white) != (0, 255):
+            table = eight_bit(np.arange(256), levels.black, levels.white).tolist()
+            image = image.point(table * len(image.mode))
+        return image
 
     def within(self, side: int) -> "Frame":
         """Shrink the frame to fit `side`. Deep values are not averaged, since some mark gaps."""
@@ -120,3 +166,67 @@ def _canonical(values: NDArray) -> NDArray:
     if values.dtype == np.uint8:
         return np.ascontiguousarray(values)
     return np.ascontiguousarray(np.where(np.isnan(values), np.nan, values.astype(float) + 0), "<f8")
+
+
+@lru_cache(maxsize=16)
+def _srgb_transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """Build an ICC profile's transform to sRGB, unless it is broken, unfit or changes nothing."""
+    try:
+        source, screen = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+        # The library's shortcut for grey is coarse in the shadows.
+        flags = ImageCms.Flags.NOOPTIMIZE if mode == "L" else ImageCms.Flags.NONE
+        transform = ImageCms.buildTransform(source, screen, mode, "RGB", flags=flags)
+    except ImageCms.PyCMSError:
+        return None
+    cube = np.stack(np.meshgrid(*[range(0, 256, 51)] * 3), -1).reshape(1, -1, 3)
+    probe = Image.fromarray(cube.astype(np.uint8)).convert(mode)
+    change = np.asarray(transform.apply(probe), int) - np.asarray(probe.convert("RGB"))
+    return transform if np.abs(change).max() > ROUNDING else None
+
+
+def _in_srgb(image: Image.Image, profile: bytes) -> Image.Image:
+    """Convert an image of mode L, RGB or CMYK to L or RGB, through its ICC profile."""
+    transform = _srgb_transform(profile, image.mode) if profile else None
+    if transform is None:
+        return image.convert("RGB") if image.mode == "CMYK" else image
+    if image.mode == "L":
+        ramp = Image.frombytes("L", (256, 1), bytes(range(256)))
+        return image.point(list(transform.apply(ramp).convert("L").tobytes()))
+    return transform.apply(image)
+
+
+def _mixed(bands: NDArray[np.uint8]) -> Image.Image:
+    """Mix the bands of (H, W, C) into a grey or RGB image.
+
+    Two bands are red and green. More than three are spread evenly from red through green to blue,
+    so that each has a hue of its own, and each primary is a weighted mean of bands.
+    """
+    count = bands.shape[2]
+    if count <= 3:
+        padded = np.pad(bands, [(0, 0), (0, 0), (0, 1)]) if count == 2 else bands
+        return Image.fromarray(padded[..., 0] if count == 1 else padded)
+    weights = (1 - np.abs(np.linspace(0, 2, count)[:, None] - np.arange(3))).clip(0)
+    weights /= weights.sum(0)
+    rows = [np.rint(strip @ weights).astype(np.uint8) for strip in strips(bands)]
+    return Image.fromarray(np.concatenate(rows))
+
+
+def _clearest_ground(image: Image.Image, alpha: NDArray[np.uint8]) -> int:
+    """Choose the grey ground that hides least of a transparent picture's outline."""
+    clear = np.pad(alpha < 255, 1)
+    touched = clear[1:-1, 1:-1] | clear[:-2, 1:-1] | clear[2:, 1:-1]
+    outline = (touched | clear[1:-1, :-2] | clear[1:-1, 2:]) & (alpha > 0)
+    colours, weights = np.atleast_3d(np.asarray(image))[outline], alpha[outline]
+    darkest, lightest = colours.min(1), colours.max(1)
+
+    def hidden(grey: int) -> float:
+        alike = (darkest > grey - FAINTEST) & (lightest < grey + FAINTEST)
+        return max(float(weights[alike].sum()), STRAY_SHARE * float(weights.sum()))
+
+    return min(GROUNDS, key=hidden)
+
+
+def _white_unless_all_white(image: Image.Image, alpha: NDArray[np.uint8]) -> int:
+    """Choose the ground as the first edition did: white, or black under a white picture."""
+    darkest = ImageStat.Stat(image.convert("L"), Image.fromarray(alpha)).extrema[0][0]
+    return 0 if darkest >= NEARLY_WHITE else 255

@@ -15,16 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from datamodules.preparation import colours
 from datamodules.preparation.frame import Frame
-from datamodules.preparation.levels import (
-    EIGHT_BIT,
-    Levels,
-    Span,
-    eight_bit,
-    eight_bit_by_type,
-    span_of,
-)
+from datamodules.preparation.levels import EIGHT_BIT, Levels, Span
 
 # The rules by which pictures become pixels. A stored run keeps those that it was trained under.
 Edition = Literal[1, 2]
@@ -73,23 +65,16 @@ class Picture:
         frames = self.whole() if self.whole else self.frames
         return hashlib.sha256(b"".join(frame.digest for frame in frames)).hexdigest()[:32]
 
-    @cached_property
+    @property
     def span(self) -> Span:
         return self._span(self.type)
 
     def under(self, edition: Edition) -> "Picture":
-        """Return what an edition sees. The first saw three bands of one page, and no profile."""
+        """Return the picture as an edition of the rules sees it. The first saw only one page."""
         if edition == self.edition:
             return self
-        page = self.first_page or self.frames[0]
-        content = page.content
-        if isinstance(content, Image.Image):
-            content = colours.in_srgb(content, b"")
-        else:
-            missing = int(content.shape[2] == 2)
-            bands = np.pad(content[..., :3], [(0, 0), (0, 0), (0, missing)])
-            content = Frame.of_bands(bands).content
-        return replace(self, frames=[replace(page, content=content, profile=b"")], edition=edition)
+        page = (self.first_page or self.frames[0]).in_first_edition()
+        return replace(self, frames=[page], edition=edition)
 
     def shown(self, side: int, levels: tuple[Levels, ...] | None = ()) -> Image.Image:
         """Return the picture opaque, in mode L or RGB. A large one shrinks, down to `side`.
@@ -97,14 +82,14 @@ class Picture:
         Args:
             levels: If none is of the picture's type, it has its own. None scales by the type alone.
         """
-        chosen = {kind: self._levels(kind, levels) for kind in {one.type for one in self.frames}}
-        image = _sheet([self._opaque(frame, chosen[frame.type]) for frame in self.frames])
+        chosen = {kind: self._levels(kind, levels) for kind in {tile.type for tile in self.frames}}
+        image = _sheet([frame.shown(chosen[frame.type], self.edition) for frame in self.frames])
         image = image.reduce(max(1, min(image.size) // side))
         image.info = {}  # its profile and its orientation have been applied
         return image
 
     def _span(self, kind: str) -> Span:
-        spans = [span_of(one.values, one.no_data) for one in set(self.frames) if one.type == kind]
+        spans = [frame.span for frame in set(self.frames) if frame.type == kind]
         return Span(kind, min(span.low for span in spans), max(span.high for span in spans))
 
     def _levels(self, kind: str, levels: tuple[Levels, ...] | None) -> Levels | None:
@@ -113,27 +98,8 @@ class Picture:
             return shared
         if shared and (kind != "float" or self.edition == 1):
             return shared
-        span = self.span if kind == self.type else self._span(kind)
+        span = self._span(kind)
         return shared if shared and not shared.flatten(span) else Levels.of([span])
-
-    def _opaque(self, frame: Frame, levels: Levels | None) -> Image.Image:
-        if isinstance(frame.content, Image.Image):
-            image = frame.content
-        elif frame.type == EIGHT_BIT:
-            image = colours.mixed(frame.content)
-        elif levels is None:
-            image = colours.mixed(eight_bit_by_type(frame.content))
-        else:
-            bands = eight_bit(frame.content, levels.black, levels.white, frame.no_data)
-            image = colours.mixed(bands)
-        image = colours.in_srgb(image, frame.profile)
-        if (alpha := frame.opacity) is not None:
-            ground = colours.clearest_ground if self.edition > 1 else colours.white_unless_all_white
-            image = colours.on_ground(image, alpha, ground(image, alpha))
-        if frame.type == EIGHT_BIT and levels and (levels.black, levels.white) != (0, 255):
-            table = eight_bit(np.arange(256), levels.black, levels.white).tolist()
-            image = image.point(table * len(image.mode))
-        return image
 
 
 def _sheet(tiles: Sequence[Image.Image]) -> Image.Image:

@@ -1,29 +1,16 @@
 """Chooses how to prepare a folder, from a sample of its pictures."""
 
-import hashlib
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFilter, ImageOps
 
-from datamodules.files.decoding import Unreadable, decode
-from datamodules.preparation import (
-    DRAWING_SIDE,
-    INK_LEVEL,
-    Content,
-    Preparation,
-    has_plain_ground,
-    ink_box,
-    ink_of,
-    planes_of,
-)
+from datamodules.preparation import DRAWING_SIDE, Content, Preparation
+from datamodules.preparation.drawings import INK_LEVEL, has_plain_ground, ink_box, ink_of, planes_of
 from datamodules.preparation.levels import EIGHT_BIT, Levels, Span, by_type
 from datamodules.preparation.picture import EDITION, Edition, Picture
 
@@ -73,7 +60,7 @@ class PreparationSettings:
             plain = sum(traits.plain for traits in sample) >= PLAIN_SHARE * len(sample)
             content = "drawings" if plain and not objects else "photographs"
         if colour == "auto":  # the colour of a pen should not decide a cluster
-            coloured = any(one.tinted or (one.vivid and self.edition > 1) for one in sample)
+            coloured = any(seen.tinted or (seen.vivid and self.edition > 1) for seen in sample)
             colour = objects or (content == "photographs" and coloured)
         shape = 3 if colour else 1, self.size, self.size
         if content == "photographs" and levels is not None:  # their brightness may be a cue
@@ -90,17 +77,6 @@ def are_solid(pictures: Iterable[Picture]) -> bool:
     """Tell whether most of the first few pictures are solid shapes, and not strokes."""
     solid = [_traits(picture.shown(DRAWING_SIDE)).solid for picture in islice(pictures, SAMPLE)]
     return sum(solid) > len(solid) / 2
-
-
-def shuffled(names: Iterable[str]) -> list[str]:
-    """Put names in a random order that adding or removing others does not change."""
-    return sorted(names, key=lambda name: hashlib.sha256(os.fsencode(name)).digest())
-
-
-def readable_pictures(root: Path, names: Iterable[str], side: int) -> Iterator[Picture]:
-    for name in names:
-        with suppress(Unreadable):  # reading reports it
-            yield decode(root / name, side)
 
 
 def sample_of(pictures: Iterable[Picture]) -> Iterator[Picture]:

@@ -6,24 +6,22 @@ by matrices that hold the weights of Pillow's filters. It leaves out Pillow's ro
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.nn import functional as F
 
-from datamodules.preparation import (
-    DRAWING_SIDE,
-    INK_LEVEL,
-    PAPER_SHARE,
-    PLAIN_DEVIATION,
-    SMALLEST_PAPER,
-    STRAY_SHARE,
-    Preparation,
-)
+from datamodules.preparation import DRAWING_SIDE, Preparation, drawings
+from datamodules.preparation.drawings import INK_LEVEL, PLAIN_DEVIATION, STRAY_SHARE
 from datamodules.preparation.levels import Levels
 
 LUMA = 0.299, 0.587, 0.114
 TINY = 1e-6
+# The built-in ones would bind an exported graph to its example's orientation.
+_min: Callable[..., Any] = torch.sym_min
+_max: Callable[..., Any] = torch.sym_max
 
 
 class TensorPreparation(nn.Module):
@@ -40,9 +38,11 @@ class TensorPreparation(nn.Module):
         if images.ndim != 4 or images.shape[1] not in (1, 3):
             raise ValueError(f"images must be (N, 1 or 3, H, W), not {tuple(images.shape)}")
         wanted, sides = self.preparation, tuple(images.shape[2:])
-        pixels = _reduced(self._grey_levels(images), min(sides) // wanted.working_side)
-        drawing = wanted.content == "drawings"
-        if drawing and not (wanted.framed and sides == wanted.shape[1:]):
+        pixels = _reduced(self._grey_levels(images), _min(*sides) // wanted.working_side)
+        drawing, (_, height, width) = wanted.content == "drawings", wanted.shape
+        # A comparison of free sizes would bind an exported graph to its outcome.
+        has_size = statically_known_true((sides[0] == height) & (sides[1] == width))
+        if drawing and not (wanted.framed and has_size):
             return self._drawing(pixels)
         pixels = self._fitted(pixels) / 255
         if drawing:
@@ -67,16 +67,15 @@ class TensorPreparation(nn.Module):
             return shares
         (low, high), (darkest, lightest) = _extremes(values), _extremes(shares)
         flattened = (low < high) & (lightest - darkest < 1 / 255)
-        return torch.where(
-            flattened, (values - low) / torch.where(flattened, high - low, 1), shares
-        )
+        stretched = (values - low) / torch.where(flattened, high - low, 1)
+        return torch.where(flattened, stretched, shares)
 
     def _fitted(self, pixels: Tensor) -> Tensor:
         """Resize to the run's shape: all of the picture, or in the first edition its centre."""
         channels, *wanted = self.preparation.shape
         scales = [side / count for side, count in zip(pixels.shape[2:], wanted, strict=True)]
         if self.preparation.edition == 1:
-            scales = [min(scales)] * 2
+            scales = [_min(*scales)] * 2
         matrices = []
         for side, count, scale in zip(pixels.shape[2:], wanted, scales, strict=True):
             start = pixels.new_full((1, 1, 1), (side - count * scale) / 2)
@@ -91,7 +90,7 @@ class TensorPreparation(nn.Module):
     def _drawing(self, pixels: Tensor) -> Tensor:
         wanted = self.preparation
         channels, height, width = wanted.shape
-        pixels = _reduced(pixels, math.ceil(max(pixels.shape[2:]) / (2 * DRAWING_SIDE)))
+        pixels = _reduced(pixels, math.ceil(_max(*pixels.shape[2:]) / (2 * DRAWING_SIDE)))
         ink, sheet = _ink(pixels)
         strongest = ink.amax(1, keepdim=True)
         box, fill = sheet.float(), torch.ones_like(ink[:, 0, 0, 0])
@@ -103,7 +102,7 @@ class TensorPreparation(nn.Module):
             fill = torch.where(cropped, wanted.fill, fill)
         left, top, right, bottom = box.unbind(1)
         scale = torch.maximum((right - left) / width, (bottom - top) / height) / fill
-        largest = max(ink.shape[2] / height, ink.shape[3] / width) / (wanted.fill or 1)
+        largest = _max(ink.shape[2] / height, ink.shape[3] / width) / (wanted.fill or 1)
         rows = _window((top + bottom) / 2, scale, height, ink.shape[2], largest)
         columns = _window((left + right) / 2, scale, width, ink.shape[3], largest)
         resized = (rows @ (strongest if channels == 1 else ink) @ columns.mT).clamp_min(0)
@@ -128,12 +127,12 @@ def _ink(pixels: Tensor) -> tuple[Tensor, Tensor]:
     columns, rows = marks.any(1).int(), marks.any(2).int()
     starts = [lines.argmax(1) + 1 for lines in (columns, rows)]
     ends = [lines.shape[1] - 1 - lines.flip(1).argmax(1) for lines in (columns, rows)]
-    large = torch.minimum(columns.sum(1), rows.sum(1)) >= SMALLEST_PAPER
+    large = torch.minimum(columns.sum(1), rows.sum(1)) >= drawings.SMALLEST_PAPER
     paper = torch.where(large[:, None], torch.stack(starts + ends, 1), whole)
 
     across, down = _within(pixels, paper)
     inside = down[:, :, None] & across[:, None]
-    full = (marks & inside).sum((1, 2)) >= PAPER_SHARE * inside.sum((1, 2))
+    full = (marks & inside).sum((1, 2)) >= drawings.PAPER_SHARE * inside.sum((1, 2))
     on_paper = _against_border(pixels, paper) * inside[:, None]
     edge, valid = _border(pixels, paper)
     deviations = (edge - _quantile(edge, valid, 0.5)).abs().amax(1, keepdim=True)

@@ -1,9 +1,9 @@
-"""Wraps images, in whatever form a program holds them, as one thing that is read in order."""
+"""One interface for reading images, whether they are a folder, a list, an array or a Dataset."""
 
 import copy
-import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -13,12 +13,12 @@ from PIL import Image
 from torch.utils.data import DataLoader, IterableDataset
 
 from datamodules.batches.split import random_order
-from datamodules.files.decoding import Unreadable
+from datamodules.files.decoding import Unreadable, readable_pictures
 from datamodules.files.listing import Skipped, list_images
-from datamodules.files.reading import none_readable, read_each, read_with_notices, with_progress
+from datamodules.files.reading import none_readable, prepared, read_each, warnings_of, with_progress
 from datamodules.preparation import DRAWING_SIDE, Preparation
 from datamodules.preparation.picture import Picture
-from datamodules.preparation.survey import SAMPLE, PreparationSettings, readable_pictures, sample_of
+from datamodules.preparation.survey import SAMPLE, PreparationSettings, sample_of
 from datamodules.sources.items import MOST_CHANNELS, Depths, content_of, is_path
 
 T = TypeVar("T")
@@ -28,13 +28,10 @@ FORMS = "a folder, a list of paths, PIL images or arrays, an array of images, or
 class Source:
     """A sequence of images. Its `names`, `paths` and `skipped` are final once `read` has ended."""
 
-    names: list[str]
-    root: Path | None = None  # of a folder
-    skips = False  # what it cannot read; a list does not, since its owner counts on the rows
-
-    def __init__(self) -> None:
-        self.skipped: list[Skipped] = []
-        self.notices: dict[str, str] = {}  # by name: what is lost of a file
+    def __init__(self, names: list[str], root: Path | None = None, skipped: Iterable[Skipped] = ()):
+        self.names, self.root, self.skipped = names, root, list(skipped)
+        self.skips = root is not None  # a list skips nothing, since its owner counts on the rows
+        self.notices: dict[str, str] = {}  # by name: what is lost of an image
 
     @property
     def paths(self) -> list[Path] | None:
@@ -58,7 +55,34 @@ class Source:
 
     def read(self, preparation: Preparation, progress: bool) -> Iterator[NDArray[np.uint8]]:
         """Yield each image's pixels in order, as a preparation from `survey` or `suit` says."""
-        raise NotImplementedError
+        places, convert = range(len(self.names)), partial(prepared, preparation)
+        reads = self.readable(places, convert, preparation.working_side, progress)
+        for place, (pixels, notice) in reads:
+            self.notices |= {self.names[place]: notice} if notice else {}
+            yield pixels
+
+    def readable(
+        self, places: Sequence[int], convert: Callable[[Picture], T], side: int, progress: bool
+    ) -> Iterator[tuple[int, T]]:
+        """Yield the places of readable images, with what `convert` makes of their pictures.
+
+        The others are refused or, of a folder, dropped from `names` at the end, with a warning.
+        """
+        reads = with_progress(self.take(places).map(convert, side), len(places), progress)
+        for place, read in zip(places, reads, strict=True):
+            if not isinstance(read, Skipped):
+                yield place, read
+            elif self.skips:
+                self.skipped.append(read)
+            else:
+                raise ValueError(f"image {place}, {read.name}, is {read.reason}; leave it out")
+        self.skipped.sort()
+        reasons = dict(self.skipped)
+        self.names = [name for name in self.names if name not in reasons]
+        if not self.names:
+            raise none_readable(self.root, self.skipped)
+        for warning in warnings_of(self.root, self.skipped, self.notices):
+            warnings.warn(warning, stacklevel=1)
 
     def map(self, convert: Callable[[Picture], T], side: int) -> Iterator[T | Skipped]:
         """Yield what `convert` makes of each picture, in order. It may run in another process."""
@@ -71,49 +95,13 @@ class Source:
         part.skips, part.notices = False, {}
         return part
 
-    def skip(self, place: int, unread: Skipped) -> None:
-        """Note that an image cannot be read, or refuse it if this source skips none."""
-        if not self.skips:
-            raise ValueError(f"image {place}, {unread.name}, is {unread.reason}; leave it out")
-        self.skipped.append(unread)
-
-    def drop_skipped(self) -> None:
-        """Remove the skipped images from `names`, with a warning."""
-        self.skipped.sort()
-        unread = {name for name, _ in self.skipped}
-        self.names = [name for name in self.names if name not in unread]
-        if not self.names:
-            raise none_readable(self.root or Path(), self.skipped)
-        if self.skipped:
-            count, (name, reason) = len(self.skipped), self.skipped[0]
-            text = f"no row is given to {count:,} of the files in {self.root}; {name!r} is {reason}"
-            warnings.warn(text, stacklevel=1)
-
 
 class Files(Source):
     """Image files: those of the folder `root` or, without one, a list of paths."""
 
-    def __init__(self, names: list[str], root: Path | None, skipped: Iterable[Skipped] = ()):
-        super().__init__()
-        self.names, self.root, self.skipped = names, root, list(skipped)
-        self.skips = root is not None
-
     @property
     def paths(self) -> list[Path]:
         return [Path(self.root or "", name) for name in self.names]
-
-    def read(self, preparation: Preparation, progress: bool) -> Iterator[NDArray[np.uint8]]:
-        reads = read_with_notices(
-            self.root or Path(), self.names, preparation, self.notices, progress
-        )
-        for place, read in enumerate(reads):
-            if isinstance(read, Skipped):
-                self.skip(place, read)
-            else:
-                yield read
-        self.drop_skipped()
-        for notice, name in {notice: name for name, notice in self.notices.items()}.items():
-            warnings.warn(f"{name!r} {notice}", stacklevel=1)
 
     def map(self, convert: Callable[[Picture], T], side: int) -> Iterator[T | Skipped]:
         return read_each(self.root or Path(), self.names, side, convert)
@@ -127,13 +115,9 @@ class Items(Source):
     """Images in anything with a length and an index. Only one is held at a time."""
 
     def __init__(self, items: Any) -> None:
-        super().__init__()
-        self.items, self.depths, digits = items, Depths(), len(str(len(items) - 1))
-        self.names = [f"#{place:0{digits}}" for place in range(len(items))]
-
-    def read(self, preparation: Preparation, progress: bool) -> Iterator[NDArray[np.uint8]]:
-        reads = self.map(preparation.pixels, preparation.working_side)
-        return with_progress(reads, len(self.names), progress)
+        digits = len(str(len(items) - 1))
+        super().__init__([f"#{place:0{digits}}" for place in range(len(items))])
+        self.items, self.depths = items, Depths()
 
     def map(self, convert: Callable[[Picture], T], side: int) -> Iterator[T]:
         return (convert(self._picture(place, side)) for place in range(len(self.names)))
@@ -175,7 +159,7 @@ def source_of(images: Any, progress: bool = True, exclude: Sequence[str] = ()) -
         paths = [Path(path).expanduser() for path in items]
         if missing := next((path for path in paths if not path.is_file()), None):
             raise FileNotFoundError(f"image {paths.index(missing)}, {missing}, is no file")
-        return Files(list(map(os.fspath, paths)), None)
+        return Files(list(map(str, paths)))
     return Items(items)
 
 
@@ -188,7 +172,13 @@ def _with_places(images: Any) -> Any:
     if hasattr(images, "ndim"):
         if images.ndim == 1 and np.asarray(images).dtype.kind in "OU":  # such as a column of paths
             return list(images)
-        _check_shape(tuple(images.shape))
+        shape = tuple(images.shape)
+        are_images = len(shape) == 4 or (len(shape) == 3 and shape[2] > MOST_CHANNELS)
+        if not are_images and shape[:1] != (0,):
+            raise ValueError(
+                "an array of images must have the shape (N, H, W), (N, H, W, C) or (N, C, H, W), "
+                f"not {shape}; reshape flattened images, and put a single image in a list"
+            )
         return images
     if not isinstance(images, Mapping | bytes):
         indexed = hasattr(images, "__len__") and hasattr(images, "__getitem__")
@@ -197,13 +187,3 @@ def _with_places(images: Any) -> Any:
         if isinstance(images, Iterable):
             return list(images)
     raise TypeError(f"images must be {FORMS}, not {type(images).__name__}")
-
-
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if shape[:1] == (0,):
-        return
-    if len(shape) not in (3, 4) or (len(shape) == 3 and shape[2] <= MOST_CHANNELS):
-        raise ValueError(
-            "an array of images must have the shape (N, H, W), (N, H, W, C) or (N, C, H, W), "
-            f"not {shape}; reshape flattened images, and put a single image in a list"
-        )

@@ -1,19 +1,19 @@
-"""Images known by their pixels, so that a new name, place or metadata changes nothing."""
+"""Identifies images by their pixels, so that a new name, place or metadata changes nothing."""
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from datamodules.files.decoding import MOST_PIXELS
-from datamodules.files.listing import Skipped, stamp_of
+from datamodules.files.listing import stamp_of
 from datamodules.files.preview import SIDE, Preview, Previews, identified
-from datamodules.files.reading import with_progress
 from datamodules.preparation.levels import EIGHT_BIT, Levels, by_type
 from datamodules.preparation.survey import sample_of
 from datamodules.sources import Source
@@ -43,35 +43,23 @@ class Catalogue:
         """Identify the images that `earlier` does not know, and drop any that are unreadable."""
         stamps = [stamp_of(path) for path in source.paths or ()]
         previews, wanted = Previews(), set(stamps)
-        known = {
-            stamp: (identity, previews.add(preview))
-            for stamp, identity, preview in (earlier._stamped() if earlier else ())
-            if stamp in wanted
-        }
+        known = {}
+        if earlier and earlier.previews:
+            for stamp, row in zip(earlier.stamps, earlier.pictures.tolist(), strict=False):
+                if stamp and stamp in wanted:
+                    known[stamp] = earlier.identities[row], previews.add(earlier.previews[row])
         found = [known.get(stamp) for stamp in stamps] or [None] * len(source.names)
         unknown = [place for place, entry in enumerate(found) if entry is None]
-        if unknown:
-            convert = partial(identified, _deep_levels(source))
-            reads = source.take(unknown).map(convert, MOST_PIXELS)
-            for read, place in zip(with_progress(reads, len(unknown), progress), unknown):  # noqa: B905
-                if isinstance(read, Skipped):
-                    source.skip(place, read)
-                else:
-                    found[place] = read[0], previews.add(read[1])
-        source.drop_skipped()
+        convert = partial(identified, _deep_levels(source) if unknown else ())
+        for place, (identity, preview) in source.readable(unknown, convert, MOST_PIXELS, progress):
+            found[place] = identity, previews.add(preview)
         places = dict(filter(None, found))
         identities, pictures = distinct([entry[0] for entry in found if entry])
         previews.keep(places[identity] for identity in identities)
-        return cls(
-            identities,
-            pictures,
-            previews,
-            source.paths,
-            source.root and source.root.absolute(),
-            [stamp for stamp, entry in zip(stamps, found, strict=False) if entry],
-            dict(source.skipped),
-            source.names if source.root else [],
-        )
+        stamps = list(compress(stamps, found))
+        root, names = (source.root.absolute(), source.names) if source.root else (None, [])
+        skipped = dict(source.skipped)
+        return cls(identities, pictures, previews, source.paths, root, stamps, skipped, names)
 
     @classmethod
     def of_features(cls, features: NDArray[np.float32]) -> "Catalogue":
@@ -109,14 +97,9 @@ class Catalogue:
             if stamp_of(self.file(image)) != self.stamps[image]:
                 raise ValueError(f"{self.file(image)} changed while it was read; sort again")
 
-    def _stamped(self) -> Iterator[tuple[str, str, Preview]]:
-        for stamp, picture in zip(self.stamps, self.pictures.tolist(), strict=False):
-            if stamp and self.previews:
-                yield stamp, self.identities[picture], self.previews[picture]
-
 
 def distinct(identities: Sequence[str]) -> tuple[list[str], NDArray[np.int64]]:
-    """Each identity once, in order, and the place there of each that was given."""
+    """Return the distinct identities, sorted, and each given one's place among them."""
     found, places = np.unique(identities, return_inverse=True)
     return found.tolist(), places
 
@@ -131,6 +114,6 @@ def names_of(paths: Sequence[Path] | None, count: int) -> list[str]:
 
 
 def _deep_levels(source: Source) -> tuple[Levels, ...]:
-    """The levels that all deep pictures share, so that a dim one looks dim."""
+    """Choose the levels that all deep pictures share, so that a dim one looks dim."""
     deep = (picture for picture in sample_of(source.pictures(SIDE)) if picture.type != EIGHT_BIT)
     return tuple(map(Levels.of, by_type(picture.span for picture in deep)))

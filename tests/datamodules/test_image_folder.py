@@ -74,12 +74,9 @@ def test_a_damaged_cache_is_built_again(damage, tmp_path, monkeypatch, capsys):
     assert "is damaged, and is built again" in capsys.readouterr().err
 
 
-def test_a_cache_that_cannot_be_written_gives_way_unless_it_was_asked_for(tmp_path, monkeypatch):
+def test_a_cache_that_cannot_be_written_is_named(tmp_path):
     root, home = write_digits(tmp_path / "mine", 12), tmp_path / "home"
-    expected = images_of(root)
     home.touch()  # not even an administrator can write below a file
-    monkeypatch.setattr("datamodules.image_folder.user_cache_path", lambda _: home / "cache")
-    np.testing.assert_equal(images_of(root), expected)
     with pytest.raises(OSError, match=r"give another --data\.cache"):
         ImageFolder(str(root), cache=str(home / "cache"))
 
@@ -112,7 +109,7 @@ import multiprocessing, os, pathlib, sys
 from datamodules.files import reading
 reading._workers = lambda *_: 2
 root = pathlib.Path(sys.argv[1])
-reads = reading.read_with_notices(root, os.listdir(root), reading.Preparation((1, 8, 8)), {})
+reads = reading.read_each(root, os.listdir(root), 8, id)
 next(reads)
 print(len(multiprocessing.active_children()), flush=True)
 os.kill(os.getpid(), 9)

@@ -6,7 +6,6 @@ import hashlib
 import http.server
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,10 +13,10 @@ import numpy as np
 import pytest
 from torchvision import datasets
 
+from datamodules import published
 from datamodules.images import Split
 from datamodules.mnist import FILES, MNIST
-from datamodules.published import download
-from datamodules.published.idx import FIRST_LABELS, read_idx
+from datamodules.published import FIRST_LABELS, read_idx
 from datamodules.torchvision_data import TorchvisionData
 from tests.helpers import contents_of, idx_bytes, real_digits, write_mnist
 
@@ -77,14 +76,6 @@ def test_a_missing_file_is_named(tmp_path, digits):
         MNIST(tmp_path).load()
 
 
-class SlowLink(http.server.SimpleHTTPRequestHandler):
-    def copyfile(self, source, output):
-        if "train-images" in self.path:  # for longer than a host may take to answer
-            output.write(source.read(100))
-            time.sleep(1.3)
-        super().copyfile(source, output)
-
-
 @pytest.mark.parametrize("held", FIRST_LABELS)
 @pytest.mark.parametrize("named", FIRST_LABELS)
 @pytest.mark.parametrize("kind", [MNIST, TorchvisionData])
@@ -99,11 +90,10 @@ def test_the_sets_that_share_these_file_names_are_told_apart(kind, named, held, 
             data.load()
 
 
-def test_it_downloads_what_is_absent_over_a_slow_link(tmp_path, digits, monkeypatch):
+def test_it_downloads_what_is_absent(tmp_path, digits, monkeypatch):
     served = write_mnist(tmp_path / "mirror", *digits, packed=True)
     sums = [(path.name, hashlib.md5(path.read_bytes()).hexdigest()) for path in served.iterdir()]
-    handler = functools.partial(SlowLink, directory=served)
-    monkeypatch.setattr(download, "ANSWER_SECONDS", 1)
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -120,7 +110,7 @@ def test_a_silent_mirror_ends_in_advice_and_leaves_nothing(tmp_path, monkeypatch
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         mirror = f"http://127.0.0.1:{silent.getsockname()[1]}/"
         monkeypatch.setattr(datasets.MNIST, "mirrors", [mirror])
-        monkeypatch.setattr(download, "ANSWER_SECONDS", 0.1)
+        monkeypatch.setattr(published, "ANSWER_SECONDS", 0.1)
         with pytest.raises(FileNotFoundError, match=f"Put {FILES[0]}.*MNIST.raw.*embedded"):
             MNIST(tmp_path).load()
     assert not list(tmp_path.iterdir())

@@ -11,8 +11,7 @@ import pytest
 from scipy.io import savemat
 from torchvision import datasets
 
-from datamodules.mnist import MNIST
-from datamodules.published.benchmark_files import BENCHMARKS
+from datamodules.published import BENCHMARKS
 from datamodules.torchvision_data import TorchvisionData
 from tests.folders import photograph
 from tests.helpers import contents_of, idx_bytes, real_digits, results_of, train, write_mnist
@@ -141,7 +140,7 @@ def test_what_cannot_be_read_ends_in_advice(name, error, message, tmp_path):
 
 
 def test_a_silent_server_ends_in_advice_and_leaves_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("datamodules.published.download.ANSWER_SECONDS", 0.1)
+    monkeypatch.setattr("datamodules.published.ANSWER_SECONDS", 0.1)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         monkeypatch.setattr(datasets.CIFAR10, "url", f"http://127.0.0.1:{silent.getsockname()[1]}/")
@@ -169,11 +168,6 @@ def test_a_pickle_runs_no_code(root, tmp_path):
     with pytest.raises(ValueError, match="not arrays alone"):
         load("cifar100", folder)
     assert not (tmp_path / "made").exists()
-
-
-def test_mnist_under_another_sets_name_warns(root):
-    with pytest.warns(UserWarning, match="only renames"):
-        MNIST(root, name="kmnist").load()
 
 
 @pytest.mark.filterwarnings("ignore:Collapse")

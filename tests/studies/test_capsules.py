@@ -29,7 +29,9 @@ def test_a_run_is_drawn_with_the_images_that_it_was_tested_on(
 ):
     """`make run` trains on the embedded digits, and leaves no MNIST on the disk."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("datamodules.mnist._download", lambda _: pytest.fail("MNIST is fetched"))
+    monkeypatch.setattr(
+        "datamodules.mnist.try_download", lambda *_: pytest.fail("MNIST is fetched")
+    )
     flags = ["--trainer.max_steps=2", "--data.train_size=64", "--data.val_size=16"]
     if config != "quickstart":
         flags.append(f"--data.root={request.getfixturevalue('chairs_root')}")

@@ -11,8 +11,8 @@ from xml.sax.saxutils import quoteattr
 import numpy as np
 
 from datamodules.files.decoding import Unreadable, open_picture
-from datamodules.files.label_studio import LOCAL_FILES
 from datamodules.files.labels import as_cell
+from datamodules.files.labels.spelling import LOCAL_FILES
 from datamodules.preparation.levels import Levels
 from datamodules.sources.catalogue import Catalogue
 from uvl.exports.dataset import ANSWERED, CLUSTER, GIVEN, Dataset, Example

@@ -1,21 +1,26 @@
 """A folder's labels, from its class folders or a table. They only name and score clusters."""
 
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from datamodules.files.labels.folders import SPLIT, folder_labels, names_folders
 from datamodules.files.labels.spelling import class_key, name_finder, one_spelling
 from datamodules.files.labels.tables import Row, as_cell, read_rows
 from datamodules.files.listing import Skipped
 
-__all__ = ["SPLIT", "Row", "as_cell", "class_key", "read_labels"]
+__all__ = ["Row", "as_cell", "class_key", "read_labels"]
 
 MOST_CLASSES = 2000
 UNLABELLED = -1
+FOLDERS = "folders"
+SPLIT = re.compile(
+    r"(?<![a-z])(train(ing)?|test(ing)?|val(id(ation)?)?|dev|eval|pred)(set)?(?![a-z])", re.I
+)
+EXAMPLES = 4
 
 
 def read_labels(
@@ -34,7 +39,7 @@ def read_labels(
     reasons = dict(skipped)
     if names_folders(source):
         readable = [name for name in names if name not in reasons]
-        given = folder_labels(source, readable) or folder_labels(source, list(reasons))
+        given = _folder_labels(source, readable) or _folder_labels(source, list(reasons))
         if not given:
             raise ValueError(f"labelling by {source} needs a folder for each class in {root}")
     else:
@@ -77,3 +82,54 @@ def _table_labels(path: Path, root: Path, names: Sequence[str]) -> dict[str, str
         message = f"{len(unknown):,} paths in {path} are none of the images, such as {unknown[0]!r}"
         warnings.warn(message, stacklevel=1)
     return given
+
+
+def names_folders(source: object) -> bool:
+    """Tell whether labels are asked for as `folders` or `folders:LEVEL`, and not as a file."""
+    return str(source).partition(":")[0] == FOLDERS
+
+
+def _folder_labels(source: str, names: Sequence[str]) -> dict[str, str]:
+    """Return the class of each image that has a folder at the level that `source` asks for."""
+    level, folders = str(source).partition(":")[2], _below_splits(names)
+    own = {name: parts[-1] for name, parts in folders.items()}
+    if level == "last":
+        return own
+    if not re.fullmatch(r"([1-9]\d*)?", level):
+        raise ValueError(f"{source} names no level; give a number from 1, or {FOLDERS}:last")
+    depth = int(level or 1)
+    labels = {name: parts[depth - 1] for name, parts in folders.items() if len(parts) >= depth}
+    deeper = next((name for name, parts in folders.items() if len(parts) > 1), None)
+    # No rule can choose: camera1/cat, camera2/cat looks just like cat/day, dog/day.
+    if deeper and not level:
+        warnings.warn(
+            f"the top folders are taken for the classes ({_some(labels.values())}), though images "
+            f"lie deeper, as {deeper!r} does. Give {FOLDERS}:last for each image's own folder "
+            f"({_some(own.values())}), {FOLDERS}:2 for the second level, or {FOLDERS}:1 to "
+            "confirm the top one",
+            stacklevel=1,
+        )
+    if labels and (shallow := folders.keys() - labels.keys()):
+        text = f"{len(shallow):,} images have no folder at level {depth}, and so no label"
+        warnings.warn(f"{text}: {_some(shallow)}", stacklevel=1)
+    return labels
+
+
+def _below_splits(names: Sequence[str]) -> dict[str, list[str]]:
+    """Return each image's folders, less top ones that only split the data, as `train` does."""
+    folders = {name: name.split("/")[:-1] for name in names}
+    while True:
+        folders = {name: parts for name, parts in folders.items() if parts}
+        tops = {parts[0] for parts in folders.values()}
+        splits = set(filter(SPLIT.search, tops))
+        nested = any(len(parts) > 1 and parts[0] in splits for parts in folders.values())
+        if not nested or len(splits) < min(2, len(tops)):  # `train` alone may be a class
+            return folders
+        folders = {
+            name: parts[1:] if parts[0] in splits else parts for name, parts in folders.items()
+        }
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = sorted(set(names))
+    return ", ".join(map(repr, distinct[:EXAMPLES])) + (", ..." if distinct[EXAMPLES:] else "")

@@ -2,13 +2,14 @@
 
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from datamodules.files import label_studio
 from datamodules.files.listing import EXTENSIONS, has_image_extension
 
 LARGEST_FILE = 2**29
@@ -22,6 +23,8 @@ LIKE_A_FORMULA = re.compile(r"""(?![+-]\d*\.?\d+$)["']*[=+\-@\uff1d\uff0b\uff0d\
 # What follows an image's extension, or a delimiter, in a cell that should hold only a path.
 AFTER_A_PATH = re.compile(rf"(({'|'.join(map(re.escape, EXTENSIONS))})[^\w./]|[,;\t|]).*\w", re.I)
 UNCLOSED = 'opens a quote that it does not close; close or remove the "'
+
+_reader = partial(csv.reader, skipinitialspace=True)
 
 
 class Row(NamedTuple):
@@ -61,12 +64,8 @@ def read_rows(path: Path) -> list[Row]:
             f"{fault}; give a CSV with the columns path and label or, if each class has a folder "
             "among the images, just the word `folders`"
         )
-    text = read_text(path, LARGEST_FILE)
-    if path.suffix.lower() == ".json":
-        rows = [Row(*fields) for fields in label_studio.annotations(path, text)]
-    else:
-        rows = list(_rows(path, text))
-    if not rows:
+    parse = _annotations if path.suffix.lower() == ".json" else _rows
+    if not (rows := list(parse(path, read_text(path, LARGEST_FILE)))):
         raise ValueError(f"{path} has no row with a label")
     return rows
 
@@ -144,20 +143,15 @@ def _header(path: Path, lines: list[str]) -> _Header:
     """Find the first line that names both columns. A title may stand above it."""
     for number, line in enumerate(lines[:TITLE_LINES], 1):
         for delimiter in ",;\t":
-            cells = next(
-                csv.reader([line[:LONGEST_HEADER]], delimiter=delimiter, skipinitialspace=True), []
-            )
+            cells = next(_reader([line[:LONGEST_HEADER]], delimiter=delimiter), [])
             names = list(map(column_name, cells))
             paths, labels = (_places(names, usual) for usual in (PATH_COLUMNS, LABEL_COLUMNS))
-            if not paths or not labels:
-                continue
-            for places, name in (paths, "path"), (labels, "label"):
-                if len(places) > 1:
-                    rivals = " and ".join(repr(cells[place]) for place in places)
-                    raise ValueError(
-                        f"{path}, line {number} has the columns {rivals}; name just one {name}"
-                    )
-            return _Header(number, delimiter, names, paths[0], labels[0])
+            if len(paths) == len(labels) == 1:
+                return _Header(number, delimiter, names, paths[0], labels[0])
+            if paths and labels:
+                places, name = (paths, "path") if len(paths) > 1 else (labels, "label")
+                both = " and ".join(repr(cells[place]) for place in places)
+                raise ValueError(f"{path}, line {number} has columns {both}; name just one {name}")
     heading = next((line.strip() for line in lines if line.strip()), "")
     raise ValueError(f"{path} must begin with the line path,label, not {heading[:80]!r}")
 
@@ -170,7 +164,7 @@ def _places(names: list[str], usual: tuple[str, ...]) -> list[int]:
 
 def _records(path: Path, lines: list[str], header: _Header) -> Iterator[tuple[int, list[str]]]:
     """Yield the cells of each row below the header, with the line that it starts on."""
-    reader = csv.reader(lines[header.line :], delimiter=header.delimiter, skipinitialspace=True)
+    reader = _reader(lines[header.line :], delimiter=header.delimiter)
     start = header.line
     try:
         for row in reader:
@@ -188,9 +182,33 @@ def _records(path: Path, lines: list[str], header: _Header) -> Iterator[tuple[in
 def _swallows(lines: list[str], row: list[str], header: _Header) -> bool:
     """Tell whether a cell of several lines is left open, or has taken in another image's row."""
     try:
-        list(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True, strict=True))
+        list(_reader(lines, delimiter=header.delimiter, strict=True))
     except csv.Error:
         return True
     named = (cell for place, cell in enumerate(row) if place in (header.path, header.label))
     parted = any("\n" in cell and header.delimiter in cell for cell in named)
     return parted or any(map(header.is_image_row, lines[1:]))
+
+
+def _annotations(path: Path, text: str) -> Iterator[Row]:
+    """Yield a row for each choice that a person made, from Label Studio's JSON."""
+    try:
+        for number, task in enumerate(json.loads(text), 1):
+            data, where = task.get("data", task), f"task {task.get('id', number)}"
+            for choice in _choices(task):
+                image = data.get("path") or data["image"]
+                yield Row(where, image, choice.strip(), data.get("identity", ""))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"{path} is no export of an image classification from Label Studio; "
+            "give its JSON or CSV, or a CSV with the columns path and label"
+        ) from error
+
+
+def _choices(task: dict[str, Any]) -> list[str]:
+    if "data" not in task:  # the form JSON-MIN
+        given = task.get("label", task.get("choice", {}))
+        return [given] if isinstance(given, str) else given.get("choices", [])
+    made = (note for note in task.get("annotations", []) if not note.get("was_cancelled"))
+    values = (result["value"] for note in made for result in note["result"])
+    return [choice for value in values for choice in value.get("choices", [])]

@@ -66,3 +66,12 @@ def test_it_is_within_two_grey_levels_of_pillow(case):
 def test_channels_must_come_first():
     with pytest.raises(ValueError, match=r"\(N, 1 or 3, H, W\), not \(2, 8, 8, 3\)"):
         TensorPreparation(Preparation((3, 8, 8)))(torch.zeros(2, 8, 8, 3))
+
+
+@pytest.mark.parametrize("case", ["first edition", "pages"])
+def test_an_exported_graph_takes_any_orientation_and_the_runs_own_size(case):
+    module, free = TensorPreparation(CASES[case][1]), torch.export.Dim.DYNAMIC
+    example, sizes = torch.rand(2, 3, 30, 50), {"images": {2: free, 3: free}}
+    exported = torch.export.export(module, (example,), dynamic_shapes=sizes).module()
+    torch.testing.assert_close(exported(example.mT), module(example.mT))
+    assert exported(torch.rand(2, 3, 28, 28)).shape[1:] == module.preparation.shape

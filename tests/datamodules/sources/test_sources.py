@@ -139,7 +139,7 @@ def test_a_folder_skips_a_broken_file_and_a_list_refuses_it(tmp_path):
     paths[3].write_bytes(b"")
     with pytest.warns(UserWarning, match="no row is given to 1 .* '03.png' is empty"):
         data = InMemory(tmp_path)
-    assert data.paths == paths[:3] + paths[4:]
+    assert sorted(data.decoded.names) == [path.name for path in paths[:3] + paths[4:]]
     assert data.skipped == [("03.png", "empty")]
     with pytest.raises(ValueError, match=r"image 3, .*03.png, is empty"):
         InMemory(paths)

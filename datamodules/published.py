@@ -1,10 +1,18 @@
-"""Where the files of the common benchmarks lie, and how each is read whole into an array.
+"""Finds, downloads and reads the files in which the common benchmarks are published.
 
 torchvision's readers of CIFAR, STL-10 and SVHN take only files with the original checksums, so no
 subset, and do not give CIFAR-100's superclasses. Its reader of MNIST takes no packed files.
 """
 
+import gzip
+import math
 import pickle
+import re
+import socket
+import struct
+import tarfile
+import tempfile
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +25,18 @@ from scipy.io import loadmat
 from torchvision import datasets
 
 from datamodules.batches.split import Split
-from datamodules.published.idx import FILES, read_idx_split
 
+FETCH_FAULTS = RuntimeError, OSError, tarfile.TarError, EOFError
+ANSWER_SECONDS = 10  # the longest silence of a host
+IDX_KINDS = "images-idx3", "labels-idx1"
+FILES = [f"{split}-{kind}-ubyte" for split in ("train", "t10k") for kind in IDX_KINDS]
+LARGEST_FILE = 2**31
+# These sets have the same file names and sizes. Their first training labels tell them apart.
+FIRST_LABELS = {
+    "mnist": [5, 0, 4, 1, 9, 2, 1, 3, 1, 4],
+    "fashion-mnist": [9, 0, 0, 3, 0, 2, 7, 2, 5, 5],
+    "kmnist": [8, 7, 0, 1, 4, 2, 4, 8, 1, 1],
+}
 ARRAY_PARTS = "_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar"
 
 
@@ -56,6 +74,76 @@ class Benchmark:
 def _spellings(name: str) -> list[str]:
     """Return a file's possible names, the preferred one last. Some unpackers write `.idx3`."""
     return [f"{name}.gz", name.replace("-idx", ".idx"), name] if name in FILES else [name]
+
+
+def fetch_into(root: Path, fetch: Callable[[Path], object]) -> None:
+    """Have `fetch` fill an empty folder, and move the files to `root` only if it succeeds."""
+    root.mkdir(parents=True, exist_ok=True)
+    usual_timeout = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(ANSWER_SECONDS)  # torchvision sets none, and takes none
+    try:
+        with tempfile.TemporaryDirectory(dir=root) as staging:
+            fetch(Path(staging))
+            _move_in(Path(staging), root)
+    finally:
+        socket.setdefaulttimeout(usual_timeout)
+
+
+def try_download(root: Path, fetch: Callable[[Path], object]) -> Exception | None:
+    """Run `fetch_into`, and return its failure. Another process may have brought the files."""
+    try:
+        fetch_into(root, fetch)
+    except FETCH_FAULTS as fault:
+        return fault
+    return None
+
+
+def _move_in(source: Path, folder: Path) -> None:
+    """Move `source`'s content into `folder`: a new folder in one step, and replacing nothing."""
+    for entry in list(source.iterdir()):
+        target = folder / entry.name
+        if entry.is_dir() and target.is_dir():
+            _move_in(entry, target)
+        elif not target.exists():
+            entry.rename(target)
+
+
+def read_idx(path: Path, dimensions: int) -> NDArray[np.uint8]:
+    """Read MNIST's format, IDX: labels (1 dimension) or images (3). A `.gz` is unpacked."""
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            if file.read(4) != bytes([0, 0, 8, dimensions]):
+                kind = "labels" if dimensions == 1 else "images"
+                raise ValueError(f"{path} is not an IDX file of {kind}; is it packed, or swapped?")
+            shape = struct.unpack(f">{dimensions}I", file.read(4 * dimensions))
+            size = math.prod(shape)
+            if not 0 < size <= LARGEST_FILE:
+                raise ValueError(f"{path} claims {size} bytes; an IDX file holds up to 2 GiB")
+            content = file.read(size + 1)
+    except (EOFError, struct.error, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path} is truncated or damaged ({error}); get a new copy") from error
+    if len(content) != size:
+        fault = "truncated" if len(content) < size else "longer than its header says"
+        raise ValueError(f"{path} is {fault}; get a new copy")
+    return np.frombuffer(content, np.uint8).reshape(shape).copy()
+
+
+def read_idx_split(images_path: Path, labels_path: Path) -> Split:
+    images, labels = read_idx(images_path, 3), read_idx(labels_path, 1)
+    if len(images) != len(labels):
+        raise ValueError(f"{images_path} and {labels_path} differ in length; was a file swapped?")
+    return Split(images[:, None], labels.astype(np.int64))
+
+
+def refuse_other_set(name: str, training_labels: NDArray[np.int64], folder: Path) -> None:
+    """Raise if the labels are of another set than `name`, in any spelling such as `fashion`."""
+    first, letters = training_labels[:10].tolist(), re.sub(r"[\W_]", "", name.lower())
+    for found, labels in FIRST_LABELS.items():
+        if labels == first and not letters.startswith(found.partition("-")[0]):
+            raise ValueError(
+                f"the files in {folder} are those of {found}, not of {name}. Give --data.name "
+                f"{found}, or the folder of {name}'s own files as --data.root"
+            )
 
 
 class _ArraysOnly(pickle.Unpickler):

@@ -1,1 +1,0 @@
-"""Fetches and reads the files in which data sets are published."""
