@@ -11,7 +11,7 @@ from torch.distributions import Normal
 from torch.nn import functional as F
 
 from lightning_modules.scae import SCAE
-from lightning_modules.scae.object_encoders import SetTransformer
+from lightning_modules.scae.object_capsules import SetTransformer
 
 
 def plain_losses(model: SCAE, images: Tensor) -> dict[str, Tensor]:

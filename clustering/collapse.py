@@ -20,11 +20,6 @@ class CollapseWarning(UserWarning):
     """Warns that the features, or the clusters, no longer tell images apart."""
 
 
-def features_collapsed(features: Tensor) -> bool:
-    """Return whether all images have practically the same features."""
-    return bool(features.std(0).max() <= COLLAPSED_SPREAD * features[0].abs().max())
-
-
 def crowding(sizes: NDArray[np.int64]) -> str | None:
     """Describe the symptom if nearly all images are in one cluster, or else return None."""
     total = sizes.sum()
@@ -54,7 +49,7 @@ def collapse_message(
     if len(features) < FEWEST_TO_JUDGE:
         return None
     empty = (sizes == 0).sum()
-    if features_collapsed(features):
+    if features.std(0).max() <= COLLAPSED_SPREAD * features[0].abs().max():
         symptom = "all images have the same features"
         cause = "The method is blind to what sets these images apart; try another config."
     elif crowded := crowding(sizes):

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from clustering.clusterer import Clusterer
 from clustering.feature_graph import DAMPING, LINKS, SAMPLE, FeatureGraph, PointGraph
-from clustering.neighbours.search import Indices, Points, nearest
+from clustering.neighbours.search import Indices, Points, nearest, squared_distances
 from clustering.ranges import AtLeastOne
 from clustering.space import Space, distinct_sample
 
@@ -93,6 +93,5 @@ def nearest_voters(points: Points, places: Points) -> tuple[Indices, Points]:
     A point that lies at the very place has the whole vote.
     """
     voters = nearest(points, places, min(VOTERS, len(points)))
-    squares = np.stack([np.square(points[column] - places).sum(1) for column in voters.T], 1)
-    weights = 1 / (squares + 1e-9)
+    weights = 1 / (squared_distances(points, places, voters) + 1e-9)
     return voters, weights / weights.sum(1, keepdims=True)

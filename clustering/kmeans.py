@@ -51,11 +51,10 @@ class KMeans(Clusterer):
         sample = points[np.random.default_rng(seed).permutation(len(points))[:size]]
         # Among many clusters, a start's good and bad luck even out.
         restarts = min(self.restarts, max(1, RESTARTED_CLUSTERS // self.clusters))
+        start = fit_kmeans(sample, self.clusters, restarts, seed, self.iterations)
         return cluster.MiniBatchKMeans(
             self.clusters,
-            init=fit_kmeans(
-                sample, self.clusters, restarts, seed, self.iterations
-            ).cluster_centers_,
+            init=start.cluster_centers_,
             max_iter=min(self.iterations, PASSES),
             batch_size=size,
             max_no_improvement=None,

@@ -55,7 +55,7 @@ def check_ranges(owner: object, prefix: str, settings: Mapping[str, Any] | None 
     """
     for base in type(owner).__mro__:
         for name, hint in inspect.get_annotations(vars(base).get("__init__", object)).items():
-            value = (settings or vars(owner)).get(name)
+            value = settings.get(name) if settings else getattr(owner, name, None)
             for allowed in getattr(hint, "__metadata__", ()):
                 if isinstance(allowed, Range) and not allowed.holds(value):
                     raise ValueError(f"{prefix}{name} {allowed}, not {value}")

@@ -7,7 +7,7 @@ from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor, nn
 
 from clustering.ranges import Positive
-from datamodules.augmentation import Augmentation, augment, examples
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.pretrained import Pretrained
@@ -55,6 +55,3 @@ class Adapted(Pretrained):
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         learned = [weight for weight in self.parameters() if weight.requires_grad]
         return self.optimisation.configure(learned, self.trainer)
-
-    def pictures(self, images: Tensor) -> dict[str, Tensor]:
-        return {"views": examples(images, self.views, self.views)}

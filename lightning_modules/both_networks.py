@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
 from clustering.ranges import Positive
 from datamodules.preparation import Content
+from lightning_modules.method import Images
 from lightning_modules.neighbour_contrast import NeighbourContrast
 from lightning_modules.pretrained import Pretrained
 
@@ -47,10 +47,7 @@ class BothNetworks(NeighbourContrast):
             side=pretrained_side,
             revision=revision,
         )
-
-    @property
-    def pretrained_identity(self) -> dict[str, str]:
-        return self.frozen.identity
+        self.pretrained_identity = self.frozen.pretrained_identity
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
         """Keep the frozen weights that were loaded by name, if their library has renamed them."""
@@ -66,10 +63,8 @@ class BothNetworks(NeighbourContrast):
         given = self.weight * F.normalize(self.frozen.embed(images))
         return torch.cat([super().embed(images), given], 1)
 
-    def neighbour_features(self, images: NDArray[Any] | Tensor) -> Tensor:
-        trained = super().embed
-        with self.evaluating():
-            return torch.cat([trained(batch).float() for batch in self.batches(images)])
+    def neighbour_features(self, images: Images) -> Tensor:
+        return self.apply_to_all(super().embed, images)
 
     def details(self) -> dict[str, object]:
         return super().details() | {"pretrained": self.frozen.backbone}

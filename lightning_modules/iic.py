@@ -55,9 +55,8 @@ class IIC(StagedMethod):
             neighbours: Take the second of each pair from a similar image, which the paper does not.
         """
         alone = overclustering_share if overclusters else 0
-        super().__init__(
-            [Stage("overclustering", 0, optimisation), Stage("both", alone, optimisation)]
-        )
+        stages = [Stage("overclustering", 0, optimisation), Stage("both", alone, optimisation)]
+        super().__init__(stages)
         if overclusters is not None and overclusters <= clusters:
             raise ValueError(
                 f"model.overclusters must be above model.clusters, {clusters}, or null"
@@ -76,10 +75,9 @@ class IIC(StagedMethod):
         return self.heads.clusterer() if self.stage == "both" else LinearHead(self.clusters)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        first = augment(self.to_unit(batch.images), self.augmentation)
-        second = augment(
-            self.to_unit(batch.partners), self.second_augmentation or self.augmentation
-        )
+        images, partners = self.to_unit(batch.images), self.to_unit(batch.partners)
+        first = augment(images, self.augmentation)
+        second = augment(partners, self.second_augmentation or self.augmentation)
         features = self.whole_batch(self.encoder(torch.cat([first, second])), views=2)
         terms = {}
         if self.stage == "both":

@@ -15,7 +15,7 @@ from clustering.assignment import contingency
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
 from clustering.neighbours.pairing import Neighbours
-from clustering.ranges import AtLeastTwo, NotNegative, Positive, check_ranges
+from clustering.ranges import AtLeastTwo, NotNegative, Positive
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from lightning_modules.backbones import (
@@ -27,12 +27,8 @@ from lightning_modules.backbones import (
 )
 from lightning_modules.method import Images, Method
 from lightning_modules.optimisation import Optimisation
-from lightning_modules.shared.contrast import (
-    dense_block,
-    paired_info_nce,
-    paired_mutual_information,
-    projection_head,
-)
+from lightning_modules.shared.contrast import dense_block, paired_info_nce, projection_head
+from lightning_modules.shared.modes import full_precision
 
 PROJECTION_SIZE, TEMPERATURE = 32, 0.5
 RELEASED_DEVIATION = 0.02
@@ -60,9 +56,6 @@ class InformationWeights:
     continuous: NotNegative[float] = 1.0
     feature_agreement: NotNegative[float] = 1.0
     code_agreement: NotNegative[float] = 1.0
-
-    def __post_init__(self) -> None:
-        check_ranges(self, "model.weights.")
 
 
 class CriticOutput(NamedTuple):
@@ -131,9 +124,11 @@ class InfoGAN(Method):
             small_generator(hidden, channels, image_shape, level_layers),
             nn.Sigmoid(),
         )
-        self.critic = Critic(
-            image_shape, channels, hidden, categories, continuous, level_layers, backbone
-        )
+        if backbone is None:
+            trunk = _trunk(image_shape, channels, hidden, level_layers)
+        else:
+            trunk = build_backbone(backbone, image_shape, hidden, channels)
+        self.critic = Critic(trunk, hidden, categories, continuous)
         self.as_released = as_released
         if as_released:
             (self if backbone is None else self.generator).apply(_start_as_released)
@@ -279,24 +274,23 @@ def information_losses(
     }
 
 
+def paired_mutual_information(logits: Tensor) -> Tensor:
+    """Compute the mutual information of two views' categories (Ji et al. 2019, eq. 3).
+
+    Rows i and i + B of `logits`, (2 B, categories), are a pair.
+    """
+    first, second = logits.float().softmax(1).chunk(2)
+    with full_precision(first):
+        joint = (first.T @ second + second.T @ first).clamp_min(1e-8) / len(logits)
+    return (joint * (joint / joint.sum(0) / joint.sum(1, keepdim=True)).log()).sum()
+
+
 class Critic(nn.Module):
     """The discriminator D and the recognition network Q, on one trunk (appendix C.1)."""
 
-    def __init__(
-        self,
-        image_shape: Sequence[int],
-        channels: Sequence[int],
-        hidden: int,
-        categories: int,
-        continuous: int,
-        level_layers: int = 0,
-        backbone: Backbone | None = None,
-    ) -> None:
+    def __init__(self, trunk: nn.Module, hidden: int, categories: int, continuous: int) -> None:
         super().__init__()
-        if backbone is None:
-            self.trunk = _trunk(image_shape, channels, hidden, level_layers)
-        else:
-            self.trunk = build_backbone(backbone, image_shape, hidden, channels)
+        self.trunk = trunk
         self.real = nn.Linear(hidden, 1)
         self.features = dense_block(hidden, CODE_FEATURES, nn.LeakyReLU(SLOPE))
         self.category = nn.Linear(CODE_FEATURES, categories)
@@ -307,9 +301,8 @@ class Critic(nn.Module):
         features = self.features(shared)
         mean, spread = self.gaussian(features).tensor_split(2, dim=1)
         deviation = F.softplus(spread) + SMALLEST_DEVIATION
-        return CriticOutput(
-            self.real(shared)[:, 0], features, self.category(features), mean, deviation
-        )
+        real = self.real(shared)[:, 0]
+        return CriticOutput(real, features, self.category(features), mean, deviation)
 
 
 def _trunk(

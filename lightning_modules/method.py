@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import IO, Any, Self, cast
 
@@ -18,17 +19,13 @@ from datamodules.augmentation import Augmentation, examples
 from datamodules.batches.callbacks import PairMiner, TrainingSample
 from datamodules.batches.sizes import unit_batches
 from datamodules.images import Batch
-from lightning_modules.backbones.export import library_state_dict
+from lightning_modules.backbones.foreign import library_state_dict
 from lightning_modules.backbones.pretrained import weights_to_follow
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.loss_log import LossLog
 from lightning_modules.shared.modes import evaluation_mode
 from lightning_modules.shared.plain import plain_arguments
-from lightning_modules.shared.stored_arguments import (
-    CHECKPOINT_KEY,
-    peek_at_checkpoint,
-    stored_arguments,
-)
+from lightning_modules.shared.stored_arguments import CHECKPOINT_KEY, stored_arguments
 
 Images = NDArray[Any] | Tensor  # (N, C, H, W), as bytes or as floats in [0, 1]
 
@@ -38,7 +35,8 @@ class Method(RemembersArguments, LightningModule):
 
     A subclass gives `losses`. It also gives `embed`, unless its features are the output of
     `self.encoder`, and `configure_optimizers`, unless `self.optimisation` trains all its weights.
-    Arguments whose types have a range from `clustering.ranges` are checked.
+    Arguments whose types have a range from `clustering.ranges` are checked, and so are the fields
+    of arguments that are dataclasses.
 
     It sets `neighbours` to a `Neighbours` to say whose images it wants as `batch.partners`, and
     `sample_size` to have that many training images as `sample` while it trains. None of the three
@@ -49,11 +47,16 @@ class Method(RemembersArguments, LightningModule):
     same_each_epoch = False
     # Whether `losses` takes GPU kernels of the method's own. A run turns them off if they err.
     gpu_kernels = False
+    # The `repository` and `revision`, or the `digest`, of a frozen network that it holds.
+    pretrained_identity: dict[str, str] | None = None
     optimisation: Optimisation
 
     def __init__(self) -> None:
         super().__init__()
         check_ranges(self, "model.", self.init_arguments)
+        for name, group in self.init_arguments.items():
+            if is_dataclass(group):
+                check_ranges(group, f"model.{name}.")
         self.loss_log = LossLog()
 
     @property
@@ -83,11 +86,6 @@ class Method(RemembersArguments, LightningModule):
             return self.trainer.world_size
         except RuntimeError:  # it has no trainer
             return 1
-
-    @property
-    def pretrained_identity(self) -> dict[str, str] | None:
-        """The `repository` and `revision`, or the `digest`, of a frozen network that it holds."""
-        return None
 
     def embed(self, images: Tensor) -> Tensor:
         """Compute the features to cluster, by default with `self.encoder`.
@@ -207,8 +205,7 @@ class Method(RemembersArguments, LightningModule):
             The method, with its trained weights.
         """
         if hparams_file is None:
-            checkpoint = peek_at_checkpoint(checkpoint_path, weights_only)
-            kwargs |= stored_arguments(cls, checkpoint, checkpoint_path, kwargs)
+            kwargs |= stored_arguments(cls, checkpoint_path, weights_only, kwargs)
         with nullcontext() if strict is False else weights_to_follow():
             return super().load_from_checkpoint(
                 checkpoint_path, map_location, hparams_file, strict, weights_only, **kwargs

@@ -63,7 +63,7 @@ class Pretrained(Method):
                 loaded.mean, loaded.std = IMAGENET_MEAN, IMAGENET_STD
         if loaded.family == "maps":
             loaded.network = adapt(loaded.network, image_shape)[0]
-        self.identity = loaded.identity()
+        self.pretrained_identity: dict[str, str] = loaded.identity()
         self.backbone, self.family = backbone_name(backbone), loaded.family
         self.patches, self.half_precision = patches and self.family == "dinov2", half_precision
         self.size = loaded.size or ((side, side) if isinstance(side, int) else None)
@@ -71,10 +71,6 @@ class Pretrained(Method):
         self.network = loaded.network.requires_grad_(False).eval()
         for name, values in ("mean", loaded.mean), ("std", loaded.std):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1))
-
-    @property
-    def pretrained_identity(self) -> dict[str, str]:
-        return self.identity
 
     def embed(self, images: Tensor) -> Tensor:
         if (precision := self._precision(images)) is None:

@@ -45,11 +45,9 @@ class TwoPretrained(Method):
         if second_weight:
             shared |= {"side": second_side, "revision": second_revision}
             self.second = Pretrained(image_shape, second, **shared)
-
-    @property
-    def pretrained_identity(self) -> dict[str, str]:
-        second = self.second.identity if self.second else {}
-        return self.first.identity | {f"second_{key}": value for key, value in second.items()}
+        of_second = self.second.pretrained_identity if self.second else {}
+        prefixed = {f"second_{key}": value for key, value in of_second.items()}
+        self.pretrained_identity = self.first.pretrained_identity | prefixed
 
     def members(self) -> list[tuple[Method, float]]:
         return [(self.first, 1.0), *([(self.second, self.second_weight)] if self.second else [])]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import eigh
 from scipy.sparse import csr_array, diags_array
 
-from clustering.neighbours.search import Indices, Points, nearest_others
+from clustering.neighbours.search import Indices, Points, nearest_others, squared_distances
 
 SCALE_RANK, GAP = 5, 3  # a link spans a gap if its square is this many times the usual
 PAIRS_AT_ONCE = 2**22
@@ -55,9 +55,8 @@ class NeighbourGraph:
             theirs = self.others[ours]  # (rows, links, links)
             trusted = (theirs == own[:, None]).any(2)
             if shared:
-                trusted &= (
-                    sum((theirs == column[:, None, None]).any(2) for column in ours.T) >= shared
-                )
+                in_common = sum((theirs == column[:, None, None]).any(2) for column in ours.T)
+                trusted &= in_common >= shared
             kept[rows] = np.where(trusted, ours, own)
         return replace(self, others=kept)
 
@@ -67,9 +66,7 @@ class NeighbourGraph:
         A link across a gap weighs less, by the scale at its ends (Zelnik-Manor and Perona 2004).
         """
         points, others, links = self.points, self.others, self.others.shape[1]
-        squares = (
-            np.stack([np.square(points[column] - points).sum(1) for column in others.T], 1) + 1e-9
-        )
+        squares = squared_distances(points, points, others) + 1e-9
         scales = np.sqrt(squares[:, min(SCALE_RANK, links) - 1])
         reach = (GAP * scales[:, None] * scales[others] / squares).clip(1e-3, 1)
         one_way = self.matrix(np.square(reach) / np.arange(2, links + 2, dtype=np.float32))

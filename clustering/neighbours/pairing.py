@@ -119,9 +119,8 @@ class Pairing:
             return walk(self.graph, steps=1)
         if self.walks:
             if self.graph is None:
-                self.graph = link_similar(
-                    self.images(None), settings.links, settings.compare, settings.shared
-                )
+                images = self.images(None)
+                self.graph = link_similar(images, settings.links, settings.compare, settings.shared)
             return walk(self.graph.to(self.device), settings.walk or 0)
         if settings.pool and epoch >= settings.after_epochs:
             return nearest_in_pools(self.features(), settings.pool)

@@ -57,6 +57,11 @@ def nearest_others(points: Points, count: int, progress: bool = False) -> Indice
     return found[~own].reshape(len(points), count)
 
 
+def squared_distances(points: Points, queries: Points, found: Indices) -> Points:
+    """Measure each query's squared distance to the points that were found for it: (Q, count)."""
+    return np.stack([np.square(points[column] - queries).sum(1) for column in found.T], 1)
+
+
 def progress_bar(title: str, shown: bool, **options: Any) -> tqdm:
     """Make a bar that appears only if the work takes long, and is cleared when it ends."""
     return tqdm(desc=title, leave=False, delay=PROGRESS_DELAY, disable=not shown, **options)

@@ -7,17 +7,18 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from clustering.arrays import on_cuda_or_host
 from datamodules.embeddings import LEVELS_PER_UNIT, ZERO
 from lightning_modules.backbones.foreign import adapt
 from lightning_modules.backbones.pretrained import TORCHVISION
 from lightning_modules.shared.contrast import dense_block
-from lightning_modules.shared.pooling import MaxPoolTo
 
 # One of `OWN`, an architecture of torchvision or timm, a name of weights, or a module.
 Backbone = str | nn.Module
 RESNETS = "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"
 SMALL_RESNETS = "resnet18_cifar", "resnet34_cifar", "resnet50_cifar"
-PLAIN = "small_cnn", "pooled_cnn", "two_layer", "narrow_two_layer", "strided_two_layer"
+TWO_LAYERS = {"two_layer": (32, 64), "narrow_two_layer": (8, 16), "strided_two_layer": (16, 64)}
+PLAIN = "small_cnn", "pooled_cnn", *TWO_LAYERS
 OWN = *PLAIN, *SMALL_RESNETS, "identity"
 SMALLEST_SIDE = {"two_layer": 6, "narrow_two_layer": 6, "strided_two_layer": 15, "alexnet": 63}
 POOLED_SIDE = 9
@@ -50,11 +51,9 @@ def build_backbone(
             raise ValueError(f"model.backbone identity gives {given} features, not {features}")
         return _Identity()
     if name in ("small_cnn", "pooled_cnn"):
-        return (small_cnn if name == "small_cnn" else pooled_cnn)(image_shape, features, channels)
-    if name in ("two_layer", "narrow_two_layer"):
-        return _two_layer(image_shape, features, 32 if name == "two_layer" else 8)
-    if name == "strided_two_layer":
-        return _strided_two_layer(image_shape, features)
+        return small_cnn(image_shape, features, channels, pooled=name == "pooled_cnn")
+    if isinstance(name, str) and name in TWO_LAYERS:
+        return _two_layer(name, image_shape, features)
     if name == "alexnet":
         return _alexnet(depth, features)
     if isinstance(name, str) and name in RESNETS + SMALL_RESNETS:
@@ -79,32 +78,25 @@ def build_feature_maps(
     return adapt(name, image_shape, OWN)
 
 
-def small_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]) -> nn.Sequential:
-    """A network of 3x3 convolutions of stride 2 with batch norm, then a dense layer."""
-    depth, height, width = image_shape
-    layers = nn.Sequential()
-    for out in channels:
-        layers.append(nn.Conv2d(depth, out, 3, stride=2, padding=1, bias=False))
-        layers.extend([nn.BatchNorm2d(out), nn.ReLU(inplace=True)])
-        depth, height, width = out, (height + 1) // 2, (width + 1) // 2
-    layers.extend([nn.Flatten(), dense_block(depth * height * width, features)])
-    return layers.to(memory_format=torch.channels_last)
+def small_cnn(
+    image_shape: Sequence[int], features: int, channels: Sequence[int], pooled: bool = False
+) -> nn.Sequential:
+    """Build a network of 3x3 convolutions of stride 2 with batch norm, and then a dense layer.
 
-
-def pooled_cnn(image_shape: Sequence[int], features: int, channels: Sequence[int]) -> nn.Sequential:
-    """A network of 3x3 convolutions, the mean over all places, and a dense layer.
-
-    The convolutions have stride 2 until the map is small, and from then on no padding.
+    A `pooled` one drops the stride and the padding once its maps are small, and then averages them.
     """
     depth, *sides = image_shape
     layers = nn.Sequential()
     for out in channels:
-        stride = 2 if max(sides) > POOLED_SIDE else 1
+        stride = 1 if pooled and max(sides) <= POOLED_SIDE else 2
         padding = int(stride == 2 or min(sides) < 4)
         layers.append(nn.Conv2d(depth, out, 3, stride, padding, bias=False))
         layers.extend([nn.BatchNorm2d(out), nn.ReLU(inplace=True)])
         depth, sides = out, [(side + 2 * padding - 3) // stride + 1 for side in sides]
-    layers.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), dense_block(depth, features)])
+    if pooled:
+        layers.append(nn.AdaptiveAvgPool2d(1))
+    places = 1 if pooled else math.prod(sides)
+    layers.extend([nn.Flatten(), dense_block(depth * places, features)])
     return layers.to(memory_format=torch.channels_last)
 
 
@@ -140,33 +132,22 @@ class _Identity(nn.Module):
         return (255 * images.flatten(1) - ZERO) / LEVELS_PER_UNIT
 
 
-def _two_layer(image_shape: Sequence[int], features: int, first: int) -> nn.Sequential:
-    """The study's network for MNIST, with widths of our own, since the study gives none."""
-    depth, height, width = image_shape
-    return nn.Sequential(
-        nn.Conv2d(depth, first, 3),
-        nn.ReLU(inplace=True),
-        nn.Conv2d(first, 2 * first, 3),
-        nn.MaxPool2d(2),  # it commutes with the ReLU, and leaves that a quarter of the work
-        nn.ReLU(),
-        nn.Flatten(),
-        nn.Linear(2 * first * ((height - 4) // 2) * ((width - 4) // 2), features),
-    ).to(memory_format=torch.channels_last)
+def _two_layer(name: str, shape: Sequence[int], features: int) -> nn.Module:
+    """The study's network for MNIST, with widths of our own, since the study gives none.
 
-
-def _strided_two_layer(image_shape: Sequence[int], features: int) -> nn.Sequential:
-    """The study's network for MNIST, with a stride and wide pooling that help to ignore shifts."""
-    depth, *sides = image_shape
-    cells = math.prod(((side - 3) // 2 - 3) // 3 for side in sides)
-    return nn.Sequential(
-        nn.Conv2d(depth, 16, 5, stride=2),
+    The strided one has a stride and wide pooling, which help it to ignore shifts.
+    """
+    (first, last), strided = TWO_LAYERS[name], name == "strided_two_layer"
+    layers = nn.Sequential(
+        nn.Conv2d(shape[0], first, 5, stride=2) if strided else nn.Conv2d(shape[0], first, 3),
         nn.ReLU(inplace=True),
-        nn.Conv2d(16, 64, 3),
-        nn.MaxPool2d(4, stride=3),
-        nn.ReLU(),
+        nn.Conv2d(first, last, 3),
+        nn.MaxPool2d(4, stride=3) if strided else nn.MaxPool2d(2),
+        nn.ReLU(),  # it commutes with the pooling, and has less to do after it
         nn.Flatten(),
-        nn.Linear(64 * cells, features),
-    ).to(memory_format=torch.channels_last)
+    )
+    layers.append(nn.Linear(layers(torch.zeros(1, *shape)).numel(), features))
+    return layers.to(memory_format=torch.channels_last)
 
 
 def _alexnet(depth: int, features: int) -> nn.Module:
@@ -175,7 +156,7 @@ def _alexnet(depth: int, features: int) -> nn.Module:
 
     network = AlexNet(num_classes=features)
     network.features[0] = nn.Conv2d(depth, 64, 11, stride=4, padding=2)
-    network.avgpool = MaxPoolTo(6)
+    network.avgpool = _MaxPoolTo(6)
     return network
 
 
@@ -197,3 +178,13 @@ def _resnet(name: str, depth: int, features: int) -> nn.Module:
     if network.fc.in_features == features:
         network.fc = nn.Identity()
     return network.to(memory_format=torch.channels_last)
+
+
+class _MaxPoolTo(nn.AdaptiveMaxPool2d):
+    """Max pooling to a square. The CPU takes the sides that do not divide, since MPS cannot."""
+
+    output_size: int
+
+    def forward(self, maps: Tensor) -> Tensor:
+        divides = all(side % self.output_size == 0 for side in maps.shape[-2:])
+        return super().forward(maps if divides else on_cuda_or_host(maps)).to(maps.device)

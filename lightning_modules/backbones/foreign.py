@@ -1,7 +1,6 @@
-"""Adapts named networks, and the user's own, to take our images and give feature maps."""
+"""Adapts the libraries' networks, and the user's own, to our images, and exports them again."""
 
 import copy
-import difflib
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_modules.backbones import pretrained
 from lightning_modules.backbones.loaded import class_features
 from lightning_modules.backbones.pretrained import TIMM, TORCHVISION, load_to_train, names_weights
 from lightning_modules.shared.modes import evaluation_mode
@@ -60,26 +60,25 @@ class FeatureMaps(nn.Module):
 
 
 def adapt(
-    backbone: str | nn.Module, image_shape: Sequence[int], other_names: Sequence[str] = ()
+    backbone: str | nn.Module, image_shape: Sequence[int], own_names: Sequence[str] = ()
 ) -> tuple[FeatureMaps, tuple[int, ...]]:
     """Make a backbone give feature maps for images of this shape, and give the maps' shape too.
 
-    A module is copied, so the caller's is not trained. `other_names` are suggested for a name that
-    is misspelt.
+    A module is copied, so the caller's is not trained. `own_names` are listed in the error for a
+    name that no library knows.
     """
     channels, *size = image_shape
     sizes = [size, *([side, side] for side in USUAL_SIDES)]
     if not isinstance(backbone, str):
         return _fit_to(image_shape, copy.deepcopy(backbone), sizes)
-    name = _library_name(backbone, other_names)
-    pretrained = names_weights(backbone)
-    loaded = load_to_train(name, channels, pretrained)
+    name = _library_name(backbone, own_names)
+    loaded = load_to_train(name, channels, names_weights(backbone))
     if loaded.size:  # timm's networks refuse another size, but SigLIP would take it and err
         sizes = [*sizes, list(loaded.size)] if loaded.family == "timm" else [list(loaded.size)]
     body = loaded.network if loaded.family == "maps" else _Body(loaded.network, loaded.family)
     maps, shape = _fit_to(image_shape, body.train(), sizes)
     maps.library_name = name
-    if pretrained:
+    if names_weights(backbone):
         maps.mean, maps.std = (torch.tensor(v).view(-1, 1, 1) for v in (loaded.mean, loaded.std))
     return maps, shape
 
@@ -106,12 +105,11 @@ def _fit_to(
     )
 
 
-def _library_name(name: str, other_names: Sequence[str]) -> str:
+def _library_name(name: str, own_names: Sequence[str]) -> str:
     """The name with its library: a bare one is torchvision's if that knows it, and else timm's."""
     from torchvision import models
 
-    known = models.list_models(models)
-    if name in known:
+    if name in models.list_models(models):
         return TORCHVISION + name
     if names_weights(name):
         return name
@@ -122,13 +120,8 @@ def _library_name(name: str, other_names: Sequence[str]) -> str:
     else:
         if timm.is_model(name.removeprefix(TIMM)):
             return name
-        known += [TIMM + model for model in timm.list_models()]
         remedy = "or give a name of torchvision or timm"
-    nearest = difflib.get_close_matches(name, [*other_names, *known], n=1)
-    hint = f" Did you mean {nearest[0]}?" if nearest else ""
-    raise ValueError(
-        f"model.backbone must be one of {', '.join(other_names)}, not {name} ({remedy}).{hint}"
-    )
+    raise ValueError(f"model.backbone must be one of {', '.join(own_names)}, not {name} ({remedy})")
 
 
 class _Body(nn.Module):
@@ -144,3 +137,38 @@ class _Body(nn.Module):
         maps = self.network.forward_features(images)
         channels_last = maps.ndim == 4 and getattr(self.network, "output_fmt", None) == "NHWC"
         return maps.permute(0, 3, 1, 2) if channels_last else maps
+
+
+def library_state_dict(method: nn.Module) -> dict[str, Tensor]:
+    """Export a method's first backbone that trains as its library's own model has the weights."""
+    for backbone in method.modules():
+        name = getattr(backbone, "library_name", None)
+        trains = name and any(weight.requires_grad for weight in backbone.parameters())
+        if name and trains and pretrained.library_of(name) != "transformers":
+            with torch.random.fork_rng([]):
+                return _exported(backbone, name)
+    raise ValueError(
+        "only a backbone that was trained under a name of torchvision or timm can be exported, "
+        "such as resnet18 or timm/convnext_atto; for any other, save the method's state_dict"
+    )
+
+
+def _exported(backbone: Any, name: str) -> dict[str, Tensor]:
+    whole = pretrained.whole_model(name)
+    exported = whole.state_dict(keep_vars=True)
+    if not isinstance(backbone, FeatureMaps):  # a ResNet, whose last layer gives our features
+        trained = {k: v for k, v in backbone.state_dict().items() if not k.startswith("fc.")}
+    elif name.startswith(TORCHVISION):
+        names = {id(tensor): key for key, tensor in exported.items()}
+        body = pretrained.torchvision_body(whole).state_dict(keep_vars=True)
+        trained = {names[id(body[k])]: v for k, v in backbone.network.state_dict().items()}
+    else:
+        trained = backbone.network.get_submodule("network").state_dict()
+    # A grey stem is shared out so that it gives the same for a grey image in three channels.
+    std = getattr(backbone, "std", None)
+    shares = torch.full((3, 1, 1), 1 / 3) if std is None else (std / std.sum()).cpu()
+    for key, tensor in trained.items():
+        grey = tensor.ndim == 4 and (tensor.shape[1], exported[key].shape[1]) == (1, 3)
+        exported[key] = tensor.cpu() * shares if grey else tensor.cpu()
+    plain = torch.contiguous_format
+    return {key: value.detach().clone(memory_format=plain) for key, value in exported.items()}

@@ -1,8 +1,7 @@
 """Loads DINOv2, ViT, CLIP and SigLIP models, from a repository on Hugging Face or a folder."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -70,7 +69,6 @@ class _Files:
     def __init__(self, source: str, revision: str | None, local: bool) -> None:
         self.source, self.revision, self.local = source, revision, local
         self.on_hub = not Path(source).is_dir()
-        self.options = {"revision": revision, "local_files_only": local, "trust_remote_code": False}
 
     def path(self, name: str) -> Path:
         if self.on_hub:
@@ -79,6 +77,22 @@ class _Files:
 
     def commit(self) -> str:
         return self.path("config.json").parent.name
+
+    def open(self, kind: Any, **options: Any) -> Any:
+        """Call a class's `from_pretrained`, without its table of the weights that are left out."""
+        from transformers.utils import logging
+
+        options |= {"revision": self.revision, "local_files_only": self.local}
+        level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        logging.set_verbosity_error()
+        if self.local:  # a download keeps its bar
+            logging.disable_progress_bar()
+        try:
+            return kind.from_pretrained(self.source, trust_remote_code=False, **options)
+        finally:
+            logging.set_verbosity(level)
+            if self.local and bars:
+                logging.enable_progress_bar()
 
 
 def _with_files(name: str, revision: str | None, read: Callable[[_Files], T]) -> T:
@@ -93,8 +107,7 @@ def _config(files: _Files) -> tuple[str, Any]:
     """A model's family, and the settings of its part that sees images."""
     from transformers import AutoConfig
 
-    with _quietly(files.local):
-        whole = AutoConfig.from_pretrained(files.source, **files.options)
+    whole = files.open(AutoConfig)
     family = whole.model_type.partition("_")[0]
     if family not in FAMILIES:
         raise ValueError(
@@ -145,17 +158,12 @@ def _load_text_half(files: _Files) -> tuple[Any, Any]:
     # Without one of these, AutoTokenizer takes another tokeniser, and asks for no download.
     for name in "tokenizer.json", "tokenizer_config.json":
         files.path(name).stat()
-    with _quietly(files.local):
-        tokeniser = AutoTokenizer.from_pretrained(files.source, **files.options)
-    return _trained(SiglipTextModel, files).float(), tokeniser
+    return _trained(SiglipTextModel, files).float(), files.open(AutoTokenizer)
 
 
 def _trained(kind: Any, files: _Files, **options: Any) -> Any:
     """Load a model with all of its weights. Transformers would make the missing ones random."""
-    with _quietly(files.local):
-        network, report = kind.from_pretrained(
-            files.source, output_loading_info=True, **files.options, **options
-        )
+    network, report = files.open(kind, output_loading_info=True, **options)
     if missing := sorted(key for key in report["missing_keys"] if not key.endswith(UNUSED)):
         raise ValueError(f"its files lack {len(missing)} of its weights, such as {missing[0]}")
     return network
@@ -166,20 +174,3 @@ def _patches_in_order(network: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
     count = (network.config.image_size // network.config.patch_size) ** 2
     order = torch.arange(count, device=args[0].device).expand(len(args[0]), -1)
     return args, kwargs | {"noise": order}
-
-
-@contextmanager
-def _quietly(local: bool) -> Iterator[None]:
-    """Silence the library's table of the weights that are left out, such as a text tower's."""
-    from transformers.utils import logging
-
-    level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    if local:  # a download keeps its bar
-        logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(level)
-        if local and bars:
-            logging.enable_progress_bar()

@@ -51,29 +51,26 @@ def library_of(name: str) -> Literal["torchvision", "timm", "transformers"]:
     return "timm"
 
 
-def load_network(name: str, revision: str | None = None) -> Loaded:
-    """Load a network to be frozen. It always has weights: a bare name takes timm's default."""
+def load_network(
+    name: str, revision: str | None = None, weights: bool = True, channels: int = 3
+) -> Loaded:
+    """Load a network as its library gives it. A bare name takes timm's default weights."""
     with naming_faults(name):
         if (library := library_of(name)) == "transformers":
-            return from_transformers.load(name, weights=True, revision=revision)
+            return from_transformers.load(name, weights, revision)
         if library == "timm":
-            return _from_timm(name.removeprefix(TIMM), weights=True)
-        return _from_torchvision(name.removeprefix(TORCHVISION), weights=True)
+            return _from_timm(name.removeprefix(TIMM), weights, channels)
+        return _from_torchvision(name.removeprefix(TORCHVISION), weights)
 
 
 def load_to_train(name: str, channels: int, pretrained: bool) -> Loaded:
     """Load a network to be trained. Its layers are the same with weights and without."""
     weights = pretrained and not _weights_follow.get()
-    with naming_faults(name):
-        if (library := library_of(name)) == "transformers":
-            return from_transformers.load(name, weights, revision=None)
-        if library == "timm":
-            return _from_timm(name.removeprefix(TIMM), weights, channels)
-        model = name.removeprefix(TORCHVISION)
-        loaded = _from_torchvision(model, weights=False)
-        if weights:
-            _copy_weights(_from_torchvision(model, weights=True).network, loaded.network)
-        return loaded
+    if not (weights and library_of(name) == "torchvision"):
+        return load_network(name, None, weights, channels)
+    loaded = load_network(name, weights=False)  # with weights, an Inception has more layers
+    _copy_weights(load_network(name).network, loaded.network)
+    return loaded
 
 
 def trained_side(name: str) -> int | None:
@@ -84,6 +81,18 @@ def trained_side(name: str) -> int | None:
         if library == "timm":
             return _timm_settings(name.removeprefix(TIMM)).input_size[-1]
         return _torchvision_inputs(name.removeprefix(TORCHVISION)).crop_size[0]
+
+
+def whole_model(name: str) -> nn.Module:
+    """Build torchvision's or timm's own model of that name, untrained and with its classifier."""
+    if name.startswith(TORCHVISION):
+        from torchvision.models import get_model
+
+        name = name.removeprefix(TORCHVISION)
+        return get_model(name, **({"init_weights": False} if name in INCEPTIONS else {}))
+    import timm
+
+    return timm.create_model(name.removeprefix(TIMM))
 
 
 def torchvision_body(network: Any) -> nn.Module:
@@ -115,7 +124,7 @@ def _torchvision_inputs(name: str) -> Any:
     return get_model_weights(name).DEFAULT.transforms()
 
 
-def _from_timm(name: str, weights: bool, channels: int = 3) -> Loaded:
+def _from_timm(name: str, weights: bool, channels: int) -> Loaded:
     import timm
 
     create = partial(timm.create_model, name, in_chans=channels)

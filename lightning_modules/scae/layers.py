@@ -1,7 +1,5 @@
 """Small layers that the part capsules and the object capsules share."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 
@@ -19,23 +17,6 @@ class StackedLinear(nn.Module):
         if self.bias is None:
             return inputs @ self.weight
         return torch.baddbmm(self.bias, inputs, self.weight)
-
-
-@dataclass
-class Codes:
-    """The objects' codes, whose last affine map may be left for their reader to fold in."""
-
-    values: Tensor  # (B, K, width)
-    last_map: Tensor | None = None  # (width + 1, code_size): its weight, and then its bias
-
-    def through(self, layer: StackedLinear) -> Tensor:
-        """Apply each object's own linear layer to its code: (K, B, out)."""
-        values = self.values.transpose(0, 1)
-        if self.last_map is None:
-            return layer(values)
-        assert layer.bias is not None
-        folded = torch.bmm(self.last_map.expand(len(values), -1, -1), layer.weight)
-        return torch.baddbmm(folded[:, -1:] + layer.bias, values, folded[:, :-1])
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

@@ -22,13 +22,14 @@ from lightning_modules.optimisation import Optimisation
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
 from lightning_modules.scae.layers import start_as_released
 from lightning_modules.scae.object_capsules import (
+    LinearEncoder,
     ObjectDecoder,
     Objects,
+    SetTransformer,
     posterior_sparsity,
     prior_sparsity,
     squared_logits,
 )
-from lightning_modules.scae.object_encoders import LinearEncoder, SetTransformer
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
 from lightning_modules.scae.settings import (
@@ -112,15 +113,15 @@ class SCAE(StagedMethod):
         self.likelihood_images, self.fused = likelihood_images, fused
         self.gpu_kernels = triton and find_spec("triton") is not None
         self.optimisation, self.staging = optimisation, stages
+        self.parts_noise = presence_noise if stages.parts_noise is None else stages.parts_noise
         self.deskew, self.normalise_size = deskew, normalise_size
         if view_agreement and (stages.used or object_sets > 1):
             raise ValueError(
                 "model.stages and object_sets cannot be combined with model.view_agreement"
             )
 
-        self.part_encoder = PartEncoder(
-            (channels, *self.size), parts, part_capsules, backbone, fused
-        )
+        shape = channels, *self.size
+        self.part_encoder = PartEncoder(shape, parts, part_capsules, backbone, fused)
         self.part_decoder = PartDecoder(channels, parts, part_capsules)
         inputs = 6 + 1 + part_capsules.features
         if object_capsules.sees_templates:
@@ -167,7 +168,8 @@ class SCAE(StagedMethod):
         few = self.likelihood_images or len(images)
 
         if self.stage == "objects":
-            parts, terms = self._fixed_parts(images), {}
+            with evaluation_mode(self.part_encoder), torch.no_grad():
+                parts, terms = self.part_encoder(images, 0), {}
         else:
             if self.stage == "parts" or not self.staging.parts:
                 images = augment(images, self.views)
@@ -246,14 +248,7 @@ class SCAE(StagedMethod):
         return self.optimisation.share_of_rate(step, steps) * self.staging.rate(side, stage)
 
     def _parts(self, images: Tensor) -> Parts:
-        noise = (
-            self.presence_noise if self.staging.parts_noise is None else self.staging.parts_noise
-        )
-        return self.part_encoder(images, noise if self.training else 0)
-
-    def _fixed_parts(self, images: Tensor) -> Parts:
-        with evaluation_mode(self.part_encoder), torch.no_grad():
-            return self.part_encoder(images, 0)
+        return self.part_encoder(images, self.parts_noise if self.training else 0)
 
     def _objects(self, parts: Parts, encoder: nn.Module, decoder: ObjectDecoder) -> Objects:
         """Find one set's objects. Their gradient reaches only the features of the parts."""
@@ -283,7 +278,7 @@ class SCAE(StagedMethod):
     ) -> dict[str, Tensor]:
         pose, presence = parts.pose.detach(), parts.presence.detach()
         fused = self.fused and pose.is_cpu and pose.dtype == torch.float32
-        votes = decoder.fused_vote(objects, pose) if fused else decoder.vote(objects, pose)
+        votes = decoder.vote(objects, pose, fused)
         with full_precision(pose):
             likelihood, mass = votes.log_likelihood(presence, self.object_settings.normalise_votes)
         return {

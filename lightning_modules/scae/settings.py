@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from clustering.ranges import NotNegative, Positive, Share, check_ranges
+from clustering.ranges import NotNegative, Positive, Share
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.staged import Stage
 
@@ -42,7 +42,6 @@ class PartSettings:
     mask_limit: NotNegative[float | None] = None
 
     def __post_init__(self) -> None:
-        check_ranges(self, "model.part_capsules.")
         if len(self.channels) != len(self.strides):
             raise ValueError("model.part_capsules needs as many strides as channels")
 
@@ -89,7 +88,6 @@ class ObjectSettings:
     encoder: Literal["set_transformer", "linear"] = "set_transformer"
 
     def __post_init__(self) -> None:
-        check_ranges(self, "model.object_capsules.")
         for name in "width", "blocks", "hard_mask", "part_embeddings", "query_scale", "batch_norm":
             if self.encoder == "linear" and getattr(self, name) != getattr(ObjectSettings, name):
                 raise ValueError(
@@ -123,9 +121,6 @@ class LossWeights:
     posterior_between: NotNegative[float] = 0.2
     presence_logits: NotNegative[float] = 0.0
 
-    def __post_init__(self) -> None:
-        check_ranges(self, "model.weights.")
-
 
 @dataclass(frozen=True)
 class Agreement:
@@ -142,9 +137,6 @@ class Agreement:
     objects_temperature: Positive[float] = 1.0
     parts_weight: Positive[float] = 1000.0
     parts_temperature: Positive[float] = 0.5
-
-    def __post_init__(self) -> None:
-        check_ranges(self, "model.agreement.")
 
 
 @dataclass(frozen=True)
@@ -173,7 +165,6 @@ class Stages:
     own_schedules: bool = False
 
     def __post_init__(self) -> None:
-        check_ranges(self, "model.stages.")
         if self.parts + self.objects > 1:
             raise ValueError("model.stages.parts and model.stages.objects add up to more than 1")
 

@@ -1,4 +1,4 @@
-"""Losses that make two views of an image agree, and the layers that project features for them."""
+"""The loss that makes two views of an image agree, and the layers that project features for it."""
 
 import torch
 from torch import Tensor, nn
@@ -14,17 +14,6 @@ def paired_info_nce(features: Tensor, temperature: float) -> Tensor:
     with full_precision(unit):
         logits = (unit @ unit.T / temperature).masked_fill(itself, -torch.inf)
     return F.cross_entropy(logits, torch.arange(len(unit), device=unit.device).roll(len(unit) // 2))
-
-
-def paired_mutual_information(logits: Tensor) -> Tensor:
-    """Compute the mutual information of two views' categories (Ji et al. 2019, eq. 3).
-
-    Rows i and i + B of `logits`, (2 B, categories), are a pair.
-    """
-    first, second = logits.float().softmax(1).chunk(2)
-    with full_precision(first):
-        joint = (first.T @ second + second.T @ first).clamp_min(1e-8) / len(logits)
-    return (joint * (joint / joint.sum(0) / joint.sum(1, keepdim=True)).log()).sum()
 
 
 def dense_block(inputs: int, outputs: int, activation: nn.Module | None = None) -> nn.Sequential:

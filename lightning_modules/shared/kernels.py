@@ -5,8 +5,6 @@ The functions are our own, since a call to libm would stop a loop from vectorisi
 
 import math
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -35,16 +33,6 @@ OPTIONS: dict[str, Any] = {
 # cache. The copies order their sums differently, so a first run would differ from every later one.
 step = njit(forceinline=True, **OPTIONS)
 _ONE_CALLER = threading.Lock()
-
-
-@contextmanager
-def pytorch_threads() -> Iterator[None]:
-    """Let kernels use as many threads as PyTorch does."""
-    threads = torch.get_num_threads()
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    yield
-    if torch.get_num_threads() != threads:  # Numba's start-up resets the shared OpenMP pool
-        torch.set_num_threads(threads)
 
 
 @intrinsic
@@ -88,9 +76,11 @@ def cos_and_sin(turns: float) -> tuple[float, float]:
 
 
 def launch(kernel: Any, *arguments: Any) -> None:
-    """Run a parallel kernel on tensors. Numba's pool of threads takes one caller at a time."""
-    plain = [
-        value.detach().numpy() if isinstance(value, torch.Tensor) else value for value in arguments
-    ]
-    with _ONE_CALLER, pytorch_threads():
-        kernel(*plain)
+    """Run a parallel kernel on tensors, with as many threads as PyTorch uses."""
+    arrays = [value.detach().numpy() if torch.is_tensor(value) else value for value in arguments]
+    with _ONE_CALLER:  # Numba's pool of threads takes no more
+        threads = torch.get_num_threads()
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        kernel(*arrays)
+        if torch.get_num_threads() != threads:  # Numba's start-up resets the shared OpenMP pool
+            torch.set_num_threads(threads)

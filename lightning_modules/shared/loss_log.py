@@ -37,9 +37,8 @@ class LossLog:
     def watch(self, step: int) -> None:
         """Queue this step's terms for a check. A CPU checks at once, before weights are spoilt."""
         names, values = self._terms
-        self.unchecked.append(
-            (step, names, values.clone())
-        )  # a graph's next replay overwrites them
+        # A copy, since a graph's next replay overwrites the values.
+        self.unchecked.append((step, names, values.clone()))
         if values.device.type == "cpu" or len(self.unchecked) >= STEPS_BETWEEN_CHECKS:
             self.check()
 

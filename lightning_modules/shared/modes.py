@@ -1,7 +1,8 @@
-"""Context managers that set a network's evaluation mode, or the precision of its arithmetic."""
+"""The ways in which a network can run: in evaluation mode, at another precision, or compiled."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -49,3 +50,18 @@ def has_bfloat16_units() -> bool:
     """
     units = torch.cpu.get_capabilities()
     return any(units.get(name) for name in ("avx512_bf16", "amx_bf16"))
+
+
+def compile_losses(method: nn.Module, **options: Any) -> None:
+    """Replace a method's `losses` by a compiled one. Its `embed` and its weights' names stay."""
+    from torch._inductor import config
+
+    compiled: Callable[..., dict[str, Tensor]] = torch.compile(type(method).losses, **options)  # type: ignore[attr-defined]
+
+    def losses(batch: Any) -> dict[str, Tensor]:
+        torch.compiler.cudagraph_mark_step_begin()
+        # With PyTorch's own random numbers, a compiled step can be checked against a plain one.
+        with config.patch(fallback_random=True):
+            return compiled(method, batch)
+
+    vars(method)["losses"] = losses

@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from enum import Enum
-from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,22 +18,17 @@ from lightning_modules.shared.plain import hint_of, kinds_in, marked
 CHECKPOINT_KEY = "method_arguments"
 
 
-def peek_at_checkpoint(source: str | Path | IO[bytes], weights_only: bool | None) -> dict[str, Any]:
-    """Load a checkpoint on the CPU. An open file is left at the position that it had."""
-    load = partial(torch.load, map_location="cpu", weights_only=weights_only)
-    if isinstance(source, str | Path):
-        with get_filesystem(source).open(str(source), "rb") as file:
-            return load(file)
-    start = source.tell()
-    checkpoint = load(source)
-    source.seek(start)
-    return checkpoint
-
-
 def stored_arguments(
-    kind: type, checkpoint: Mapping[str, Any], path: object, given: Mapping[str, Any]
+    kind: type, path: str | Path | IO[bytes], weights_only: bool | None, given: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Return a checkpoint's arguments that are not `given`, as the objects that `kind` takes."""
+    if isinstance(path, str | Path):
+        with get_filesystem(path).open(str(path), "rb") as file:
+            checkpoint = torch.load(file, "cpu", weights_only=weights_only)
+    else:  # an open file, which Lightning will read again
+        start = path.tell()
+        checkpoint = torch.load(path, "cpu", weights_only=weights_only)
+        path.seek(start)
     stored = checkpoint.get(CHECKPOINT_KEY) or _of_run_folder(path)
     if stored is None or "hyper_parameters" in checkpoint:  # Lightning's own way then holds
         return {}

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from clustering.ranges import Positive, Share, check_ranges
+from clustering.ranges import Positive, Share
 
 LEVELS = 30  # of annealing; within one, a CUDA graph serves every step
 FIRST_RESTART, CAMERA_FROM = 0.15, 0.3  # a blob says nothing yet of a volume's worth, or the camera
@@ -43,7 +43,6 @@ class Schedule:
     pruning: tuple[float, float] = (0.6, 0.8)
 
     def __post_init__(self) -> None:
-        check_ranges(self, "model.schedule.")
         if not 0 <= self.pruning[0] < self.pruning[1] <= 1:
             raise ValueError("model.schedule.pruning must be two rising times between 0 and 1")
 

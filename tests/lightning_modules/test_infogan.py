@@ -1,4 +1,5 @@
 import copy
+import itertools
 import math
 
 import pytest
@@ -6,7 +7,7 @@ import torch
 from sklearn.metrics import adjusted_rand_score
 
 from clustering.kmeans import KMeans
-from lightning_modules.infogan import InfoGAN, InformationWeights
+from lightning_modules.infogan import InfoGAN, InformationWeights, paired_mutual_information
 from lightning_modules.optimisation import Optimisation
 from tests.helpers import Digits, digit_batch, fit
 
@@ -110,3 +111,14 @@ def test_as_released_the_continuous_term_is_a_squared_error_and_the_noise_is_uni
     torch.testing.assert_close(term, errors.square().sum(1).mean() / 2 + math.log(2 * math.pi))
     assert noise.abs().max() <= 1
     assert float(model.generator[1][0][0].weight.detach().std()) == pytest.approx(0.02, rel=0.05)
+
+
+def test_mutual_information_is_its_equation():
+    logits = 3 * torch.randn(10, 3)
+    p = logits.softmax(1)
+    joint = sum(torch.outer(p[i], p[(i + 5) % 10]) for i in range(10)) / 10
+    expected = sum(
+        joint[a, b] * math.log(joint[a, b] / (joint[a].sum() * joint[:, b].sum()))
+        for a, b in itertools.product(range(3), repeat=2)
+    )
+    assert float(paired_mutual_information(logits)) == pytest.approx(float(expected), abs=1e-6)

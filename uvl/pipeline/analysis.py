@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from clustering.count import levels_around
 from clustering.feature_graph import FeatureGraph
-from clustering.hierarchy import levels_around
 from uvl.labelling.answers import class_names, present_answers
 from uvl.labelling.classes import classify
 from uvl.labelling.confidence import classes_of

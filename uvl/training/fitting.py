@@ -17,7 +17,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from datamodules.batches.callbacks import PairMiner
 from datamodules.images import ImageDataModule
 from lightning_modules.method import Method
-from lightning_modules.shared.compiling import compile_losses
+from lightning_modules.shared.modes import compile_losses
 from uvl.messages import MAKE_ROOM, lacks_room, warn
 from uvl.training.checkpoints import continuing
 from uvl.training.checkpoints.files import AtomicCheckpoints

@@ -261,3 +261,8 @@ def test_limited_masks_stay_in_the_fused_kernels_range(limit, fuses):
     model = SCAE((1, 28, 28), parts=2, objects=2, part_capsules=PartSettings(mask_limit=limit))
     model.part_decoder.mask_logits.data.fill_(120)
     assert can_fuse(model.part_decoder(model.part_encoder(torch.rand(2, 1, 28, 28), 0))) == fuses
+
+
+def test_a_number_outside_its_range_is_named_with_its_group():
+    with pytest.raises(ValueError, match=r"model\.weights\.deformation must be 0 or more"):
+        small_scae(weights=LossWeights(deformation=-1))

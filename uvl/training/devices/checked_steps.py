@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 
 from datamodules.images import Batch
 from lightning_modules.method import Method
-from lightning_modules.shared.compiling import compile_losses
+from lightning_modules.shared.modes import compile_losses
 from uvl.training.lightning_internals import OptimisationLoop, as_training_step
 
 CHECKED_STEPS = 3  # at the start of each phase

@@ -16,8 +16,8 @@ from benchmarks import gpu
 from lightning_modules.autoencoder import Autoencoder
 from lightning_modules.scae import SCAE
 from lightning_modules.scae.scene import dense_log_likelihood
-from lightning_modules.shared.compiling import compile_losses
 from lightning_modules.shared.loss_log import LossLog
+from lightning_modules.shared.modes import compile_losses
 from lightning_modules.staged import StagedMethod
 from tests.gpu import comparison
 from tests.helpers import REPOSITORY, Digits, digit_batch, fit, train
