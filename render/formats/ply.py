@@ -7,7 +7,7 @@ import io
 import re
 import struct
 from array import array
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,20 +22,30 @@ BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
 UNTEXTURED = Material((0.4, 0.4, 0.4, 1.0))  # trimesh's grey, which an OBJ without one gets too
 RGB = ("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"), ("r", "g", "b")
 UV = ("texture_u", "texture_v"), ("u", "v"), ("s", "t"), ("texture_s", "texture_t")
-Take = Callable[[str, int], Sequence[float]]  # reads so many numbers of one type
 
 
 class Property:
     """A column of a PLY file. One that holds a list in each row has the type of its length too."""
 
-    def __init__(self, *types: str) -> None:
-        *self.size_code, self.code = (np.dtype(CODES.get(name, name)).char for name in types)
+    def __init__(self, encoding: str, *types: str) -> None:
+        codes = [np.dtype(CODES.get(name, name)).char for name in types]
+        self.code, self.is_list = codes[-1], len(codes) > 1
+        stored = ["=d" if encoding == "ascii" else BYTE_ORDERS[encoding] + code for code in codes]
+        self.size_type, self.number_type = struct.Struct(stored[0]), struct.Struct(stored[-1])
         self.numbers, self.sizes = array("d"), array("i")  # row after row, and of each row
 
-    def read_row(self, take: Take) -> None:
-        size = int(take(self.size_code[0], 1)[0]) if self.size_code else 1
-        self.numbers.extend(take(self.code, size))
+    def read_row(self, file: io.BytesIO) -> None:
+        size = int(self.size_type.unpack(file.read(self.size_type.size))[0]) if self.is_list else 1
+        order, code = self.number_type.format
+        numbers = file.read(size * self.number_type.size)
+        self.numbers.extend(struct.unpack(f"{order}{size}{code}", numbers))
         self.sizes.append(size)
+
+    @property
+    def first_layout(self) -> list[tuple[str, str, tuple[int]]]:
+        """The fields that it has in the first row, as NumPy describes them."""
+        size = "size", self.size_type.format, (int(self.is_list),)
+        return [size, ("numbers", self.number_type.format, (self.sizes[0],))]
 
     @property
     def values(self) -> np.ndarray:
@@ -51,7 +61,7 @@ def read_ply(content: bytes, assets: Assets) -> Iterator[Triangles]:
     vertex, face = elements.get("vertex", {}), elements.get("face", {})
     points = _columns(vertex, ("x", "y", "z"))
     lists = [face[name] for name in ("vertex_indices", "vertex_index") if name in face]
-    lists += (column for column in face.values() if column.size_code)
+    lists += (column for column in face.values() if column.is_list)
     if points is None or not lists:
         return
     sizes = np.array(lists[0].sizes)
@@ -90,27 +100,35 @@ def _read_elements(content: bytes) -> tuple[dict[str, Element], list[str]]:
                 element = elements[name] = {}
                 counts.append(int(count))
             case ["property", "list", *types, name] | ["property", *types, name]:
-                element[name] = Property(*types)
-    take = _number_reader(body[0], encoding)
-    for element, rows in zip(elements.values(), counts, strict=True):
-        for _ in range(rows if element else 0):
-            for column in element.values():
-                column.read_row(take)
+                element[name] = Property(encoding, *types)
+    # Text becomes doubles, and is then read as a binary file is.
+    file = io.BytesIO(np.fromstring(body[0], sep=" ").tobytes() if encoding == "ascii" else body[0])
+    try:
+        for element, rows in zip(elements.values(), counts, strict=True):
+            if element and rows:
+                _read_rows(file, element, rows)
+    except struct.error:
+        raise ValueError("it is cut short") from None
     return elements, re.findall(r"(?im)^\s*comment[ \t]+texturefile[ \t]*(.*?)\s*$", text)
 
 
-def _number_reader(body: bytes, encoding: str) -> Take:
-    is_text = encoding == "ascii"  # text becomes doubles, and is then read as a binary file is
-    file = io.BytesIO(np.fromstring(body, sep=" ").tobytes() if is_text else body)
-
-    def take(code: str, count: int) -> Sequence[float]:
-        layout = f"{count}d" if is_text else f"{BYTE_ORDERS[encoding]}{count}{code}"
-        try:
-            return struct.unpack(layout, file.read(struct.calcsize(layout)))
-        except struct.error:
-            raise ValueError("it is cut short") from None
-
-    return take
+def _read_rows(file: io.BytesIO, element: Element, rows: int) -> None:
+    """Fill a table's columns: at once if every row is laid out like the first, or else in turn."""
+    for column in element.values():
+        column.read_row(file)
+    layout = np.dtype([(name, column.first_layout) for name, column in element.items()])
+    rest = file.read((rows - 1) * layout.itemsize)
+    table = np.frombuffer(rest, layout, len(rest) // layout.itemsize)
+    alike = all((table[name]["size"] == column.sizes[0]).all() for name, column in element.items())
+    if alike and len(table) == rows - 1:
+        for name, column in element.items():
+            column.numbers.frombytes(table[name]["numbers"].astype(np.float64).tobytes())
+            column.sizes *= rows
+        return
+    file.seek(-len(rest), io.SEEK_CUR)
+    for _ in range(rows - 1):
+        for column in element.values():
+            column.read_row(file)
 
 
 def _texture_coordinates(

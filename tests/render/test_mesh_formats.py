@@ -105,6 +105,9 @@ def test_a_ply_keeps_its_colours(encoding, tmp_path):
     mixed = [INDICES, *RGB], [[3, 0, 1, 2, 255, 0, 0], [4, 0, 1, 2, 3, 0, 0, 255]]
     assert colours_of(ply(RGB, [255] * 3, mixed)) == [RED, BLUE, BLUE]
 
+    for rows, colours in (mixed[1][::-1], [RED, BLUE, BLUE]), (mixed[1][:1] * 3, [RED] * 3):
+        assert colours_of(ply(RGB, [255] * 3, (mixed[0], rows))) == colours
+
     path = ply(RGB, [255] * 3, mixed)
     path.write_bytes(path.read_bytes()[:-8])
     with pytest.raises(ValueError, match="cut short"):
