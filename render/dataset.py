@@ -1,11 +1,9 @@
 """Loads meshes, and renders them into a finished data set."""
 
 import os
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +21,6 @@ from render.workers import list_jobs, open_studio, render_job, start_workers
 from render.writer import Writer
 
 BUILT_IN = "built-in chairs"
-JOBS_AHEAD = 8  # for each worker; meshes differ tenfold in cost
 
 
 @dataclass(frozen=True)
@@ -57,13 +54,11 @@ def render_dataset(
     meshes: Meshes, out: Path, settings: Settings = Settings(), workers: int | None = None
 ) -> bool:
     """Render what `out` still lacks. Return False if it lacked nothing."""
-    manifest = _manifest(meshes, settings)
-    writer = Writer(DatasetFolder(out), manifest)
+    writer = Writer(DatasetFolder(out), _manifest(meshes, settings))
     if writer.is_finished():
         return False
     jobs = list_jobs(len(meshes.named), settings)
-    workers = min(workers or len(os.sched_getaffinity(0)), len(jobs))
-    pool = start_workers(workers)
+    pool = start_workers(min(workers or len(os.sched_getaffinity(0)), len(jobs)))
     try:
         opened = pool.submit(open_studio, settings)
         surfaces = [
@@ -71,35 +66,17 @@ def render_dataset(
             for pieces in meshes.named.values()
         ]
         opened.result()
-        # Views are stored in a random order, so any slice of a map is a fair sample.
-        order = np.random.default_rng(settings.seed)
-        places = {
-            split: order.permutation(images).reshape(len(surfaces), -1)
-            for split, images in manifest["images"].items()
-        }
         with writer.writing(len(jobs)) as done:
-            left = {number: job for number, job in enumerate(jobs) if not done[number]}
-            futures = (
-                pool.submit(render_job, job, surfaces[job.label], settings) for job in left.values()
-            )
-            results = _in_order(futures, ahead=JOBS_AHEAD * workers)
-            total, to_do = sum(manifest["images"].values()), sum(job.count for job in left.values())
+            left = [job for job in jobs if not done[job.number]]
+            submit = partial(pool.submit, render_job, settings=settings, writer=writer)
+            futures = [submit(job, surfaces[job.label]) for job in left]
+            total, to_do = len(surfaces) * settings.views, sum(len(job.rows) for job in left)
             with tqdm(total=total, initial=total - to_do, unit=" views", smoothing=0.02) as bar:
-                for (number, job), arrays in zip(left.items(), results, strict=True):
-                    rows = places[job.split][job.label, job.first : job.first + job.count]
-                    writer.write(number, job.split, rows, arrays)
-                    bar.update(job.count)
+                for future in futures:
+                    bar.update(future.result())
     finally:
         pool.shutdown(cancel_futures=True)
     return True
-
-
-def _in_order(futures: Iterator[Future[Any]], ahead: int) -> Iterator[Any]:
-    """Yield results in order. Only `ahead` jobs are begun, or a slow disk would fill the memory."""
-    begun = deque(islice(futures, ahead))
-    while begun:
-        begun.extend(islice(futures, 1))
-        yield begun.popleft().result()
 
 
 def _plain(pieces: list[Triangles]) -> list[Triangles]:

@@ -93,10 +93,9 @@ def choose(
     if len(set(ids)) < len(ids):
         raise ValueError(f"--ids lists {max(ids, key=ids.count)} twice")
     names = list(ids) or sorted(meshes)
-    if count is None and origin == MODELNET and not ids:
-        count = min(USUAL_COUNT, len(names))
     if count is None:
-        count = USUAL_COUNT if origin in SHAPENET_LAYOUTS and not ids else len(names)
+        usual = USUAL_COUNT if origin in SHAPENET_LAYOUTS else min(USUAL_COUNT, len(names))
+        count = usual if origin in (MODELNET, *SHAPENET_LAYOUTS) and not ids else len(names)
     if count > len(names):
         raise ValueError(f"{origin} has only {len(names)} of {count} meshes; lower --count")
     if count < 2:

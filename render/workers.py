@@ -6,7 +6,8 @@ import os
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -14,31 +15,34 @@ from threadpoolctl import threadpool_limits
 from render.settings import SPLITS, Settings
 from render.studio import Studio
 from render.surfaces import Surface
+from render.triangles import Indices
 from render.views import Light, add_effects, draw_places, draw_rotations
+from render.writer import Writer
 
 JOB_PIXELS = 2**21
 
 _studio = functools.cache(Studio)
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(NamedTuple):
     """A batch of consecutive views of one mesh, in one split."""
 
+    number: int
     label: int
     split: str
-    first: int
-    count: int
+    first: int  # among the mesh's views
+    rows: Indices  # of the split's arrays, one for each view
 
 
 def list_jobs(meshes: int, settings: Settings) -> list[Job]:
-    step = min(256, JOB_PIXELS // settings.size**2)
-    return [
-        Job(label, split, first, min(step, settings.views_in(split) - first))
-        for split in SPLITS
-        for first in range(0, settings.views_in(split), step)
-        for label in range(meshes)
-    ]
+    """List a data set's jobs. Views are stored in a random order, so any slice is a fair sample."""
+    step, order = min(256, JOB_PIXELS // settings.size**2), np.random.default_rng(settings.seed)
+    jobs: list[Job] = []
+    for split in SPLITS:
+        rows = order.permutation(meshes * settings.views_in(split)).reshape(meshes, -1)
+        for first, label in product(range(0, rows.shape[1], step), range(meshes)):
+            jobs.append(Job(len(jobs), label, split, first, rows[label, first : first + step]))
+    return jobs
 
 
 def start_workers(count: int) -> ProcessPoolExecutor:
@@ -51,17 +55,19 @@ def open_studio(settings: Settings) -> None:
     _studio(settings.size)
 
 
-def render_job(job: Job, surfaces: list[Surface], settings: Settings) -> dict[str, np.ndarray]:
-    """Render a job's views, and return their images, labels and rotations."""
-    key = [settings.seed, job.label, SPLITS.index(job.split), job.first]
+def render_job(job: Job, surfaces: list[Surface], settings: Settings, writer: Writer) -> int:
+    """Render a job's views, write their images, labels and rotations, and count them."""
+    key, count = [settings.seed, job.label, SPLITS.index(job.split), job.first], len(job.rows)
     # Streams of their own, so that an option changes no other draw.
     for_rotations, for_lights, for_effects, for_places = np.random.default_rng(key).spawn(4)
-    rotations = draw_rotations(settings.rotation, job.count, for_rotations, job.split)
+    rotations = draw_rotations(settings.rotation, count, for_rotations, job.split)
     lights = [Light.draw(for_lights) if settings.random_light else Light() for _ in rotations]
-    places = draw_places(settings.shift, settings.distance, job.count, for_places)
+    places = draw_places(settings.shift, settings.distance, count, for_places)
     grey, coverage = _studio(settings.size).shoot(surfaces, rotations, lights, places)
     images = add_effects(grey, coverage, settings, for_effects)
-    return {"images": images, "labels": np.full(job.count, job.label), "rotations": rotations}
+    arrays = {"images": images, "labels": np.full(count, job.label), "rotations": rotations}
+    writer.write(job.number, job.split, job.rows, arrays)
+    return count
 
 
 def _become_worker() -> None:

@@ -1,4 +1,4 @@
-"""Fills a data set's folder so that a kill at any moment loses one job at most.
+"""Fills a data set's folder so that a kill at any moment loses only the jobs that are running.
 
 Arrays grow as `.part` files. A job's byte in `progress.part` is set only once its rows are on disk.
 """
@@ -79,7 +79,7 @@ class Writer:
     def write(
         self, job: int, split: str, places: NDArray[np.int64], arrays: dict[str, np.ndarray]
     ) -> None:
-        # Through a file and not a map, which would keep every page in this process.
+        """Write a job's rows, and mark it as done. Several processes may write at once."""
         for kind, row in self.rows.items():
             with self._part(split, kind).open("r+b") as file:
                 start = file.seek(-row.itemsize * self.manifest["images"][split], os.SEEK_END)
