@@ -30,9 +30,9 @@ def write_text(path: Path, text: str) -> None:
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
     """Write a CSV file with a column for every key of the rows. It appears whole or not at all."""
     versioned = [{**row, "format_version": FORMAT_VERSION} for row in rows]
-    header = list(dict.fromkeys(key for row in versioned for key in row))
+    header, *lines = _lines(versioned)
     with replacing(path) as staged:
-        write_table(staged, header, ([_cell(row.get(key)) for key in header] for row in versioned))
+        write_table(staged, header, ([_cell(value) for value in line] for line in lines))
 
 
 def escaped(text: str) -> str:
@@ -41,15 +41,15 @@ def escaped(text: str) -> str:
 
 
 def markdown_table(rows: Sequence[Row]) -> str:
-    """Lay out rows of the same keys as Markdown, padded to read well in a terminal too."""
-    lines = [[escaped(cell) for cell in line] for line in _lines(rows)]
+    """Lay out rows as Markdown, padded to read well in a terminal too."""
+    lines = [[escaped(str(cell)) for cell in line] for line in _lines(rows)]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
 def latex_table(rows: Sequence[Row], caption: str, numbers: int) -> str:
-    """Lay out rows of the same keys for `booktabs`. The last `numbers` columns align right."""
+    """Lay out rows for `booktabs`. The last `numbers` columns align right."""
     first, *others = map(_latex_line, _lines(rows))
     columns = "l" * (len(rows[0]) - numbers) + "r" * numbers
     lines = [
@@ -61,9 +61,10 @@ def latex_table(rows: Sequence[Row], caption: str, numbers: int) -> str:
     return "\n".join(lines)
 
 
-def _lines(rows: Sequence[Row]) -> list[list[str]]:
-    """Return the header and then each row, as text."""
-    return [list(rows[0]), *([str(cell) for cell in row.values()] for row in rows)]
+def _lines(rows: Sequence[Row]) -> list[list]:
+    """Return a header with every key of the rows, and then each row's cells."""
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    return [header, *([row.get(key, "") for key in header] for row in rows)]
 
 
 def _cell(value: object) -> object:

@@ -1,4 +1,4 @@
-"""Copies of a set with known faults planted in them."""
+"""Copies a set, and plants duplicates or outliers in the copy."""
 
 import io
 import shutil
@@ -65,7 +65,7 @@ EDITS: dict[str, Callable[[Image.Image, Generator], Image.Image]] = {
 }
 
 
-def plant_copies(images: Path, names: Sequence[str], folder: Path, seed: int = 0) -> dict[str, str]:
+def plant_copies(images: Path, names: Sequence[str], folder: Path, seed: int) -> dict[str, str]:
     """Copy a set, and add edited copies named after their edits. Returns each one's original."""
     originals, draw = {}, np.random.default_rng(seed)
     drawn = _drawn(names, COPIED_SHARE * len(names), seed)

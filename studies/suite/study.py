@@ -1,56 +1,27 @@
-"""Runs every trial, and writes `suite.csv` and `suite.md`."""
+"""`python -m studies suite`: runs every trial, and writes `suite.csv` and `suite.md`."""
 
 import json
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 from datamodules.files.listing import refuse_inside
-from studies.formats import markdown_table, write_rows
-from studies.suite.held_out import Scores, held_out
+from studies.formats import markdown_table, write_rows, write_text
+from studies.suite.held_out import Scores, held_out, scores_by_setting
 from studies.suite.sets import LabelledSet, find_sets
-from studies.suite.trial import Figures, Trial
+from studies.suite.trial import HEADS, Figures, Trial
 
-TABLES = {
-    "Matched accuracy": {
-        "classes": "classes",
-        "features": "features",
-        "given": "given the number",
-        "held_out": "with the other sets' settings",
-        "auto": "auto",
-        "auto_clusters": "its clusters",
-        "turtle": "TURTLE",
-        "temi": "TEMI",
-        "kmeans": "K-means",
-        "clustimage": "clustimage",
-    },
-    "Accuracy of the labels": {
-        "names": "from the names alone",
-        "questions": "5 questions a class",
-        "uncorrected": "before corrections",
-        "corrected": "after them",
-    },
-    **{
-        f"What the sorter says of its labels, {how}": {
-            f"{key}_auc": "area under the ROC curve",
-            f"{key}_error": "error of the estimate",
-            f"{key}_held": "its interval holds",
-        }
-        for key, how in (
-            ("questions", "after questions"),
-            ("names", "from names"),
-            ("corrected", "after corrections"),
-        )
-    },
-    "Wrong labels among as many first suspects": {"suspects": "ours", "cleanlab": "cleanlab"},
-    "Planted duplicates and outliers": {
-        "precision": "precision",
-        "recall": "recall",
-        "cleanvision_precision": "cleanvision's precision",
-        "cleanvision_recall": "its recall",
-        "strangers": "outliers from",
-        "outlier_auc": "area under the ROC curve",
-    },
+WAYS = "questions", "names", "corrected"  # of labelling
+TABLES = {  # the columns of `suite.csv` that each shows
+    "The sets": ["classes", "auto_clusters", "features"],
+    "Matched accuracy": ["given", "held_out", "auto", "kmeans", *HEADS],
+    "Accuracy of the labels": [*WAYS, "uncorrected"],
+    "Area under the ROC curve of the labels' confidence": [f"{way}_auc" for way in WAYS],
+    "Error of the estimated accuracy": [f"{way}_error" for way in WAYS],
+    "Whether the estimate's interval holds the truth": [f"{way}_held" for way in WAYS],
+    "Share of wrong labels among as many first suspects": ["suspects", "cleanlab"],
+    "Outliers that were planted from another set": ["strangers", "outlier_auc"],
 }
 
 
@@ -67,26 +38,27 @@ def run(
         first = None
         for seed in seeds:
             print(f"{own.name}, seed {seed}", flush=True)
-            trial = Trial(own, out / own.name / f"seed{seed}", seed, backbone, first)
+            trial = Trial(own, out, seed, backbone, first)
             first, row = first or trial, {"set": own.name, "seed": seed} | trial.clusters()
-            row |= trial.rivals() if "rivals" in parts else {}
-            row |= trial.labels() if "labels" in parts else {}
-            if "quality" in parts:
-                row |= trial.duplicates() | (trial.outliers(other) if other != own else {})
+            if "rivals" in parts:
+                row |= {head: trial.head_accuracy(head) for head in HEADS}
+            if "labels" in parts:
+                row |= trial.labels()
+            if "quality" in parts and other != own:
+                row |= trial.outliers(other)
             if "held-out" in parts and len(found) > 1 and not backbone:
-                by_setting[seed][own.name] = trial.settings()
+                by_setting[seed][own.name] = scores_by_setting(trial)
             rows.append(row)
             write_rows(out / "suite.csv", rows)
     for figures in rows:
         if scores := by_setting[figures["seed"]]:
             figures["held_out"] = held_out(scores, figures["set"])
     write_rows(out / "suite.csv", rows)
-    tables = {title: _table(rows, keys) for title, keys in TABLES.items()}
-    page = "\n\n".join(f"## {title}\n\n{text}" for title, text in tables.items() if text)
+    page = "".join(_section(title, keys, rows) for title, keys in TABLES.items())
     which = "median over the seeds" if len(seeds) > 1 else "result of the seed"
     note = f"Each figure is the {which} {', '.join(map(str, seeds))}."
-    (out / "suite.md").write_text(f"# The suite\n\n{note}\n\n{page}\n", encoding="utf-8")
-    print(f"\n{page}\n\n{note} The tables are in {out / 'suite.md'}.")
+    write_text(out / "suite.md", f"# The suite\n\n{page}{note}")
+    print(f"\n{page}{note} The tables are in {out / 'suite.md'}.")
 
 
 def _refuse_another_study(out: Path, sets: list[LabelledSet], backbone: str | None) -> None:
@@ -103,29 +75,22 @@ def _refuse_another_study(out: Path, sets: list[LabelledSet], backbone: str | No
         file.write_text(identity)
 
 
-def _table(rows: list[Figures], titles: Mapping[str, str]) -> str | None:
-    if not (keys := [key for key in titles if any(row.get(key) is not None for row in rows)]):
-        return None
-    medians = {
-        name: [_median([row.get(key) for row in rows if row["set"] == name]) for key in keys]
-        for name in dict.fromkeys(row["set"] for row in rows)
-    }
-    columns = (
-        [x for x in column if isinstance(x, float)]
-        for column in zip(*medians.values(), strict=True)
-    )
-    means = [statistics.mean(column) if column else None for column in columns]
-    lines = [[name, *map(_cell, cells)] for name, cells in medians.items()]
-    lines.append(["mean", *map(_cell, means)])
-    header = ["set", *(titles[key] for key in keys)]
-    return markdown_table([dict(zip(header, line, strict=True)) for line in lines])
+def _section(title: str, keys: Sequence[str], rows: list[Figures]) -> str:
+    """Tabulate each set's medians over the seeds, and the means of those that are fractions."""
+    table: dict[str, dict[str, str]] = {row["set"]: {} for row in rows} | {"mean": {}}
+    for key in keys:
+        for name, median in (medians := _medians(rows, key)).items():
+            table[name][key] = f"{median:.3f}" if isinstance(median, float) else str(median)
+        if fractions := [median for median in medians.values() if isinstance(median, float)]:
+            table["mean"][key] = f"{statistics.mean(fractions):.3f}"
+    lines = [{"set": name} | cells for name, cells in table.items() if cells]
+    return f"## {title}\n\n{markdown_table(lines)}\n\n" if lines else ""
 
 
-def _median(values: list) -> object:
-    if not (values := [value for value in values if value is not None]):
-        return None
-    return (statistics.median if isinstance(values[0], float) else statistics.median_low)(values)
-
-
-def _cell(value: object) -> str:
-    return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+def _medians(rows: list[Figures], key: str) -> Figures:
+    medians = {}
+    for name, seeds in groupby((row for row in rows if key in row), lambda row: row["set"]):
+        values = [row[key] for row in seeds]
+        median = statistics.median if isinstance(values[0], float) else statistics.median_low
+        medians[name] = median(values)
+    return medians

@@ -1,21 +1,16 @@
-"""All that is tried on one set."""
+"""Measures the sorter on one set, with one seed."""
 
 import csv
 import json
-from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
-from studies.suite import held_out, labels, peers
-from studies.suite.planting import plant_copies, plant_strangers
-from studies.suite.scores import (
-    matched_accuracy,
-    precision_and_recall,
-)
+from studies.suite import labels
+from studies.suite.planting import plant_strangers
 from studies.suite.sets import LabelledSet
 from uvl.sorter import Sorter, load
 from uvl.store.fit import EMBEDDINGS
@@ -24,125 +19,82 @@ HEADS = "turtle", "temi"  # on the features that the sorter chose
 Figures = dict[str, Any]
 
 
-@dataclass
 class Trial:
-    """The measurements of one set with one seed. Results that `out` holds already are used."""
+    """Sorts a set with and without its number of classes. Results that `out` holds are reused.
 
-    set: LabelledSet
-    out: Path
-    seed: int
-    backbone: str | None = None  # in place of the pretrained networks
-    first: "Trial | None" = None  # of another seed, whose frozen features serve again
+    `backbone` replaces the pretrained networks. `first` is the same set's trial with another seed,
+    whose features serve again unless they were trained.
+    """
+
+    def __init__(
+        self, labelled: LabelledSet, out: Path, seed: int, backbone: str | None, first: Self | None
+    ) -> None:
+        self.set, self.seed, self.backbone = labelled, seed, backbone
+        self.out, self.cache = out / labelled.name / f"seed{seed}", out / "cache"
+        if first and not first.trained:
+            self.auto = self._sorted("auto", labelled.images, first.auto)
+        else:
+            self.auto = self._sorted("auto", labelled.images, None, backbone=backbone)
+        self.given = self._sorted("given", labelled.images, self.auto, clusters=labelled.classes)
+        self.results = json.loads((self.auto / "results.json").read_bytes())
+        self.trained: bool = self.results["steps"] > 0
+        self.paths = list(_column(self.auto, "cluster"))  # of the readable images
+        self.features = np.load(self.auto / EMBEDDINGS)
 
     def clusters(self) -> Figures:
-        truth, count, results = self.set.truth, self.set.classes, self._results()
-        found = peers.kmeans_clusters(np.load(self._auto() / EMBEDDINGS), count, self.seed)
-        by_kmeans = dict(zip(self._readable(), found, strict=True))
+        """Score the sorter's clusters, and those of K-means on the same features."""
+        kmeans = KMeans(self.set.classes, n_init=10, random_state=self.seed).fit(self.features)
         return {
-            "images": results["n_test"],
-            "classes": count,
-            "features": "trained" if results["steps"] else "pretrained",
-            "given": matched_accuracy(_column(self._given(), "cluster"), truth),
-            "auto": matched_accuracy(_column(self._auto(), "cluster"), truth),
-            "auto_clusters": results["clusters"],
-            "kmeans": matched_accuracy(by_kmeans, truth),
+            "images": self.results["n_test"],
+            "classes": self.set.classes,
+            "features": "trained" if self.trained else "pretrained",
+            "given": self.set.accuracy(_column(self.given, "cluster")),
+            "auto": self.set.accuracy(_column(self.auto, "cluster")),
+            "auto_clusters": self.results["clusters"],
+            "kmeans": self.set.accuracy(dict(zip(self.paths, kmeans.labels_, strict=True))),
         }
 
-    def rivals(self) -> Figures:
-        truth, paths = self.set.truth, {self.set.images / path: path for path in self._readable()}
-        theirs = peers.clustimage_clusters(list(paths), self.set.classes)
-        return {
-            "clustimage": theirs and matched_accuracy({paths[p]: theirs[p] for p in theirs}, truth),
-            **{h: matched_accuracy(_column(self._headed(h), "cluster"), truth) for h in HEADS},
-        }
-
-    def settings(self) -> held_out.Scores:
-        trained = np.load(self._auto() / EMBEDDINGS) if self._results()["steps"] else None
-        return held_out.scores_by_setting(self.set, trained, self._cache, self.seed)
+    def head_accuracy(self, head: str) -> float:
+        settings = {"clusters": self.set.classes, "head": f"{head}_features"}
+        out = self._sorted(head, self.set.images, self.auto, **settings)
+        return self.set.accuracy(_column(out, "cluster"))
 
     def labels(self) -> Figures:
-        paths = enumerate(self._readable())
-        truth = {place: self.set.truth[path] for place, path in paths if path in self.set.truth}
-
-        def opened(folder: Path) -> Sorter:
-            return load(folder, None, lazy=True).set_params(cache=self._cache, progress=False)
-
+        """Score each way of labelling the set, and the search for wrong labels."""
+        known = self.set.truth
+        truth = {place: known[path] for place, path in enumerate(self.paths) if path in known}
         return (
-            labels.from_questions(opened(self._auto()), truth)
-            | labels.from_corrections(opened(self._given()), truth, self.seed)
-            | ({} if self.backbone else labels.from_names(opened(self._auto()), truth))
-            | labels.wrong_labels_found(np.load(self._auto() / EMBEDDINGS), truth, self.seed)
+            labels.from_questions(self._opened(self.auto), truth)
+            | labels.from_corrections(self._opened(self.given), truth, self.seed)
+            | ({} if self.backbone else labels.from_names(self._opened(self.auto), truth))
+            | labels.wrong_labels_found(self.features, truth, self.seed)
         )
 
-    def duplicates(self) -> Figures:
-        folder, groups = self.out / "images-with-copies", defaultdict(list)
-        originals = plant_copies(self.set.images, self._readable(), folder)
-        out = self._sorted("copies", folder, earlier=self._auto(), clusters=self.set.classes)
-        for path, group in _column(out, "duplicate_group").items():
-            groups[group].append(path)
-        groups.pop("", None)
-        found = {"": list(groups.values()), "cleanvision_": peers.cleanvision_groups(folder)}
-        return {
-            f"{tool}{measure}": score
-            for tool, sets in found.items()
-            if sets is not None
-            for measure, score in zip(
-                ("precision", "recall"), precision_and_recall(sets, originals), strict=True
-            )
-        }
-
     def outliers(self, other: LabelledSet) -> Figures:
+        """Plant images of another set, and measure how well the outlier scores find them."""
         folder, paths = self.out / "images-with-strangers", [other.images / p for p in other.truth]
-        planted = plant_strangers(self.set.images, self._readable(), paths, folder)
+        planted = plant_strangers(self.set.images, self.paths, paths, folder)
         # A network that learns would have learnt the strangers too, so it is trained again.
-        earlier = None if self._results()["steps"] else self._auto()
-        out = self._sorted("strangers", folder, earlier=earlier, clusters=self.set.classes)
+        earlier = None if self.trained else self.auto
+        out = self._sorted("strangers", folder, earlier, clusters=self.set.classes)
         scores = _column(out, "outlier_score")
         area = roc_auc_score([path in planted for path in scores], [*map(float, scores.values())])
         return {"strangers": other.name, "outlier_auc": float(area)}
 
-    @property
-    def _cache(self) -> Path:
-        return self.out.parents[1] / "cache"
+    def _opened(self, folder: Path) -> Sorter:
+        return load(folder, None, lazy=True).set_params(cache=self.cache)
 
-    def _auto(self) -> Path:
-        if self.first and not self.first._results()["steps"]:
-            return self._sorted("auto", self.set.images, self.first._auto())
-        return self._sorted("auto", self.set.images, backbone=self.backbone)
-
-    def _given(self) -> Path:
-        count = self.set.classes
-        return self._sorted("given", self.set.images, earlier=self._auto(), clusters=count)
-
-    def _headed(self, name: str) -> Path:
-        settings = {"clusters": self.set.classes, "head": f"{name}_features"}
-        return self._sorted(name, self.set.images, self._auto(), **settings)
-
-    def _results(self) -> dict[str, Any]:
-        return json.loads((self._auto() / "results.json").read_bytes())
-
-    def _readable(self) -> list[str]:
-        return list(_column(self._auto(), "cluster"))
-
-    def _sorted(
-        self,
-        name: str,
-        images: Path,
-        earlier: Path | None = None,
-        **settings: Any,
-    ) -> Path:
+    def _sorted(self, name: str, images: Path, earlier: Path | None, **settings: Any) -> Path:
         out = self.out / name
         if not (out / "results.json").exists():
-            settings |= {"random_state": self.seed, "cache": self._cache}
-            if earlier:
-                sorter = load(earlier, None, lazy=True).set_params(**settings).update(images)
-            else:
-                sorter = Sorter(**settings).fit(images)
-            sorter.save(out)
+            sorter = self._opened(earlier) if earlier else Sorter(cache=self.cache)
+            sorter.set_params(random_state=self.seed, **settings)
+            (sorter.update(images) if earlier else sorter.fit(images)).save(out)
         return out
 
 
-def _column(folder: Path, name: str, file: str = "clusters.csv") -> dict[str, str]:
-    """Read one column of a table, by path."""
-    with (folder / file).open(newline="", encoding="utf-8", errors="surrogateescape") as table:
-        return {row["path"].removeprefix("./"): row[name] for row in csv.DictReader(table)}
+def _column(folder: Path, name: str) -> dict[str, str]:
+    """Read one column of a sorted folder's `clusters.csv`, by path."""
+    table = folder / "clusters.csv"
+    with table.open(newline="", encoding="utf-8", errors="surrogateescape") as file:
+        return {row["path"].removeprefix("./"): row[name] for row in csv.DictReader(file)}

@@ -6,17 +6,18 @@ import pytest
 
 from studies.cli import main
 from studies.suite.held_out import held_out
-from studies.suite.scores import matched_accuracy, matched_names, precision_and_recall
+from studies.suite.sets import LabelledSet, matched_names
+from studies.suite.trial import HEADS
 from tests.folders import write_scenes, write_tiny_dinov2
 from tests.helpers import rows_of, write_answers
+from tests.studies.test_sweep import rows_in
 
 
 def test_the_measures():
     truth = dict(zip("abcde", "xxxxy", strict=True))
     clusters = dict(zip("abcd", "0011", strict=True))
-    assert matched_accuracy(clusters, truth) == 2 / 5
+    assert LabelledSet("a", None, truth).accuracy(clusters) == 2 / 5
     assert list(matched_names(clusters, truth).values()) == ["x", "x", "", ""]
-    assert precision_and_recall([["a", "b", "c"]], {"a": "b", "d": "e"}) == (1 / 3, 1 / 2)
 
 
 def test_a_set_does_not_choose_its_own_setting():
@@ -35,19 +36,12 @@ def test_it_scores_folders_and_zips_and_refuses_to_mix_studies(tmp_path):
     main(words)
     rows = rows_of(out / "suite.csv")
     assert [(row["set"], row["classes"]) for row in rows] == [("one", "2"), ("two", "3")]
-    for key in (
-        "given",
-        "auto",
-        "kmeans",
-        "questions",
-        "corrected",
-        "precision",
-        "recall",
-        "outlier_auc",
-        "suspects",
-    ):
+    for key in "given", "auto", "kmeans", "questions", "corrected", "outlier_auc", "suspects":
         assert all(float(row[key]) > 0.8 for row in rows), key
-    assert "| mean" in (out / "suite.md").read_text()
+    lines = rows_in(out / "suite.md")
+    _, one, _, mean = lines[lines.index(["set", "given", "auto", "kmeans", *HEADS]) + 1 :][:4]
+    temi = [float(row["temi"]) for row in rows]
+    assert (one[-1], mean[-1]) == (f"{temi[0]:.3f}", f"{sum(temi) / 2:.3f}")
     write_answers(sets / "one/labels.csv", {"000-0.png": "a", "000-1.png": "b"})
     with pytest.raises(SystemExit, match="other sets"):
         main(words)
