@@ -6,14 +6,11 @@ import os
 import re
 import subprocess
 import sys
-import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
 import torch
 
 TESTS = (  # what every run relies on comes first
@@ -73,30 +70,18 @@ def check(results: dict[str, Any], seconds: float) -> Iterator[None]:
 
 
 def output_of(module: Sequence[str], seconds: float) -> Iterator[str]:
-    """Run a module and yield its lines. After `seconds`, kill it and all that it started."""
+    """Run a module and yield its lines. After `seconds`, kill it and its process group."""
     if seconds <= 0:
         return
     environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONUNBUFFERED": "1"}
-    words = sys.executable, "-m", *module
+    words = "timeout", "--signal=KILL", str(seconds), sys.executable, "-m", *module
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, env=environment) as process:
-        timer = threading.Timer(seconds, _kill_family, [process.pid])
-        timer.start()
         try:
             for line in process.stdout or ():
                 print(line, end="", flush=True)
                 yield line
         finally:
-            timer.cancel()
-            _kill_family(process.pid)
-
-
-def _kill_family(pid: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(pid)
-        parent.suspend()  # or pytest would replace the workers that die
-        for process in *parent.children(recursive=True), parent:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+            process.terminate()  # after Ctrl-C, which does not reach the group of `timeout`
 
 
 if __name__ == "__main__":
