@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from render.command import Parser, expanded_path, plain_messages
-from studies.sevens_nines.article import Settings
 from studies.tables.published import CURVE, DATASETS, METHODS
 from studies.viewpoints import choices as viewpoints
 from uvl.cli.process import exiting_on_sigterm, importing_from_working_directory, prepare_process
@@ -72,10 +71,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--curve", **NUMBERS | {"nargs": "*"}, default=CURVE, help="the curve's numbers of "
         "clusters; with none, no curve (default: %(default)s)")  # fmt: skip
 
-    add = study("table2", "tables.table2:Table2.run", "Vary SCAE's capsules.", table, datasets)
+    add = study("table2", "tables.ablations:Table2.run", "Vary SCAE's capsules.", table, datasets)
     add("--pure", **SWITCH, help="run the SCAE that has no contrastive loss")
 
-    study("table3", "tables.table3:Table3.run", "Vary MoCo's momentum and queue.", table)
+    study("table3", "tables.ablations:Table3.run", "Vary MoCo's momentum and queue.", table)
 
     add = study("viewpoints", "viewpoints.study:Viewpoints.run", "Vary the views.", training)
     add("--meshes", **FOLDER, dest="source", help="as for the renderer (default: its chairs)")
@@ -84,7 +83,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--methods", **_any_of(viewpoints.METHODS))
 
     summary = "Tell two digits apart with kernels, trees, linear models and K-means."
-    study("sevens-nines", "sevens_nines.study:run", summary, _digits_flags())
+    add = study("sevens-nines", "sevens_nines.study:run", summary)
+    add("--data.root", **FOLDER, dest="root", help="holds MNIST/, or 79.mat and test79.mat")
+    add("--data.embedded", **SWITCH, dest="embedded", help="use the digits that need no download")
+    add("--data.download", **SWITCH, dest="download", help="fetch MNIST if need be (default: true)")
+    add("--mat", type=expanded_path, nargs=2, metavar=("TRAIN", "TEST"), help="the article's files")
+    add("--digits", type=int, nargs=2, metavar="DIGIT", help="the pair to compare (default: 7 9)")
+    add("--per_digit", type=int, help="images of each digit in each split (default: 1000)")
+    add("--seed", type=int, help="the seed of every draw (default: 0)")
 
     add = study("capsules", "capsules:run", "Draw the templates and objects of an SCAE run.")
     add("--run_dir", **FOLDER, required=True, help="a finished SCAE run")
@@ -126,18 +132,4 @@ def _dataset_flags() -> Parser:
     add = parser.add_argument
     add("--chairs", **FOLDER, dest="chairs_root", help="the rendered views (default: data/chairs)")
     add("--datasets", **_any_of(DATASETS))
-    return parser
-
-
-def _digits_flags() -> Parser:
-    parser = Parser(add_help=False)
-    add = parser.add_argument
-    add("--data.root", **FOLDER, dest="root", help="holds MNIST/, or 79.mat and test79.mat")
-    add("--data.embedded", **SWITCH, dest="embedded", help="use the digits that need no download")
-    add("--data.download", **SWITCH, dest="download", help="fetch MNIST if need be (default: true)")
-    add("--mat", type=expanded_path, nargs=2, metavar=("TRAIN", "TEST"), help="the article's files")
-    add("--digits", type=int, nargs=2, metavar="DIGIT", help="the pair to compare (default: 7 9)")
-    add("--per_digit", type=int, help="images of each digit in each split (default: %(default)s)")
-    add("--seed", type=int, help="the seed of every draw (default: %(default)s)")
-    parser.set_defaults(**vars(Settings()))
     return parser

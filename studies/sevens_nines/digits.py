@@ -10,12 +10,47 @@ from numpy.typing import NDArray
 from scipy.io import loadmat
 
 from datamodules.mnist import MNIST
-from studies.sevens_nines.article import DIGITS, FEWEST_PER_DIGIT, Settings
+from studies.sevens_nines.article import CLUSTER_COUNTS, DIGITS
 
+MOST_PER_DIGIT = 1000
+FEWEST_PER_DIGIT = max(CLUSTER_COUNTS) // 2  # an image for each centroid
 MAT_FILES = "79.mat", "test79.mat"
 MAT_KEY = "d79"
 MAT_SHAPE = 2000, 784  # 1,000 sevens, then 1,000 nines
 Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The command's flags, checked."""
+
+    root: Path = Path("data")
+    embedded: bool = False
+    download: bool = True
+    mat: Sequence[Path] | None = None
+    digits: Sequence[int] = DIGITS
+    per_digit: int = MOST_PER_DIGIT
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if len(set(self.digits) & set(range(10))) != 2:
+            given = " ".join(map(str, self.digits))
+            raise ValueError(f"--digits must be two different digits from 0 to 9, not {given}")
+        if not FEWEST_PER_DIGIT <= self.per_digit <= MOST_PER_DIGIT:
+            raise ValueError(
+                f"--per_digit must be from {FEWEST_PER_DIGIT} to {MOST_PER_DIGIT}, "
+                f"not {self.per_digit}"
+            )
+        if not 0 <= self.seed < 2**32:
+            raise ValueError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}")
+        if self.mat and self.embedded:
+            raise ValueError("give --mat or --data.embedded true, not both")
+        if self.mat and not self.has_articles_digits:
+            raise ValueError("the article's files hold only sevens and nines; leave out --digits")
+
+    @property
+    def has_articles_digits(self) -> bool:
+        return set(self.digits) == set(DIGITS)
 
 
 class Sample(NamedTuple):
@@ -23,8 +58,7 @@ class Sample(NamedTuple):
     signs: NDArray[np.int64]  # (N,), -1 for the first digit and 1 for the second
 
 
-@dataclass
-class Pair:
+class Pair(NamedTuple):
     """The training and test images of the two digits."""
 
     source: str
@@ -80,8 +114,7 @@ def _read_mat(path: Path) -> tuple[NDArray, NDArray[np.int64]]:
             f"{path} is not a readable MATLAB file of version 7 or older ({error})"
         ) from error
     if not isinstance(pixels, np.ndarray) or pixels.shape != MAT_SHAPE:
-        rows, columns = MAT_SHAPE
-        raise ValueError(f"{path} must hold a matrix {MAT_KEY} of {rows} by {columns}")
+        raise ValueError(f"{path} must hold a matrix {MAT_KEY} of {MAT_SHAPE[0]} by {MAT_SHAPE[1]}")
     if pixels.dtype.kind not in "uif" or not (pixels.min() >= 0 and 1 < pixels.max() <= 255):
         raise ValueError(f"the pixels in {path} must run from 0 to 255, as the kernels assume")
     return pixels.reshape(-1, 28, 28), np.repeat(DIGITS, len(pixels) // 2)

@@ -1,7 +1,7 @@
 """Draws the study's five plots."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle
 
 import numpy as np
@@ -11,8 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from studies.sevens_nines.article import RICHARDSON_STEPS
 from studies.sevens_nines.digits import Pair
-from studies.sevens_nines.kernels import Convergence
-from studies.sevens_nines.methods import Clusters, Result
+from studies.sevens_nines.methods import Clusters, Convergence, Result
 
 EIGENDIGITS = 8
 CENTROIDS_IN_A_ROW = 10
@@ -51,22 +50,15 @@ def centroids_figure(pair: Pair, clusterings: Sequence[Clusters]) -> Figure:
     rows = [math.ceil(len(found.centroids) / CENTROIDS_IN_A_ROW) for found in clusterings]
     figure = Figure(figsize=(7, 0.7 * sum(rows) + 0.4 * len(rows) + 0.4), layout="constrained")
     figure.suptitle("K-means centroids, each marked with its cluster's commonest digit")
-    panels = figure.subplots(len(rows), height_ratios=rows)
-    height, width = pair.image_shape
-    names = {-1: str(pair.digits[0]), 0: "empty", 1: str(pair.digits[1])}
-    for axes, clusters, row_count in zip(panels, clusterings, rows, strict=True):
-        sheet = np.zeros((row_count, height, CENTROIDS_IN_A_ROW, width))
-        for place, index in enumerate(np.argsort(clusters.signs, kind="stable")):
-            y, x = divmod(place, CENTROIDS_IN_A_ROW)
-            sheet[y, :, x] = clusters.centroids[index].reshape(height, width)
-            sign = clusters.signs[index]
-            colour = BLUE if sign < 0 else ORANGE
-            axes.text(x + 0.02, y + 0.05, names[sign], color=colour, weight="bold", va="top")
-        title = f"{len(clusters.signs)} clusters: test accuracy {clusters.result.test_accuracy:.4f}"
-        axes.set_title(title, loc="left", fontsize=10)
-        extent = 0, CENTROIDS_IN_A_ROW, row_count, 0
-        axes.imshow(sheet.reshape(row_count * height, -1), "gray_r", vmax=255, extent=extent)
-        axes.set_axis_off()
+    marks = {-1: (pair.digits[0], BLUE), 1: (pair.digits[1], ORANGE)}
+    panels = figure.subfigures(len(rows), height_ratios=[count + 0.5 for count in rows])
+    for panel, (centroids, signs, result), row_count in zip(panels, clusterings, rows, strict=True):
+        panel.suptitle(f"{len(signs)} clusters: test accuracy {result.test_accuracy:.4f}", size=10)
+        for place, index in enumerate(np.argsort(signs, kind="stable"), 1):
+            axes = panel.add_subplot(row_count, CENTROIDS_IN_A_ROW, place, xticks=[], yticks=[])
+            axes.imshow(centroids[index].reshape(pair.image_shape), "gray_r", vmax=255)
+            digit, colour = marks[signs[index]]
+            axes.text(0, 1, str(digit), color=colour, weight="bold", va="top")
     return figure
 
 
@@ -89,7 +81,7 @@ def convergence_figure(courses: Sequence[Convergence]) -> Figure:
     return figure
 
 
-def ranking_figure(pair: Pair, results: Sequence[Result], reported: Mapping[str, float]) -> Figure:
+def ranking_figure(pair: Pair, results: Iterable[Result], reported: Mapping[str, float]) -> Figure:
     ranked = sorted(results, key=lambda result: result.test_accuracy)
     figure = Figure(figsize=(8, 6.5), layout="constrained")
     axes = figure.subplots()

@@ -1,17 +1,24 @@
 """`python -m studies sevens-nines`: runs every method, and writes the table and the plots."""
 
-from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from studies.formats import Row, write_rows
-from studies.sevens_nines import article, figures, kernels
-from studies.sevens_nines.digits import Pair, load_pair
-from studies.sevens_nines.methods import Result, classifier_results, cluster
+from studies.sevens_nines import article, figures
+from studies.sevens_nines.digits import Pair, Settings, load_pair
+from studies.sevens_nines.methods import (
+    Result,
+    classifier_results,
+    cluster,
+    kernel_results,
+    richardson,
+)
 
 
 def run(out: Path, **chosen: Any) -> None:
-    settings, table = article.Settings(**chosen), out / "results.csv"
+    given = {flag: value for flag, value in chosen.items() if value is not None}
+    settings, table = Settings(**given), out / "results.csv"
     if table.exists():
         raise FileExistsError(f"{out} already holds finished results; choose another --out")
     if out.exists() and not out.is_dir():
@@ -23,47 +30,36 @@ def run(out: Path, **chosen: Any) -> None:
     scatter.savefig(out / "pca_scatter.png")
     eigendigits.savefig(out / "eigendigits.png")
 
-    reported = article.TEST_ACCURACY if settings.has_articles_digits else {}
-    results: list[Result] = []
-
-    def record(finished: Iterable[Result]) -> None:
-        for result in finished:
-            results.append(result)
-            ours, theirs = _rounded(result.test_accuracy), _rounded(reported.get(result.method))
-            kind = "supervised" if result.supervised else "unsupervised"
-            print(f"{result.method:<25}{kind:<14}{ours:<8}{theirs}".rstrip(), flush=True)
-
     print(
         f"{pair.digits[0]} against {pair.digits[1]} ({pair.source}): "
         f"{len(pair.train.signs):,} training and {len(pair.test.signs):,} test images\n"
-        f"{'method':<39}{'test':<8}{'article' if reported else ''}".rstrip()
+        f"{'method':<39}{'test':<8}article"
     )
     clusterings = [cluster(pair, count, seed) for count in article.CLUSTER_COUNTS]
-    record(clusters.result for clusters in clusterings)
-    record(classifier_results(pair, seed))
-
-    gaussian, narrow = kernels.gaussian_kernel(pair), article.SIGMA_SQUARED
-    as_published = kernels.richardson(gaussian, narrow, pair, article.RICHARDSON_STEP)
-    fixed = {"sigma_squared": narrow, "step": article.RICHARDSON_STEP}
-    record(
+    as_published = richardson(pair, article.SIGMA_SQUARED, article.RICHARDSON_STEP)
+    fixed = {"sigma_squared": article.SIGMA_SQUARED, "step": article.RICHARDSON_STEP}
+    iterated = (
         Result(f"richardson_{steps}", as_published.test_accuracies[steps - 1], settings=fixed)
         for steps in article.RICHARDSON_STEPS
     )
-    record([kernels.best_result("gaussian_kernel", gaussian, [narrow], pair, seed)])
-    widths = kernels.SIGMAS_SQUARED
-    tuned = kernels.best_result("gaussian_kernel_tuned", gaussian, widths, pair, seed)
-    record([tuned, kernels.laplacian_result(pair, seed), kernels.fourier_result(pair, seed)])
-    plotted = sorted({narrow, tuned.settings["sigma_squared"]})
-    courses = [as_published, *(kernels.richardson(gaussian, width, pair) for width in plotted)]
+    reported, results = article.TEST_ACCURACY if settings.has_articles_digits else {}, {}
+    supervised = chain(classifier_results(pair, seed), iterated, kernel_results(pair, seed))
+    for result in chain((clusters.result for clusters in clusterings), supervised):
+        results[result.method] = result
+        ours, theirs = _rounded(result.test_accuracy), _rounded(reported.get(result.method))
+        kind = "supervised" if result.supervised else "unsupervised"
+        print(f"{result.method:<25}{kind:<14}{ours:<8}{theirs}", flush=True)
 
+    widths = {article.SIGMA_SQUARED, results["gaussian_kernel_tuned"].settings["sigma_squared"]}
+    courses = [as_published, *(richardson(pair, width) for width in sorted(widths))]
     figures.centroids_figure(pair, clusterings).savefig(out / "centroids.png")
     figures.convergence_figure(courses).savefig(out / "convergence.png")
-    figures.ranking_figure(pair, results, reported).savefig(out / "ranking.png")
-    write_rows(table, [table_row(result, pair, settings) for result in results])
+    figures.ranking_figure(pair, results.values(), reported).savefig(out / "ranking.png")
+    write_rows(table, [table_row(result, pair, settings) for result in results.values()])
     print(f"The table and the pictures are in {out}")
 
 
-def table_row(result: Result, pair: Pair, settings: article.Settings) -> Row:
+def table_row(result: Result, pair: Pair, settings: Settings) -> Row:
     """Return a method's row of `results.csv`, with the article's figures if they compare."""
     method = result.method if settings.has_articles_digits else ""
     return {

@@ -18,7 +18,7 @@ from datamodules.files.labels import names_folders
 from datamodules.images import ImageDataModule, Splits
 from studies.sweep.configs import PLACE_KEYS, Config, planned_config, saved_config
 from studies.sweep.trials import Trial, short_key
-from uvl.messages import MISTAKES, describe
+from uvl.messages import MISTAKES
 from uvl.store.model import read_model
 from uvl.training.configs.parser import Parser
 from uvl.training.runs import record as results
@@ -98,8 +98,6 @@ def _confirmed(trial: Trial, finished_only: bool) -> str | None:
             raise other from missing
         warnings.warn(f"{planned.get('data.root')} is gone; its runs are not checked", stacklevel=1)
         return None
-    except MISTAKES as mistake:
-        raise ValueError(describe(mistake)) from mistake
 
     if (then := trial.recorded_fingerprint()) is not None:
         same = then == now

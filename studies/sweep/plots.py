@@ -18,10 +18,13 @@ def ranges_figure(panels: Mapping[str, Points], places: Sequence[str], x: str, y
     """Draw a panel for each title, with a line for each label."""
     figure, all_axes = side_by_side(list(panels))
     slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len("".join(places)) > 40 else {}
+    # A label has one colour in all panels, since they share a legend.
+    labels = list(dict.fromkeys(label for points in panels.values() for label, _ in points))
     for axes, points in zip(all_axes, panels.values(), strict=True):
-        for label in dict.fromkeys(label for label, _ in points):
+        for number, label in enumerate(labels):
             line = {n: point for n, at in enumerate(places) if (point := points.get((label, at)))}
-            draw_ranges(axes, line, label=_plain(label), marker="o")
+            if line:
+                draw_ranges(axes, line, label=_plain(label), marker="o", c=f"C{number}")
         axes.set_xticks(range(len(places)), map(_plain, places), **slant)
         axes.set(xlabel=_plain(x), ylabel=y, xlim=(-0.5, len(places) - 0.5))
     return add_legend(figure)
@@ -38,7 +41,7 @@ def side_by_side(titles: Sequence[str]) -> tuple[Figure, list[Axes]]:
 
 def draw_ranges(axes: Axes, line: Mapping[Any, Spread], **style: Any) -> None:
     """Draw a median with its range at each x."""
-    median, low, high, _ = np.reshape(list(line.values()), (-1, 4)).T
+    median, low, high, _ = np.transpose(list(line.values()))
     axes.errorbar(list(line), median, [median - low, high - median], **style)
 
 

@@ -11,7 +11,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Generator, Sequence
-from typing import NamedTuple
 
 from studies.sweep.trials import Trial
 from uvl.cli.process import LAUNCHER
@@ -19,20 +18,15 @@ from uvl.cli.process import LAUNCHER
 TRAIN = sys.executable, "-m", "uvl.cli.train"
 POLL_SECONDS = 0.05
 ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
-
-
-class Slot(NamedTuple):
-    """A place for one run at a time: a GPU, one thread of the CPU, or whatever `train.py` takes."""
-
-    flags: Sequence[str] = ()
-    one_thread: bool = False
+ON_CPU = "--trainer.accelerator=cpu", "--trainer.devices=1"
+Slot = tuple[str, ...]  # the flags that put a run on a device, which takes one run at a time
 
 
 def slot_on(device: str) -> Slot:
     if device == "cpu":
-        return Slot(("--trainer.accelerator=cpu", "--trainer.devices=1"), one_thread=True)
+        return ON_CPU
     if gpu := re.fullmatch(r"cuda:([0-9]+)", device):
-        return Slot(("--trainer.accelerator=cuda", f"--trainer.devices=[{int(gpu[1])}]"))
+        return "--trainer.accelerator=cuda", f"--trainer.devices=[{int(gpu[1])}]"
     raise ValueError(f"--devices takes cpu or cuda:N, such as cuda:0 cuda:1, not {device}")
 
 
@@ -65,7 +59,7 @@ def log_if_killed(trial: Trial, status: int) -> None:
             print(f"\nerror: killed by signal {-status}", file=log)
 
 
-def start(trial: Trial, slot: Slot = Slot()) -> "subprocess.Popen[bytes]":
+def start(trial: Trial, slot: Slot = ()) -> "subprocess.Popen[bytes]":
     """Start or continue a trial, with its output in its log."""
     if trial.rescores and trial.folder.config.exists() and not trial.finished:
         folder = trial.folder.claim(continuing=True)  # scoring cannot be continued, only redone
@@ -74,10 +68,10 @@ def start(trial: Trial, slot: Slot = Slot()) -> "subprocess.Popen[bytes]":
     if not trial.folder.checkpoint.exists():  # it starts afresh, perhaps on other data
         trial.record.unlink(missing_ok=True)
     trial.record_fingerprint()
-    words = [*TRAIN, "--trainer.enable_progress_bar=false", *trial.arguments, *slot.flags]
+    words = [*TRAIN, "--trainer.enable_progress_bar=false", *trial.arguments, *slot]
     # With LAUNCHER, a run does not outlive a sweep that is killed.
     environment = os.environ | {LAUNCHER: str(os.getpid()), "PYTHONUNBUFFERED": "1"}
-    environment |= ONE_THREAD if slot.one_thread else {}
+    environment |= ONE_THREAD if slot == ON_CPU else {}
     trial.log.parent.mkdir(parents=True, exist_ok=True)
     with trial.log.open("ab", buffering=0) as log:
         log.write(os.fsencode(f"$ {shlex.join(words)}\n"))

@@ -8,15 +8,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from torch.utils.tensorboard.writer import SummaryWriter
 
-from studies.formats import (
-    NUMBER,
-    Row,
-    escaped,
-    latex_table,
-    markdown_table,
-    write_rows,
-    write_text,
-)
+from studies import formats
+from studies.formats import NUMBER, Row, write_text
 from studies.sweep.outcomes import Outcome, Runs
 from uvl.training.runs.folder import replacing
 
@@ -45,14 +38,14 @@ class Report:
 
 def write_report(out: Path, name: str, report: Report, runs: Runs) -> None:
     """Write the CSV, the plots, TensorBoard's files and the pages, and print the main page."""
-    write_rows(out / f"{name}.csv", map(_row, runs))
+    formats.write_rows(out / f"{name}.csv", map(_row, runs))
     for stem, figure in report.figures.items():
         with replacing(out / f"{stem}.png") as staged:
             figure.savefig(staged)
     _write_hparams(out / f"{name}_hparams", runs.finished)
     failed = (run for run in (*runs, *report.further_runs) if run.failure)
     notes = *report.notes, *(f"Failed: {run.trial.name}: {run.failure}" for run in failed)
-    page = "\n\n".join([*report.blocks, "\n".join(f"- {escaped(note)}" for note in notes)])
+    page = "\n\n".join([*report.blocks, "\n".join(f"- {formats.escaped(note)}" for note in notes)])
     pictures = "".join(f"\n\n![{stem}]({stem}.png)" for stem in report.figures)
     write_text(out / f"{name}.md", page + pictures)
     if write_paper_table(out, name, runs):
@@ -75,8 +68,8 @@ def write_paper_table(out: Path, name: str, runs: Sequence[Outcome]) -> bool:
         | _paper_figures(seeds, "clusters found" if "clusters" in blank else "clusters")
         for (_, title, data, measure), seeds in groups.items()
     ]
-    write_text(out / f"{name}_paper.md", f"{markdown_table(rows)}\n\n{CAPTION}")
-    write_text(out / f"{name}_paper.tex", latex_table(rows, CAPTION, len(PAPER_SCORES)))
+    write_text(out / f"{name}_paper.md", f"{formats.markdown_table(rows)}\n\n{CAPTION}")
+    write_text(out / f"{name}_paper.tex", formats.latex_table(rows, CAPTION, len(PAPER_SCORES)))
     return True
 
 

@@ -48,6 +48,13 @@ class Job:
         return DelayedSubmission(Job(), trial)
 
 
+def job_parameter(word: str) -> tuple[str, int | str]:
+    key, _, value = word.partition("=")
+    if not (key and value):
+        raise ValueError(f"--job takes KEY=VALUE, such as slurm_partition=gpu, not {word}")
+    return key, int(value) if value.isdecimal() else value
+
+
 def run_as_jobs(
     trials: Sequence[Trial], cluster: str, parameters: Mapping[str, object]
 ) -> Generator[Trial, None, None]:

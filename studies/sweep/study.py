@@ -2,16 +2,17 @@
 
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
 from studies.sweep.configs import departures, planned_config, saved_config
 from studies.sweep.data import fingerprinted
-from studies.sweep.execution import Execution
 from studies.sweep.outcomes import Outcome, Runs
+from studies.sweep.processes import run_here, slot_on
 from studies.sweep.report import Report, write_report
 from studies.sweep.trials import Trial, refuse_repeats, short_key
 from uvl.report.text import counted
@@ -24,17 +25,20 @@ SET_BY_THE_STUDY = {
     "evaluate_only": "score a checkpoint with train.py",
     "print_config": "--dry_run prints the plan",
 }
+# It trains trials, and yields each as it ends. Closing the generator stops those that still run.
+Runner = Callable[[Sequence[Trial]], Generator[Trial, None, None]]
 
 
 @dataclass(kw_only=True)
 class Study(ABC):
-    """A study that runs `train.py` many times. Its fields are its command's flags."""
+    """A study that runs `train.py` many times. Its fields come from its command's flags."""
 
     name: ClassVar[str]  # of its files
     out: Path
     seeds: Sequence[int]
     flags: Sequence[str]  # for `train.py`, in every run
-    execution: Execution
+    runner: Runner
+    finished_only: bool
 
     @abstractmethod
     def plan(self) -> list[Trial]:
@@ -48,17 +52,18 @@ class Study(ABC):
         """Make or check the data, before the first run is trained."""
 
     @classmethod
-    def run(cls, **chosen: Any) -> None:
+    def run(
+        cls, devices: list[str], submit: str | None, job: list[str], dry_run: bool, **chosen: Any
+    ) -> None:
         """Train the runs that are missing and write the report. Raise at the end if any failed."""
-        execution = Execution(**{field.name: chosen.pop(field.name) for field in fields(Execution)})
-        study = cls(execution=execution, **chosen)
+        study = cls(runner=choose_runner(devices, submit, job), **chosen)
         _check_out(study.out)
         trials = study.plan()
-        if execution.dry_run:
+        if dry_run:
             return study.print_plan(trials)
-        if not execution.finished_only:
+        if not study.finished_only:
             study.prepare(trials)
-        runs = complete(trials, execution)
+        runs = complete(trials, study.runner, study.finished_only)
         report = study.report(runs)
         write_report(study.out, study.name, report, runs)
         runs += report.further_runs
@@ -70,9 +75,9 @@ class Study(ABC):
 
     def print_plan(self, trials: Sequence[Trial]) -> None:
         begun = [trial for trial in trials if trial.has_trained]
-        fingerprinted(begun, self.execution.finished_only)  # it refuses other data
+        fingerprinted(begun, self.finished_only)  # it refuses other data
         for trial in trials:
-            if trial.finished or self.execution.finished_only:
+            if trial.finished or self.finished_only:
                 print(f"{'finished' if trial.finished else 'missing':<9}{trial.folder.path}")
             else:
                 action = "resume" if trial.folder.checkpoint.exists() else "start"
@@ -111,22 +116,39 @@ def checked(trials: list[Trial]) -> list[Trial]:
     return trials
 
 
-def complete(trials: Sequence[Trial], execution: Execution) -> Runs:
+def choose_runner(devices: list[str], submit: str | None, job: list[str]) -> Runner:
+    """Return what trains a study's runs: processes here, or jobs of the cluster `submit`."""
+    if not submit:
+        if job:
+            raise ValueError("--job is for a cluster; add --submit slurm")
+        slots = [slot_on(device) for device in devices] or [()]
+        return lambda trials: run_here(trials, slots)
+    if devices:
+        raise ValueError("with --submit, ask for devices by --job, such as gpus_per_node=1")
+    if not find_spec("submitit"):
+        raise ValueError("--submit needs submitit; run pip install submitit")
+    from studies.sweep.slurm import job_parameter, run_as_jobs  # submitit is optional
+
+    parameters = dict(map(job_parameter, job))
+    return lambda trials: run_as_jobs(trials, submit, parameters)
+
+
+def complete(trials: Sequence[Trial], runner: Runner, finished_only: bool = False) -> Runs:
     """Train the trials that are not finished, and read what became of every one."""
-    trials = fingerprinted(trials, execution.finished_only)
+    trials = fingerprinted(trials, finished_only)
     for trial in trials:
         if trial.finished:
             trial.record_fingerprint()
     missing = [trial for trial in trials if not trial.finished]
     print(f"{len(trials) - len(missing)} of {counted(len(trials), 'run')} finished", flush=True)
-    if missing and not execution.finished_only:
+    if missing and not finished_only:
         print(f"Running the rest; their output goes to {missing[0].log.parent}", flush=True)
-        with closing(execution.run(missing)) as ended:
+        with closing(runner(missing)) as ended:
             for number, trial in enumerate(ended, 1):
                 failure = Outcome.read(trial).failure
                 status = f"failed: {failure}" if failure else "finished"
                 print(f"[{number}/{len(missing)}] {trial.name} {status}", flush=True)
-    return Runs(Outcome.read(trial, tried=not execution.finished_only) for trial in trials)
+    return Runs(Outcome.read(trial, tried=not finished_only) for trial in trials)
 
 
 def _check_out(out: Path) -> None:

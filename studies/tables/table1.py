@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from studies.formats import Row, markdown_table, write_rows
 from studies.sweep.outcomes import Outcome, Runs, Spread, duration, shown, spread
-from studies.sweep.plots import add_legend, draw_ranges, side_by_side
+from studies.sweep.plots import Points, add_legend, draw_ranges, ranges_figure, side_by_side
 from studies.sweep.report import Report
 from studies.sweep.study import complete
 from studies.sweep.trials import Trial, digest
@@ -51,11 +51,6 @@ class Table1(Table):
             if method in self.methods and dataset in self.datasets
         ]
 
-    def print_plan(self, trials: Sequence[Trial]) -> None:
-        super().print_plan(trials)
-        if self.curve:
-            print(f"Then one run of each config is scored again, at {list(self.curve)} clusters.")
-
     def lay_out(self, runs: Runs) -> Report:
         rescored = self._rescore() if self.curve else []
         panels: Panels = {}
@@ -75,8 +70,8 @@ class Table1(Table):
         # A graph has as many clusters as it has components.
         ready = [entry for entry in self.entries if entry.runs.finished and entry.method != "graph"]
         print("For the curve: ", end="")
-        execution = replace(self.execution, finished_only=False)  # this trains nothing
-        rescored = complete([self._rescoring(entry) for entry in ready], execution)
+        # This trains nothing, so `--finished_only` allows it.
+        rescored = complete([self._rescoring(entry) for entry in ready], self.runner)
         for entry, run in zip(ready, rescored, strict=True):
             entry.curve = _scores_by_count(run)
         return rescored
@@ -154,15 +149,10 @@ def _time_figure(panels: Panels) -> Figure:
 
 
 def _clusters_figure(panels: Panels) -> Figure:
-    figure, all_axes = side_by_side(list(panels))
-    for axes, entries in zip(all_axes, panels.values(), strict=True):
+    curves: dict[str, Points] = {title: {} for title in panels}
+    for title, entries in panels.items():
         for entry in entries:
-            if ours := [scores["majority_accuracy"] for scores in entry.curve.values()]:
-                colour = COLOURS[entry.method]
-                axes.plot(list(entry.curve), ours, "o-", c=colour, label=entry.runs.titles)
-        axes.axvline(MOST_COMPONENTS, color="grey", linestyle=":", label="where the study stops")
-        axes.set(xscale="log", xlabel="clusters", ylabel="test accuracy, by majority")
-        ticks = sorted({MOST_COMPONENTS, *(count for entry in entries for count in entry.curve)})
-        axes.set_xticks(ticks, map(str, ticks))
-        axes.minorticks_off()
-    return add_legend(figure)
+            for count, scores in entry.curve.items():
+                curves[title][entry.runs.titles, str(count)] = spread([scores["majority_accuracy"]])
+    counts = sorted({count for points in curves.values() for _, count in points}, key=int)
+    return ranges_figure(curves, counts, "clusters", "test accuracy, by majority")

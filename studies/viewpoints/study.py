@@ -15,11 +15,12 @@ from studies.sweep.plots import Points, ranges_figure
 from studies.sweep.report import PROBES, Report
 from studies.sweep.study import Study, checked
 from studies.sweep.trials import Trial, refuse_repeats
-from studies.viewpoints.choices import METHODS, ROTATIONS
+from studies.viewpoints.choices import NETWORKS, ROTATIONS
 from studies.viewpoints.rotation_error import median_error, symmetries
 
 ERROR = "rotation_error"
 SCORES = {"accuracy": "accuracy", **PROBES}
+COUNT_FLAGS = {"infogan": "model.categories", "volumes": "model.clusters"}  # or else `clusters`
 TUNED_EPOCH = 55_000  # images, in the set that the configs were tuned on
 
 
@@ -79,13 +80,13 @@ class Viewpoints(Study):
 
     def _trial(self, data: Settings, method: str, seed: int) -> Trial:
         presets = [
-            f"--config={METHODS[method].config}",
+            f"--config={'scae_pure' if method == 'scae' else method}_shapenet",
             f"--data.root={self._folder(data.rotation, data.views)}",
-            f"--{METHODS[method].count_flag}={len(self.meshes.named)}",
+            f"--{COUNT_FLAGS.get(method, 'clusters')}={len(self.meshes.named)}",
             "--evaluation.assignment=matched",
             "--evaluation.supervised_probes=true",
         ]
-        if METHODS[method].counts_epochs:  # so that fewer views do not also mean fewer steps
+        if method in NETWORKS:  # so that fewer views do not also mean fewer steps
             presets.append(f"--data.shortest_epoch={TUNED_EPOCH}")
         cell = {"rotation": data.rotation, "views": str(data.views), "entrant": method}
         return Trial(self.out, seed, cell, self.flags, presets=presets, sets_flags=False)

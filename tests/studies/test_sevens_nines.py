@@ -2,20 +2,17 @@
 
 import subprocess
 import sys
-from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 import pytest
 from PIL import Image
 from scipy.io import savemat
-from sklearn.metrics import pairwise
+from scipy.spatial.distance import cdist
 
 from studies.cli import main
 from studies.formats import write_rows
-from studies.sevens_nines import article, kernels, methods
-from studies.sevens_nines.article import Settings
-from studies.sevens_nines.digits import Sample, load_pair
+from studies.sevens_nines import article, methods
+from studies.sevens_nines.digits import Sample, Settings, load_pair
 from studies.sevens_nines.methods import Result, cluster
 from studies.sevens_nines.study import table_row
 from tests.helpers import REPOSITORY, contents_of, real_digits, rows_of
@@ -90,31 +87,28 @@ def test_the_articles_files(tmp_path):
     assert named.train.pixels[named.train.signs == 1, 0].tolist() == [70] * 1000
 
 
-def test_the_kernels_are_scikit_learns(pair):
-    pixels = pair.test.pixels, pair.train.pixels
-    gaussian, laplacian = kernels.gaussian_kernel(pair)(1e6), kernels.laplacian_kernel(pair)(1e4)
-    assert np.allclose(gaussian.test, pairwise.rbf_kernel(*pixels, gamma=0.5e-6))
-    assert np.allclose(laplacian.test, pairwise.laplacian_kernel(*pixels, gamma=1e-4))
-
-
 def test_richardson_iteration_reaches_the_direct_solution(pair):
-    kernel, signs = kernels.gaussian_kernel(pair), pair.train.signs
-    matrix = kernel(1e6).train
-    course = kernels.richardson(kernel, 1e6, pair)
-    assert course.step_size == pytest.approx(1 / np.linalg.eigvalsh(matrix)[-1], rel=1e-2)
+    train, test = (
+        np.exp(-cdist(split.pixels, pair.train.pixels, "sqeuclidean") / 2e6)
+        for split in (pair.train, pair.test)
+    )
+    course = methods.richardson(pair, 1e6)
+    assert course.step_size == pytest.approx(1 / np.linalg.eigvalsh(train)[-1], rel=1e-2)
     assert course.residuals[-1] < 1e-3 < course.residuals[0]
-    weights = [step for step, _ in islice(kernels.richardson_steps(matrix, signs, 0.1), 2000)]
-    assert np.allclose(weights[0], 0.1 * signs)
-    assert np.allclose(weights[-1], np.linalg.solve(matrix, signs))
+    outputs = test @ np.linalg.solve(train, pair.train.signs)
+    assert course.test_accuracies[-1] == np.mean(np.sign(outputs) == pair.test.signs)
 
 
 @pytest.mark.parametrize(
     "method",
-    [kernels.laplacian_result, lambda pair, seed: cluster(pair, 5, seed).result],
+    [
+        lambda pair, seed: [*methods.kernel_results(pair, seed)][2],
+        lambda pair, seed: cluster(pair, 5, seed).result,
+    ],
     ids=["kernel", "kmeans"],
 )
 def test_test_labels_choose_nothing(method, pair):
-    flipped = replace(pair, test=Sample(pair.test.pixels, -pair.test.signs))
+    flipped = pair._replace(test=Sample(pair.test.pixels, -pair.test.signs))
     usual, wrong = method(pair, 0), method(flipped, 0)
     assert (wrong.settings, wrong.cv_accuracy) == (usual.settings, usual.cv_accuracy)
     assert wrong.test_accuracy == pytest.approx(1 - usual.test_accuracy)

@@ -14,10 +14,9 @@ from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 from studies.cli import main
 from studies.formats import escaped, write_rows
 from studies.sweep import processes
-from studies.sweep.execution import Execution
 from studies.sweep.grid import cells, parse_grid
 from studies.sweep.outcomes import shown, spread
-from studies.sweep.study import complete
+from studies.sweep.study import choose_runner, complete
 from studies.sweep.trials import Trial
 from tests.helpers import REPOSITORY, contents_of, results_of, rows_of, train
 
@@ -149,7 +148,8 @@ def test_devices_work_at_once_and_a_crash_ends_one_run(tmp_path, monkeypatch):
     )
     monkeypatch.setenv("OMP_NUM_THREADS", "7")
     trials = [Trial(tmp_path, seed, {}) for seed in range(4)]
-    failures = [run.failure for run in complete(trials, Execution(["cpu", "cuda:3"]))]
+    runner = choose_runner(["cpu", "cuda:3"], None, [])
+    failures = [run.failure for run in complete(trials, runner)]
     assert failures[:3] == [
         "2 1 --trainer.accelerator=cpu --trainer.devices=1",
         "2 7 --trainer.accelerator=cuda --trainer.devices=[3]",

@@ -1,35 +1,84 @@
-"""Table 3: MoCo's momentum against the length of its queue, on MNIST."""
+"""The study's two ablations: Table 2 varies SCAE's capsules, and Table 3 MoCo's queue."""
 
 import math
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from studies.formats import markdown_table
+from studies.formats import Row, markdown_table
 from studies.sweep.outcomes import Outcome, Runs, shown, spread
-from studies.sweep.plots import side_by_side
+from studies.sweep.plots import Points, ranges_figure
 from studies.sweep.report import Report
 from studies.sweep.trials import as_flags
-from studies.tables.published import BATCH_SIZE, MOST_COMPONENTS, QUEUE_LENGTHS, TABLE_3
+from studies.tables import published
+from studies.tables.published import CAPSULES, DATASETS, MOST_COMPONENTS, QUEUE_LENGTHS, TABLE_3
 from studies.tables.table import Entry, Table
 from uvl.training.runs.metrics_file import read_curves
 
-# What the tuned config must give up to test the study's claims. The paper's config has none of it.
+SCAE_NOTE = "The study's figures are matched, at 10 clusters. Its runs on chairs did not converge."
+# What the tuned MoCo must give up to test the study's claims. The paper's config has none of it.
 AS_IN_THE_STUDY = {
     # A batch's own keys would outnumber a short queue, and they are consistent at any momentum.
     "model.batch_negatives": "false",
     # Neighbours come from the query encoder, and so would teach it around the key encoder.
     "model.neighbours.pool": "null",
     # It decides how many steps old the queue's keys are.
-    "data.batch_size": str(BATCH_SIZE),
+    "data.batch_size": str(published.BATCH_SIZE),
     "evaluation.assignment": "majority",
     "evaluation.headline.clusters": str(MOST_COMPONENTS),
     "evaluation.headline.restarts": "1",
     "evaluation.final_only": "[]",
 }
 LAST_SHARE = 0.1  # of the logged losses
+
+
+@dataclass(kw_only=True)
+class Table2(Table):
+    """SCAE's accuracy at the study's three sizes."""
+
+    name = "table2"
+    datasets: Sequence[str]
+    pure: bool
+
+    def list_entries(self) -> list[Entry]:
+        if self.paper and self.pure:
+            raise ValueError("--paper and --pure choose different configs; give one of them")
+        return [
+            Entry("scae", dataset, accuracy, {"model.parts": parts, "model.objects": objects})
+            for dataset in dict.fromkeys(self.datasets)
+            for (parts, objects), accuracy in zip(CAPSULES, published.TABLE_2[dataset], strict=True)
+        ]
+
+    def config(self, entry: Entry) -> str:
+        return f"scae_pure_{entry.dataset}" if self.pure else super().config(entry)
+
+    def lay_out(self, runs: Runs) -> Report:
+        blocks = ["# Table 2: SCAE's capsules"]
+        places = [f"{parts}, {objects}" for parts, objects in CAPSULES]
+        panels: dict[str, Points] = {}
+        for dataset in dict.fromkeys(self.datasets):
+            entries = [entry for entry in self.entries if entry.dataset == dataset]
+            blocks += f"## {DATASETS[dataset]}", markdown_table([_row(entry) for entry in entries])
+            points = panels[DATASETS[dataset]] = {}
+            for place, entry in zip(places, entries, strict=True):
+                points[entry.runs.titles, place] = entry.runs.spread("accuracy")
+                points["the study", place] = spread([entry.accuracy])
+        figure = ranges_figure(panels, places, "parts, objects", "test accuracy")
+        return Report(blocks, [SCAE_NOTE], {"table2": figure})
+
+
+def _row(entry: Entry) -> Row:
+    steps = entry.runs.spread("steps")
+    return {
+        **{key.removeprefix("model."): count for key, count in entry.settings.items()},
+        "the study": entry.published,
+        "ours": shown(entry.runs.spread("accuracy")),
+        "measure, clusters": entry.runs.measures,
+        "steps": f"{steps.median:,.0f}" if steps else "",
+        **entry.runs.costs,
+    }
 
 
 class Table3(Table):
@@ -69,11 +118,13 @@ class Table3(Table):
                 "The key encoder lags by about 1 / (1 - momentum) steps, so short runs handicap a "
                 "high momentum."
             )
-        sides = {
-            f"Ours: {runs.titles}": [accuracy.median if accuracy else None for accuracy in ours],
-            "The study (blank: no convergence)": [entry.accuracy for entry in self.entries],
-        }
-        return Report(blocks, notes, {"table3": _heat_maps(sides)})
+        panels: dict[str, Points] = {"Ours": {}, "The study": {}}
+        for entry, accuracy in zip(self.entries, ours, strict=True):
+            momentum, length = entry.settings.values()
+            point = f"momentum {momentum}", str(length)
+            panels["Ours"][point], panels["The study"][point] = accuracy, spread([entry.accuracy])
+        figure = ranges_figure(panels, [*map(str, QUEUE_LENGTHS)], "queue length", "test accuracy")
+        return Report(blocks, notes, {"table3": figure})
 
 
 def _final_loss(run: Outcome) -> float | None:
@@ -87,18 +138,3 @@ def _grid(cells: Sequence[str]) -> str:
     header = "momentum", *(f"queue {length}" for length in QUEUE_LENGTHS)
     lines = zip([*TABLE_3, "chance"], np.reshape(cells, (-1, len(QUEUE_LENGTHS))), strict=False)
     return markdown_table([dict(zip(header, [name, *line], strict=True)) for name, line in lines])
-
-
-def _heat_maps(sides: dict[str, list[float | None]]) -> Figure:
-    """Draw each side on its own colour scale, since the claims are about where the best cell is."""
-    figure, all_axes = side_by_side(list(sides))
-    for axes, accuracies in zip(all_axes, sides.values(), strict=True):
-        sheet = np.array(accuracies, float).reshape(len(TABLE_3), -1)
-        axes.imshow(sheet, "Blues", alpha=0.6)
-        for row, column in np.argwhere(~np.isnan(sheet)):
-            axes.text(column, row, f"{sheet[row, column]:.4f}", ha="center", va="center")
-        axes.set_xticks(range(len(QUEUE_LENGTHS)), map(str, QUEUE_LENGTHS))
-        axes.set_yticks(range(len(TABLE_3)), map(str, TABLE_3))
-        axes.set(xlabel="queue length", ylabel="momentum")
-        axes.grid(False)
-    return figure
