@@ -68,12 +68,11 @@ def render_dataset(
         opened.result()
         with writer.writing(len(jobs)) as done:
             left = [job for job in jobs if not done[job.number]]
-            submit = partial(pool.submit, render_job, settings=settings, writer=writer)
-            futures = [submit(job, surfaces[job.label]) for job in left]
+            render = partial(render_job, settings=settings, writer=writer)
             total, to_do = len(surfaces) * settings.views, sum(len(job.rows) for job in left)
             with tqdm(total=total, initial=total - to_do, unit=" views", smoothing=0.02) as bar:
-                for future in futures:
-                    bar.update(future.result())
+                for count in pool.map(render, left, [surfaces[job.label] for job in left]):
+                    bar.update(count)
     finally:
         pool.shutdown(cancel_futures=True)
     return True

@@ -31,21 +31,20 @@ class Property:
         codes = [np.dtype(CODES.get(name, name)).char for name in types]
         self.code, self.is_list = codes[-1], len(codes) > 1
         stored = ["=d" if encoding == "ascii" else BYTE_ORDERS[encoding] + code for code in codes]
-        self.size_type, self.number_type = struct.Struct(stored[0]), struct.Struct(stored[-1])
+        self.size_type, self.number_type = stored[0], stored[-1]  # a byte order and a letter
         self.numbers, self.sizes = array("d"), array("i")  # row after row, and of each row
 
     def read_row(self, file: io.BytesIO) -> None:
-        size = int(self.size_type.unpack(file.read(self.size_type.size))[0]) if self.is_list else 1
-        order, code = self.number_type.format
-        numbers = file.read(size * self.number_type.size)
-        self.numbers.extend(struct.unpack(f"{order}{size}{code}", numbers))
+        size = int(_unpack(self.size_type, file)[0]) if self.is_list else 1
+        layout = f"{self.number_type[0]}{size}{self.number_type[1]}"
+        self.numbers.extend(_unpack(layout, file))
         self.sizes.append(size)
 
     @property
     def first_layout(self) -> list[tuple[str, str, tuple[int]]]:
         """The fields that it has in the first row, as NumPy describes them."""
-        size = "size", self.size_type.format, (int(self.is_list),)
-        return [size, ("numbers", self.number_type.format, (self.sizes[0],))]
+        size = "size", self.size_type, (int(self.is_list),)
+        return [size, ("numbers", self.number_type, (self.sizes[0],))]
 
     @property
     def values(self) -> np.ndarray:
@@ -103,12 +102,9 @@ def _read_elements(content: bytes) -> tuple[dict[str, Element], list[str]]:
                 element[name] = Property(encoding, *types)
     # Text becomes doubles, and is then read as a binary file is.
     file = io.BytesIO(np.fromstring(body[0], sep=" ").tobytes() if encoding == "ascii" else body[0])
-    try:
-        for element, rows in zip(elements.values(), counts, strict=True):
-            if element and rows:
-                _read_rows(file, element, rows)
-    except struct.error:
-        raise ValueError("it is cut short") from None
+    for element, rows in zip(elements.values(), counts, strict=True):
+        if element and rows:
+            _read_rows(file, element, rows)
     return elements, re.findall(r"(?im)^\s*comment[ \t]+texturefile[ \t]*(.*?)\s*$", text)
 
 
@@ -129,6 +125,13 @@ def _read_rows(file: io.BytesIO, element: Element, rows: int) -> None:
     for _ in range(rows - 1):
         for column in element.values():
             column.read_row(file)
+
+
+def _unpack(layout: str, file: io.BytesIO) -> tuple[float, ...]:
+    try:
+        return struct.unpack(layout, file.read(struct.calcsize(layout)))
+    except struct.error:
+        raise ValueError("it is cut short") from None
 
 
 def _texture_coordinates(

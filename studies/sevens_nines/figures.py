@@ -51,7 +51,7 @@ def centroids_figure(pair: Pair, clusterings: Sequence[Clusters]) -> Figure:
     figure = Figure(figsize=(7, 0.7 * sum(rows) + 0.4 * len(rows) + 0.4), layout="constrained")
     figure.suptitle("K-means centroids, each marked with its cluster's commonest digit")
     marks = {-1: (pair.digits[0], BLUE), 1: (pair.digits[1], ORANGE)}
-    panels = figure.subfigures(len(rows), height_ratios=[count + 0.5 for count in rows])
+    panels = figure.subfigures(len(rows), squeeze=False, height_ratios=np.add(rows, 0.5)).flat
     for panel, (centroids, signs, result), row_count in zip(panels, clusterings, rows, strict=True):
         panel.suptitle(f"{len(signs)} clusters: test accuracy {result.test_accuracy:.4f}", size=10)
         for place, index in enumerate(np.argsort(signs, kind="stable"), 1):

@@ -128,7 +128,7 @@ def richardson(pair: Pair, sigma_squared: float, step_size: float | None = None)
         (largest,), _ = eigsh(train, k=1, v0=np.ones(len(train)), tol=1e-3)
         step_size = 1 / float(largest)
     course, signs = Convergence(sigma_squared, step_size, [], []), pair.train.signs
-    weights, residual = np.zeros(len(signs)), -signs
+    weights, residual = np.zeros(len(signs)), -signs.astype(float)
     for _ in range(STEPS):
         weights -= step_size * residual
         residual = train @ weights - signs

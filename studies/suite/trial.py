@@ -32,7 +32,7 @@ class Trial:
         self.set, self.seed, self.backbone = labelled, seed, backbone
         self.out, self.cache = out / labelled.name / f"seed{seed}", out / "cache"
         if first and not first.trained:
-            self.auto = self._sorted("auto", labelled.images, first.auto)
+            self.auto: Path = self._sorted("auto", labelled.images, first.auto)
         else:
             self.auto = self._sorted("auto", labelled.images, None, backbone=backbone)
         self.given = self._sorted("given", labelled.images, self.auto, clusters=labelled.classes)

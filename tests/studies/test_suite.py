@@ -1,11 +1,13 @@
 """`python -m studies suite`, on two small sets."""
 
 import shutil
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from studies.cli import main
-from studies.suite.held_out import held_out
+from studies.suite.held_out import held_out, scores_by_setting
 from studies.suite.sets import LabelledSet, matched_names
 from studies.suite.trial import HEADS
 from tests.folders import write_scenes, write_tiny_dinov2
@@ -23,6 +25,17 @@ def test_the_measures():
 def test_a_set_does_not_choose_its_own_setting():
     scores = {"a": {1: 0.1, 2: 1.0}, "b": {1: 0.6, 2: 0.5}, "c": {1: 0.6, 2: 0.5}}
     assert [held_out(scores, name) for name in scores] == [0.1, 0.5, 0.5]
+
+
+def test_trained_features_are_scored_under_every_setting(tmp_path):
+    truth = dict(sorted(write_scenes(tmp_path, [15, 15]).items()))
+    noise = np.random.default_rng(0).normal(0, 0.05, (30, 8))
+    features = np.float32(np.eye(8)[list(truth.values())] + noise)
+    labelled = LabelledSet("a", tmp_path, truth)
+    scores = scores_by_setting(
+        SimpleNamespace(set=labelled, trained=True, features=features, seed=0)
+    )
+    assert list(scores.values()) == [1.0] * 24
 
 
 def test_it_scores_folders_and_zips_and_refuses_to_mix_studies(tmp_path):
