@@ -1,7 +1,10 @@
 """A folder of the user's own images, flat or nested, with labels or without."""
 
+import atexit
 import math
+import shutil
 import sys
+import tempfile
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +14,7 @@ from PIL import Image
 from platformdirs import user_cache_path
 from pytorch_lightning.utilities import rank_zero_only
 
-from datamodules.files.cache import decode_folder
+from datamodules.files.cache import Unwritable, decode_folder
 from datamodules.files.decoding import Unreadable, open_picture
 from datamodules.files.labels import read_labels
 from datamodules.files.listing import FEWEST_IMAGES, refuse_inside
@@ -80,7 +83,15 @@ class ImageFolder(ImageDataModule):
         caches = Path(cache or user_cache_path("unsupervised-visual-learning")).expanduser()
         self.refuse_output(caches, "--data.cache")
         settings = PreparationSettings(size, content, colour, crop, levels, edition)
-        self.decoded = decoded = decode_folder(self.root, settings, caches)
+        try:
+            self.decoded = decoded = decode_folder(self.root, settings, caches)
+        except Unwritable as fault:
+            if cache:
+                raise
+            print(f"warning: {fault}. This run uses a temporary one.", file=sys.stderr)
+            self.refuse_output(Path(tempfile.gettempdir()), "--data.cache")
+            atexit.register(shutil.rmtree, spare := tempfile.mkdtemp(), ignore_errors=True)
+            self.decoded = decoded = decode_folder(self.root, settings, Path(spare))
         for warning in warnings_of(self.root, decoded.skipped, decoded.notices):
             rank_zero_only(print)(f"warning: {warning}", file=sys.stderr)
         self._plan(labels, batch_size, val_size, train_size, shortest_epoch)

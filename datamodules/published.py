@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ from torchvision import datasets
 from datamodules.batches.split import Split
 
 FETCH_FAULTS = RuntimeError, OSError, tarfile.TarError, EOFError
-ANSWER_SECONDS = 10  # the longest silence of a host
+ANSWER_SECONDS = 10  # for a host to accept the connection, and to begin its answer
+PAUSE_SECONDS = 120  # the longest silence after that
 IDX_KINDS = "images-idx3", "labels-idx1"
 FILES = [f"{split}-{kind}-ubyte" for split in ("train", "t10k") for kind in IDX_KINDS]
 LARGEST_FILE = 2**31
@@ -76,17 +78,31 @@ def _spellings(name: str) -> list[str]:
     return [f"{name}.gz", name.replace("-idx", ".idx"), name] if name in FILES else [name]
 
 
+class _PatientResponse(HTTPResponse):
+    """A response that allows longer pauses once its headers have come."""
+
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.socket = sock
+
+    def begin(self) -> None:
+        super().begin()  # it reads the headers
+        self.socket.settimeout(PAUSE_SECONDS)
+
+
 def fetch_into(root: Path, fetch: Callable[[Path], object]) -> None:
     """Have `fetch` fill an empty folder, and move the files to `root` only if it succeeds."""
     root.mkdir(parents=True, exist_ok=True)
-    usual_timeout = socket.getdefaulttimeout()
+    usual_timeout, usual_response = socket.getdefaulttimeout(), HTTPConnection.response_class
     socket.setdefaulttimeout(ANSWER_SECONDS)  # torchvision sets none, and takes none
+    HTTPConnection.response_class = _PatientResponse
     try:
         with tempfile.TemporaryDirectory(dir=root) as staging:
             fetch(Path(staging))
             _move_in(Path(staging), root)
     finally:
         socket.setdefaulttimeout(usual_timeout)
+        HTTPConnection.response_class = usual_response
 
 
 def try_download(root: Path, fetch: Callable[[Path], object]) -> Exception | None:

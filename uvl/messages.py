@@ -2,8 +2,12 @@
 
 import errno
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from lightning_utilities.core.rank_zero import rank_zero_only
+from tqdm import tqdm
 
 MISTAKES = OSError, ValueError  # a user's, which end a command in a line or two
 NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
@@ -22,3 +26,22 @@ def lacks_room(failure: BaseException) -> bool:
 
 def describe(mistake: Exception) -> str:
     return f"{mistake}\n{MAKE_ROOM}" if lacks_room(mistake) else str(mistake)
+
+
+@contextmanager
+def working(title: str, shown: bool) -> Iterator[None]:
+    """Show the title and the time so far, once the work has taken two seconds."""
+    done = threading.Event()
+    with tqdm(desc=title, bar_format="{desc}: {elapsed}", delay=2, disable=not shown) as bar:
+
+        def tick() -> None:
+            while not done.wait(1):
+                bar.update()
+
+        clock = threading.Thread(target=tick, daemon=True)
+        clock.start()
+        try:
+            yield
+        finally:
+            done.set()
+            clock.join()

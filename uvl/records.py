@@ -154,6 +154,15 @@ class Findings(NamedTuple):
     neighbours: Indices
 
 
+class Suspect(NamedTuple):
+    """An image whose given label may be wrong."""
+
+    image: int
+    label: str
+    suggested: str
+    score: float
+
+
 class Derived(NamedTuple):
     """The slow results that follow from a fit. One that nobody has asked for yet is None."""
 

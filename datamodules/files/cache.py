@@ -39,6 +39,10 @@ def cache_key(*facts: object) -> str:
     return hashlib.sha256(ascii((FORMAT_VERSION, *facts)).encode()).hexdigest()[:32]
 
 
+class Unwritable(OSError):
+    """The cache's folder is read-only, or its disk is full."""
+
+
 @dataclass
 class Decoded:
     """Prepared images, and what could not be read."""
@@ -72,7 +76,7 @@ def decode_folder(root: Path, settings: PreparationSettings, caches: Path) -> De
                 with suppress(PermissionError):  # Windows keeps what a run has mapped, for now
                     outdated.unlink()
     except OSError as error:
-        raise OSError(
+        raise Unwritable(
             f"the cache {cache} could not be written ({error.strerror}); give another --data.cache"
         ) from error
     decoded.skipped = sorted(listing.skipped + decoded.skipped)

@@ -74,9 +74,12 @@ def test_a_damaged_cache_is_built_again(damage, tmp_path, monkeypatch, capsys):
     assert "is damaged, and is built again" in capsys.readouterr().err
 
 
-def test_a_cache_that_cannot_be_written_is_named(tmp_path):
+def test_a_cache_that_cannot_be_written_gives_way_unless_it_was_asked_for(tmp_path, monkeypatch):
     root, home = write_digits(tmp_path / "mine", 12), tmp_path / "home"
+    expected = images_of(root)
     home.touch()  # not even an administrator can write below a file
+    monkeypatch.setattr("datamodules.image_folder.user_cache_path", lambda _: home / "cache")
+    np.testing.assert_equal(images_of(root), expected)
     with pytest.raises(OSError, match=r"give another --data\.cache"):
         ImageFolder(str(root), cache=str(home / "cache"))
 

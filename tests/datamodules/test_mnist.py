@@ -6,6 +6,7 @@ import hashlib
 import http.server
 import socket
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -76,6 +77,14 @@ def test_a_missing_file_is_named(tmp_path, digits):
         MNIST(tmp_path).load()
 
 
+class SlowLink(http.server.SimpleHTTPRequestHandler):
+    def copyfile(self, source, output):
+        if "train-images" in self.path:  # for longer than a host may take to answer
+            output.write(source.read(100))
+            time.sleep(1.3)
+        super().copyfile(source, output)
+
+
 @pytest.mark.parametrize("held", FIRST_LABELS)
 @pytest.mark.parametrize("named", FIRST_LABELS)
 @pytest.mark.parametrize("kind", [MNIST, TorchvisionData])
@@ -90,10 +99,11 @@ def test_the_sets_that_share_these_file_names_are_told_apart(kind, named, held, 
             data.load()
 
 
-def test_it_downloads_what_is_absent(tmp_path, digits, monkeypatch):
+def test_it_downloads_what_is_absent_over_a_slow_link(tmp_path, digits, monkeypatch):
     served = write_mnist(tmp_path / "mirror", *digits, packed=True)
     sums = [(path.name, hashlib.md5(path.read_bytes()).hexdigest()) for path in served.iterdir()]
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=served)
+    handler = functools.partial(SlowLink, directory=served)
+    monkeypatch.setattr(published, "ANSWER_SECONDS", 1)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("no_proxy", "127.0.0.1")

@@ -7,6 +7,7 @@ import platform
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -21,6 +22,7 @@ OUR_PACKAGES = "clustering", "datamodules", "lightning_modules", "render"
 def prepare_process() -> None:
     keep_freed_memory()
     _end_with_launcher()
+    warnings.formatwarning = lambda text, *_, **__: f"warning: {text}\n"  # with no line of our code
     # Else DDP advises against a setting that exact resume needs; see `make_trainer`.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # the CPU takes what MPS lacks

@@ -10,7 +10,7 @@ from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
 from uvl.labelling.answers import present_answers
 from uvl.labelling.given import corrected_labels
-from uvl.records import NO_CLASS, Fit
+from uvl.records import NO_CLASS, Fit, Suspect
 
 RIDGE, SHARPNESS = 1.0, 6.0
 LEAST_SCORE = 0.5
@@ -22,13 +22,6 @@ class Suspects(NamedTuple):
     images: Indices
     suggested: Indices
     scores: Points  # from 0.5 to 1: how little speaks for the label
-
-
-class Suspect(NamedTuple):
-    image: int
-    label: str
-    suggested: str
-    score: float
 
 
 def suspect_labels(fit: Fit, graph: FeatureGraph) -> list[Suspect]:

@@ -12,7 +12,7 @@ from clustering.space import distinct_sample
 from clustering.storage import with_count
 from datamodules.files.listing import FEWEST_IMAGES
 from uvl.features.network import NetworkSettings
-from uvl.progress import working
+from uvl.messages import working
 from uvl.records import Count
 
 MOST_FITTED = 30_000  # of the pictures that are left when duplicates are taken out, to spare a copy

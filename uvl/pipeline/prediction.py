@@ -26,8 +26,8 @@ from datamodules.sources.catalogue import names_of
 from uvl.exports.folders import copy_function, write_cluster_folders
 from uvl.features.embedding import embed, gathered, suited_preparation
 from uvl.labelling.scoring import Scoring
+from uvl.messages import working
 from uvl.model import Model
-from uvl.progress import working
 from uvl.records import Classes, FileMode
 from uvl.report.page import write_report
 from uvl.report.sorting import PICTURE_SIDE, Sorting

@@ -4,7 +4,7 @@ import numpy as np
 
 from clustering.feature_graph import FeatureGraph
 from clustering.layout import tsne_of_many
-from uvl.progress import working
+from uvl.messages import working
 from uvl.quality.flaws import find_flaws
 from uvl.quality.outliers import find_outliers
 from uvl.records import Findings, Fit

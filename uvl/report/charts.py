@@ -5,8 +5,6 @@ import re
 from collections.abc import Iterable
 
 import numpy as np
-from matplotlib import style
-from matplotlib.figure import Figure
 
 MOST_DOTS = 40
 PROLOGUE = re.compile(r'^.*?<svg .*?(viewBox=".*?").*?>', re.S)  # HTML needs only the view box
@@ -17,6 +15,9 @@ STYLE = {"svg.fonttype": "none", "svg.hashsalt": "", "axes.edgecolor": "#00ff00"
 
 def line_chart(pairs: Iterable[tuple[int, float]], unit: str, chosen: int | None = None) -> str:
     """Draw values over whole numbers of `unit`, and mark the one at `chosen`."""
+    from matplotlib import style  # it is slow to load
+    from matplotlib.figure import Figure
+
     x, y = np.array(sorted(pairs), float).reshape(-1, 2).T
     with style.context(["default", STYLE]):
         figure, file = Figure((4.6, 2.7), layout="tight"), io.StringIO()

@@ -14,7 +14,7 @@ from uvl.report.overview import cluster_map, galleries
 from uvl.report.sorting import Sorting
 from uvl.report.text import counted, readable
 from uvl.report.thumbnails import Thumbnail, animation, thumbnails
-from uvl.report.workbench import Workbench
+from uvl.report.workbench import Workbench, workbench_data
 
 ASSETS = Path(__file__).parent / "assets"
 GALLERY_BYTES = 1_400_000
@@ -68,7 +68,7 @@ def _map(sorting: Sorting, tiled: dict[int, Thumbnail]) -> dict[str, Any]:
 
 def _workbench(sorting: Sorting, workbench: Workbench, beside: Path) -> dict[str, Any]:
     """Return the template's values for the part in which one browses and answers."""
-    data = workbench.data(sorting.names, beside) | {
+    data = workbench_data(workbench, beside) | {
         "clusters": sorting.clusters.tolist(),
         "colours": list(map(_colour, range(sorting.cluster_count))),
         "confidence": sorting.confidence.astype(float).round(3).tolist(),

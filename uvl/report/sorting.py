@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
+from uvl.records import NO_CLASS
 from uvl.report.workbench import Workbench
 
-NO_CLASS = -1
 PICTURE_SIDE = 96
 
 

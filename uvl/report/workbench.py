@@ -2,84 +2,95 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import os
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 
-from uvl.records import Answers
+from datamodules.files.preview import Preview
+from uvl.records import Fit, Outcome, Suspect
 
 THUMBNAILS = "thumbnails"
 MOST_INLINE, FILES_IN_A_FOLDER = 5000, 1000
 PNG_START = b"\x89PNG"
+_GREY = Preview.of(Image.new("L", (8, 8), "grey"))
 
 
-@dataclass
-class Workbench:
-    """The data behind the workbench. Each array has a row for each image."""
+class Workbench(NamedTuple):
+    """What the workbench shows."""
 
-    originals: str | None  # the images' folder, as an address relative to the page
-    identities: Sequence[str]
-    thumbnails: Iterable[bytes]  # JPEG or PNG files
-    places: NDArray[np.float32]  # (N, 2), on the map
-    neighbours: NDArray[np.int64]  # (N, few), nearest first
-    class_names: Sequence[str]
-    classes: NDArray[np.int64]  # by the answers so far; -1 for none
-    label_confidence: NDArray[np.float32]  # NaN for an image with no class
-    said: Answers[int]  # by image
-    levels: Sequence[NDArray[np.int64]]  # of the hierarchy, coarsest first
-    cluster_words: Sequence[Sequence[str]]
-    suspects: Sequence[tuple[int, str, str]]  # image, label and suggestion
-    questions: Sequence[int]
-    duplicate_groups: NDArray[np.int64]  # -1 for none
-    kept: NDArray[np.bool_]  # the best copy of each group
-    flaws: Sequence[str]  # empty for none
-    outlier_scores: NDArray[np.float32]
-    outliers: NDArray[np.bool_]
-    of_a_folder: bool  # so that the command can apply saved answers
-    note: str = ""  # why these features
+    outcome: Outcome
+    suspects: list[Suspect]
+    cluster_words: list[list[str]]
+    note: str  # why these features
+    out: Path  # the folder that the page will lie in
 
-    def data(self, names: Sequence[str], beside: Path) -> dict[str, Any]:
-        """The JSON for the page's script. Many thumbnails go into files, in `beside`."""
-        scaled = (self.places - self.places.min(0)) / np.ptp(self.places, axis=0).clip(1e-6)
-        tables = {"answer": self.said.given, "group": self.said.grouped, **self.said.decisions}
-        applied = {kind: sorted(table.items()) for kind, table in tables.items()}
-        state = self.identities, applied, self.class_names
-        return {
-            "key": hashlib.sha256(ascii(state).encode()).hexdigest()[:16],
-            "originals": self.originals,
-            "identities": list(self.identities),
-            "names": list(names),
-            "thumbnails": self._addresses(beside),
-            "places": np.rint(scaled * 100_000).astype(int).tolist(),
-            "neighbours": self.neighbours.tolist(),
-            "classNames": list(self.class_names),
-            "classes": self.classes.tolist(),
-            "applied": applied,
-            "labelConfidence": np.nan_to_num(self.label_confidence).astype(float).round(2).tolist(),
-            "levels": [level.tolist() for level in self.levels],
-            "words": list(self.cluster_words),
-            "suspects": list(self.suspects),
-            "questions": list(self.questions),
-            "duplicateGroups": self.duplicate_groups.tolist(),
-            "flaws": list(self.flaws),
-            "outlierScores": self.outlier_scores.astype(float).round(2).tolist(),
-            "outliers": np.flatnonzero(self.outliers).tolist(),
-            "kept": np.flatnonzero(self.kept & (self.duplicate_groups >= 0)).tolist(),
-        }
 
-    def _addresses(self, beside: Path) -> list[str]:
-        addresses = []
-        for image, content in enumerate(self.thumbnails):
-            kind = "png" if content.startswith(PNG_START) else "jpeg"
-            if len(self.identities) <= MOST_INLINE:
-                addresses.append(f"data:image/{kind};base64,{base64.b64encode(content).decode()}")
-                continue
-            addresses.append(f"{THUMBNAILS}/{image // FILES_IN_A_FOLDER}/{image}.{kind}")
-            if image % FILES_IN_A_FOLDER == 0:
-                (beside / addresses[-1]).parent.mkdir(parents=True, exist_ok=True)
-            (beside / addresses[-1]).write_bytes(content)
-        return addresses
+def workbench_data(workbench: Workbench, beside: Path) -> dict[str, Any]:
+    """The JSON for the page's script, by image. Many thumbnails go into files, in `beside`."""
+    fit, _, found, hierarchy, classes, questions, copies = workbench.outcome
+    images, rows, answers = fit.images, fit.images.pictures, fit.answers
+    identities = [images.identities[row] for row in rows]
+    first_of = dict(zip(images.identities, images.firsts.tolist(), strict=True))
+    tables = {"answer": answers.given, "group": answers.grouped, **answers.decisions}
+    applied = {
+        kind: sorted((first_of[identity], said[identity]) for identity in said.keys() & first_of)
+        for kind, said in tables.items()
+    }
+    scaled = (found.places - found.places.min(0)) / np.ptp(found.places, axis=0).clip(1e-6)
+    return {
+        "key": hashlib.sha256(ascii((identities, applied, classes.names)).encode()).hexdigest()[
+            :16
+        ],
+        "originals": images.root and _relative_address(images.root, workbench.out),
+        "identities": identities,
+        "names": images.names,
+        "thumbnails": _thumbnail_addresses(fit, beside),
+        "places": np.rint(scaled[rows] * 100_000).astype(int).tolist(),
+        "neighbours": images.firsts[found.neighbours[rows]].tolist(),
+        "classNames": classes.names,
+        "classes": classes.numbers[rows].tolist(),
+        "applied": applied,
+        "labelConfidence": np.nan_to_num(classes.confidence[rows]).astype(float).round(2).tolist(),
+        "levels": [level[rows].tolist() for level in hierarchy.values()],
+        "words": workbench.cluster_words,
+        "suspects": workbench.suspects,
+        "questions": images.firsts[questions].tolist(),
+        "duplicateGroups": copies.groups.tolist(),
+        "flaws": found.flaws[rows].tolist(),
+        "outlierScores": found.outlier_scores[rows].astype(float).round(2).tolist(),
+        "outliers": np.flatnonzero(found.outliers[rows]).tolist(),
+        "kept": np.flatnonzero(copies.kept & (copies.groups >= 0)).tolist(),
+    }
+
+
+def preview_of(fit: Fit, image: int) -> Preview:
+    """An image's preview. Bare features have none, so they show as grey."""
+    previews = fit.images.previews
+    return previews[fit.images.pictures[image]] if previews else _GREY
+
+
+def _thumbnail_addresses(fit: Fit, beside: Path) -> list[str]:
+    addresses, count = [], len(fit.images.names)
+    for image in range(count):
+        content = preview_of(fit, image).thumbnail
+        kind = "png" if content.startswith(PNG_START) else "jpeg"
+        if count <= MOST_INLINE:
+            addresses.append(f"data:image/{kind};base64,{base64.b64encode(content).decode()}")
+            continue
+        addresses.append(f"{THUMBNAILS}/{image // FILES_IN_A_FOLDER}/{image}.{kind}")
+        (beside / addresses[-1]).parent.mkdir(parents=True, exist_ok=True)
+        (beside / addresses[-1]).write_bytes(content)
+    return addresses
+
+
+def _relative_address(root: Path, out: Path) -> str | None:
+    """The images' folder as an address from `out`, or None if that would name a home folder."""
+    root, out = root.resolve(), out.resolve()
+    shared = next((above for above in root.parents if out.is_relative_to(above)), None)
+    if shared is None or shared == shared.parent or shared in Path.home().parents:
+        return None
+    return quote(Path(os.path.relpath(root, out)).as_posix(), errors="surrogateescape")

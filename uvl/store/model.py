@@ -43,7 +43,7 @@ def read_model(
     clusters = _read_clusters(folder.clusterer)
     refuse_other_clusterer(folder, record, clusters.clusterer)
     novelty = Novelty(**read_arrays(folder.novelty)) if folder.novelty.exists() else None
-    classifier = _read_classifier(folder.namer) if folder.namer.exists() else None
+    classifier = _read_classifier(folder.classifier) if folder.classifier.exists() else None
     return Model(network, clusters, record, novelty, classifier, folder)
 
 
@@ -55,7 +55,7 @@ def write_model(folder: RunFolder, model: Model, record: dict[str, Any]) -> None
         record = record | _write_weights(folder.checkpoint, network)
     if model.classifier:
         arrays = vars(model.classifier).copy()
-        write_arrays(folder.namer, vars(arrays.pop("space")) | arrays)
+        write_arrays(folder.classifier, vars(arrays.pop("space")) | arrays)
     digests = record.get("digests", {}) | {"clusterer": digest_of(model.clusterer.fitted)}
     results.finish_run(folder, record | {"digests": digests}, model.clusters, model.novelty)
 

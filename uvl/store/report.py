@@ -1,27 +1,22 @@
 """What `results.json` and `report.html` say of a sorted folder. The page has no absolute path."""
 
-import os
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
-from PIL import Image
 
 from clustering.clusterer import Clusterer
 from clustering.storage import settings
-from datamodules.files.preview import Preview
-from uvl.labelling.answers import present_answers, rekeyed
+from uvl.labelling.answers import present_answers
 from uvl.labelling.classes import given_classes
 from uvl.labelling.scoring import Scoring
-from uvl.labelling.suspects import Suspect
 from uvl.model import OWN_FEATURES
 from uvl.quality.flaws import BLANK, BLURRED
-from uvl.records import Classes, Fit, Outcome
+from uvl.records import Classes, Fit, Outcome, Suspect
 from uvl.report.page import write_report
 from uvl.report.sorting import Sorting
 from uvl.report.text import counted
-from uvl.report.workbench import Workbench
+from uvl.report.workbench import Workbench, preview_of
 from uvl.training.runs.titles import describe_method
 
 MOST_WORDS = 12
@@ -110,32 +105,10 @@ def write_page(
     suspects: list[Suspect],
 ) -> None:
     """Write the report to `path`. Its links start from `out`, the folder that it will lie in."""
-    fit, found, classes = outcome.fit, outcome.findings, outcome.classes
+    fit, note = outcome.fit, record.get("features_choice", "")
     images, choice, rows = fit.images, fit.choice, fit.images.pictures
-    classes = classes if classes.names else given_classes(fit)
-    previews = images.previews or [Preview.of(Image.new("L", (8, 8), "grey"))] * len(fit.features)
-    workbench = Workbench(
-        originals=_relative_address(images.root, out) if images.root else None,
-        identities=[images.identities[row] for row in rows],
-        thumbnails=(previews[row].thumbnail for row in rows),
-        places=found.places[rows],
-        neighbours=images.firsts[found.neighbours[rows]],
-        class_names=classes.names,
-        classes=classes.numbers[rows],
-        label_confidence=classes.confidence[rows],
-        said=rekeyed(present_answers(fit), lambda picture: int(images.firsts[picture])),
-        levels=[level[rows] for level in outcome.hierarchy.values()],
-        cluster_words=record["cluster_words"] or [],
-        suspects=[suspect[:3] for suspect in suspects],
-        questions=images.firsts[outcome.questions].tolist(),
-        duplicate_groups=outcome.copies.groups,
-        kept=outcome.copies.kept,
-        flaws=found.flaws[rows].tolist(),
-        outlier_scores=found.outlier_scores[rows],
-        outliers=found.outliers[rows],
-        of_a_folder=images.root is not None,
-        note=record.get("features_choice", ""),
-    )
+    if not outcome.classes.names:
+        outcome = outcome._replace(classes=given_classes(fit))
     sorting = Sorting(
         title=(images.root or out).resolve().name,
         facts={name: fact for name, fact in facts.items() if name != "Number"},
@@ -145,20 +118,11 @@ def write_page(
         confidence=fit.verdict.confidence[rows],
         typicality=fit.verdict.typicality[rows],
         features=np.empty((len(rows), 0), np.float32),  # the workbench has its map already
-        picture=lambda image: previews[rows[image]].picture(),
+        picture=lambda image: preview_of(fit, image).picture(),
         skipped=list(images.skipped.items()),
         count_scores=choice.scores if choice else {},
         count_reason=choice.reason if choice else "",
-        workbench=workbench,
+        workbench=Workbench(outcome, suspects, record["cluster_words"] or [], note, out),
     )
     scoring.show_in(sorting)
     write_report(sorting, path)
-
-
-def _relative_address(root: Path, out: Path) -> str | None:
-    """The images' folder as an address from `out`, or None if that would name a home folder."""
-    root, out = root.resolve(), out.resolve()
-    shared = next((above for above in root.parents if out.is_relative_to(above)), None)
-    if shared is None or shared == shared.parent or shared in Path.home().parents:
-        return None
-    return quote(Path(os.path.relpath(root, out)).as_posix(), errors="surrogateescape")

@@ -10,8 +10,8 @@ from uvl.exports.dataset import Dataset, build_dataset, describe_dataset, droppe
 from uvl.exports.folders import copy_function, write_class_folders, write_cluster_folders
 from uvl.labelling.scoring import Scoring
 from uvl.labelling.suspects import suspect_labels
+from uvl.messages import working
 from uvl.model import Model
-from uvl.progress import working
 from uvl.quality.clips import find_leaks
 from uvl.records import Outcome, Split
 from uvl.report import workbench
@@ -28,7 +28,7 @@ BY_CLUSTER, BY_CLASS, EXPORTS, LABELLER = "clusters", "classes", "exports", "lab
 _RUN = RunFolder(Path())
 NAMES = (
     *(*tables.NAMES, *fit_files.NAMES, BY_CLUSTER, BY_CLASS, EXPORTS, workbench.THUMBNAILS),
-    *map(str, (_RUN.report, _RUN.config, _RUN.clusterer, _RUN.novelty, _RUN.namer)),
+    *map(str, (_RUN.report, _RUN.config, _RUN.clusterer, _RUN.novelty, _RUN.classifier)),
     *map(str, (_RUN.checkpoint.parent, _RUN.results)),
 )
 

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from datamodules.files.labels import as_cell
-from uvl.labelling.suspects import Suspect
 from uvl.quality.clips import Leak
-from uvl.records import Outcome
+from uvl.records import Outcome, Suspect
 from uvl.tables import as_text, write_columns, write_table
 
 CLUSTERS, LEVELS, QUESTIONS = "clusters.csv", "levels.csv", "questions.csv"

@@ -26,7 +26,7 @@ from lightning_modules.shared.modes import has_bfloat16_units, integers_are_fast
 from uvl.features.cache import FeatureCache
 from uvl.features.embedding import Embedder
 from uvl.features.network import Device, Network
-from uvl.progress import working
+from uvl.messages import working
 from uvl.records import NameScores
 
 SIGLIP2 = "google/siglip2-base-patch16-224"

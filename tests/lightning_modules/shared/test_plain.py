@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-SLOW_TO_IMPORT = {"lightning_fabric", "transformers", "torchvision"}
+SLOW_TO_IMPORT = {"lightning_fabric", "matplotlib", "transformers", "torchvision"}
 
 
 def test_importing_the_sorter_loads_no_slow_library():

@@ -27,7 +27,7 @@ class RunFolder:
         self.test_clusters = path / "test_clusters.csv"
         self.clusterer = path / "clusterer.npz"
         self.novelty = path / "seen.npz"
-        self.namer = path / "names.npz"  # only a run that was given answers has one
+        self.classifier = path / "names.npz"  # only a run that was given answers has one
         self.report = path / "report.html"
         self.results = path / "results.json"  # written last: a run is finished when this exists
         self._lock: FileLock | None = None
