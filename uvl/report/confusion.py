@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from uvl.report.sorting import NO_CLASS, Sorting
+from uvl.records import NO_CLASS
+from uvl.report.sorting import Sorting
 
 MOST_CLASSES = 30
 MOST_MISTAKES = 96
