@@ -48,3 +48,8 @@ class Model:
                 "method, give the config as --head"
             )
         return self.network
+
+    def require_classifier(self) -> NeighbourClassifier:
+        if self.classifier is None:
+            raise ValueError("this sorter has no answers yet, so no classes; call teach first")
+        return self.classifier

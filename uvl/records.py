@@ -115,6 +115,7 @@ class Fit:
     split: Split = field(default_factory=Split)
     options: ExportOptions = field(default_factory=ExportOptions)  # with which it was stored
     origin: Origin | None = None
+    outdated: bool = False  # an older release read its files, and may have seen other pixels
 
 
 class Estimate(NamedTuple):

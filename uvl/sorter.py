@@ -4,7 +4,7 @@ import os
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self, cast
@@ -29,29 +29,31 @@ from datamodules.sources.items import is_path
 from lightning_modules.shared.encoder import Encoder
 from lightning_modules.shared.plain import OWN_MODULE
 from uvl.exports.dataset import checked
-from uvl.exports.onnx import require_onnx, write_onnx
+from uvl.exports.onnx import require_onnx
 from uvl.features.given import is_matrix, read_features
 from uvl.labelling import teaching
 from uvl.labelling.answers import with_feedback
-from uvl.labelling.given import given_labels, labels_by_image, labels_of_images
+from uvl.labelling.given import labels_of_images
 from uvl.labelling.scoring import scoring_of
-from uvl.labelling.voting import NeighbourClassifier
 from uvl.model import Model
-from uvl.pipeline.analysis import Analysis
+from uvl.pipeline.analysis import Analysis, threads_for
 from uvl.pipeline.fitting import fit_images
 from uvl.pipeline.prediction import Sorted
 from uvl.pipeline.settings import OF_THIS_MACHINE, checked_settings, network_parameters
-from uvl.pipeline.updating import update_fit
+from uvl.pipeline.updating import update_fit, with_labels
 from uvl.quality.copies import group_copies
 from uvl.records import Derived, Estimate, ExportOptions, FileMode, Fit, GivenLabels, Split
 from uvl.store.fit import read_fit
-from uvl.store.model import read_model
+from uvl.store.model import read_model, write_labeller, write_model
 from uvl.store.report import results_of
-from uvl.store.sorted_folder import write_model_folder, write_sorted_folder
+from uvl.store.sorted_folder import NAMES, write_sorted_folder
+from uvl.store.staging import staged
 from uvl.training.isolation import isolated
+from uvl.training.runs.folder import RunFolder
 from uvl.words.model import SIGLIP2, WordModel, suggest_words
 
 
+@dataclass(eq=False, repr=False)
 class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
     """Learns features of images without labels, and clusters them.
 
@@ -97,33 +99,20 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         encoder_: The trained network, with the preparation of pixels, as a plain module.
     """
 
-    _vectors: dict[str, NDArray[np.float32]]  # of the fitted images, by word model
-    _encoder: nn.Module | None
-    _model: Model
-    _analysis: Analysis | None  # a run of `train.py` has none
-    n_clusters_: int
-
-    def __init__(
-        self,
-        clusters: int | Literal["auto"] | None = "auto",
-        config: str | Path | None = None,
-        random_state: int | np.random.RandomState | None = 0,
-        *,
-        backbone: str | nn.Module | None = None,
-        overrides: Mapping[str, Any] | None = None,
-        progress: bool = True,
-        head: str | None = None,
-        classes: Sequence[str] | str | Path | None = None,
-        word_model: str = SIGLIP2,
-        device: str | torch.device | None = None,
-        devices: int = 1,
-        cache: str | Path | None = None,
-        exclude: Sequence[str] | str | None = None,
-    ) -> None:
-        self.clusters, self.config, self.random_state = clusters, config, random_state
-        self.backbone, self.overrides, self.progress = backbone, overrides, progress
-        self.head, self.device, self.devices, self.cache = head, device, devices, cache
-        self.classes, self.word_model, self.exclude = classes, word_model, exclude
+    clusters: int | Literal["auto"] | None = "auto"
+    config: str | Path | None = None
+    random_state: int | np.random.RandomState | None = 0
+    _: KW_ONLY
+    backbone: str | nn.Module | None = None
+    overrides: Mapping[str, Any] | None = None
+    progress: bool = True
+    head: str | None = None
+    classes: Sequence[str] | str | Path | None = None
+    word_model: str = SIGLIP2
+    device: str | torch.device | None = None
+    devices: int = 1
+    cache: str | Path | None = None
+    exclude: Sequence[str] | str | None = None
 
     def fit(self, X: Any, y: object = None, *, embeddings: Any = None) -> Self:
         """Sort images into clusters.
@@ -137,13 +126,13 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Returns:
             This sorter.
         """
-        network = network_parameters(self.get_params(deep=False))
+        network = network_parameters(vars(self))
         if (embeddings is not None or is_matrix(X)) and any(network.values()):
             raise ValueError(
                 "your own features need no config, backbone or overrides; if the rows are "
                 "flattened images, reshape them to (N, H, W)"
             )
-        started, settings = time.monotonic(), checked_settings(self.get_params(deep=False))
+        started, settings = time.monotonic(), checked_settings(vars(self))
         with isolated(settings.seed):
             return self._finish(started, *fit_images(X, embeddings, settings))
 
@@ -160,22 +149,21 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Returns:
             This sorter.
         """
-        check_is_fitted(self)
-        started, earlier = time.monotonic(), self._analysis
-        if network_parameters(self.get_params(deep=False)) != self._fitted_with:
+        started, model, earlier = time.monotonic(), self._trained, self._analysis
+        if network_parameters(vars(self)) != self._fitted_with:
             raise ValueError(
                 "an update keeps the network; for another config or backbone, sort anew"
             )
         if X is None and not (X := earlier and (self._fit.images.root or self._fit.images.paths)):
             raise ValueError("the earlier result names no files; give the images")
-        settings = checked_settings(self.get_params(deep=False), self._fit if earlier else None)
+        settings = checked_settings(vars(self), self._fit if earlier else None)
+        if model.network:
+            settings = replace(settings, device=model.network.device)
         with isolated(settings.seed):
-            if network := self._model_on_device().network:
-                settings = replace(settings, device=network.device)
             if earlier:
-                updated = update_fit(X, embeddings, settings, self._model, self._fitted)
+                updated = update_fit(X, embeddings, settings, model, self._fitted)
                 return self._finish(started, *updated)
-            return self._finish(started, *fit_images(X, embeddings, settings, self._model))
+            return self._finish(started, *fit_images(X, embeddings, settings, model))
 
     def fit_transform(self, X: Any, y: object = None, **options: Any) -> NDArray[np.float32]:
         """Do what `fit` does, and return the images' features, (N, D)."""
@@ -217,7 +205,10 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return self._relabel(with_feedback(self._fit, teaching.renaming(names, self._fit), []))
 
     def forget(self, what: Literal["labels", "split"]) -> Self:
-        """Forget the given labels, or the side of the split that each image had.
+        """Forget something that a loaded result holds.
+
+        Args:
+            what: The given `labels`, or the side of the `split` that each image had.
 
         Returns:
             This sorter.
@@ -237,11 +228,11 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Returns:
             Their `paths`, `clusters` and `confidence`, each (N,), and `features`, (N, D).
         """
-        check_is_fitted(self)
-        own = self._model.network is None and is_matrix(X)
         with isolated():
+            model = self._trained
+            own = model.network is None and is_matrix(X)
             given = read_features(X) if own else source_of(X, self.progress)
-            return Sorted.of(self._model_on_device(), given, self.progress)
+            return Sorted.of(model, given, self.progress)
 
     def predict(self, X: Any) -> NDArray[np.int64]:
         """Return the cluster of each new image, (N,). `X` is as for `sort`."""
@@ -253,11 +244,11 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     def predict_names(self, X: Any) -> NDArray[np.object_]:
         """Return the class of each new image, (N,), or an empty string. `X` is as for `sort`."""
-        return self._classifier().predict(self.sort(X).features).labels
+        return self._trained.require_classifier().predict(self.sort(X).features).labels
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """Return each new image's probabilities, (N, classes), in the order of `classes_`."""
-        return self._classifier().predict(self.sort(X).features).probabilities
+        return self._trained.require_classifier().predict(self.sort(X).features).probabilities
 
     def search(self, query: Any, count: int = 10) -> list[int]:
         """Find the fitted images that are most like a text or an image.
@@ -320,30 +311,24 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         Returns:
             The facts at the top of the report.
         """
-        check_is_fitted(self)
+        model, out = self._trained, Path(folder).expanduser()
         options = checked(ExportOptions(files, split, split_by, select, clean, onnx))
-        out = Path(folder).expanduser()
         if onnx:
             require_onnx()
-            self._classifier()
-            self._model.require_network()
+            model.require_classifier()
+            model.require_network()
         if self._analysis is None:
-            with isolated():
-                write_model_folder(out, self._model)
+            with isolated(), staged(out, NAMES, None) as staging:
+                write_model(RunFolder(staging), model, model.record)
             return {}
         fit = replace(self._fit, options=options)
-        truth = labels_by_image(os.fspath(labels), fit.images) if labels else labels_of_images(fit)
-        if labels:
-            fit = replace(fit, given_labels=given_labels(os.fspath(labels), truth, fit.images))
+        fit, truth = with_labels(fit, os.fspath(labels)) if labels else (fit, labels_of_images(fit))
         words = self._words_if_at_hand()
         self._fitted.outcome()  # so that this sorter keeps the slow results too
         analysis = self._fitted.following(fit)
-        model = replace(self._model, classifier=analysis.classifier())
-        scoring = scoring_of(fit, analysis.classes(), truth, self.n_clusters_)
-        with analysis.running():
-            facts, sides = write_sorted_folder(
-                out, model, analysis.outcome(), scoring, words, self.export_onnx, self.progress
-            )
+        model, outcome = replace(model, classifier=analysis.classifier()), analysis.outcome()
+        with isolated(), threads_for(len(fit.features)):
+            facts, sides = write_sorted_folder(out, model, outcome, truth, words, self.progress)
         self._analysis = self._fitted.following(replace(self._fit, split=sides))
         return facts
 
@@ -355,17 +340,15 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
                 that `predict_proba` does, (B, classes).
         """
         require_onnx()
-        classifier, path = self._classifier(), Path(file).expanduser()
-        if path.exists():
+        if (path := Path(file).expanduser()).exists():
             raise FileExistsError(f"{path} exists; choose another name")
         with isolated():
-            write_onnx(path, self.encoder_, self._model.require_network().preparation, classifier)
+            write_labeller(path, self._trained)
 
     def backbone_state_dict(self) -> dict[str, Tensor]:
         """Return the trained backbone's weights, as its model in torchvision or timm loads them."""
-        check_is_fitted(self)
         with isolated():
-            return self._model.require_network().method.backbone_state_dict()
+            return self._trained.require_network().method.backbone_state_dict()
 
     @property
     def names_(self) -> NDArray[np.object_]:
@@ -373,8 +356,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     @property
     def classes_(self) -> NDArray[np.object_]:
-        check_is_fitted(self)
-        return np.array(self._model.classifier.names if self._model.classifier else [], object)
+        return np.array(self._trained.classifier.names if self._trained.classifier else [], object)
 
     @property
     def label_confidence_(self) -> NDArray[np.float32]:
@@ -410,9 +392,8 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
 
     @property
     def encoder_(self) -> nn.Module:
-        check_is_fitted(self)
+        network = self._trained.require_network()
         if self._encoder is None:
-            network = self._model.require_network()
             self._encoder = Encoder(network.method, network.preparation)
         return self._encoder
 
@@ -423,6 +404,14 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         network = self._model.require_network()
         blank = np.zeros((1, *network.preparation.shape), np.uint8)
         return network.method.embed_all(blank).shape[1]
+
+    @property
+    def _trained(self) -> Model:
+        """The fitted model, on the device that is asked for now."""
+        check_is_fitted(self)
+        if self.device and self._model.network:
+            self._model.network.move_to(self.device)
+        return self._model
 
     @property
     def _fitted(self) -> Analysis:
@@ -445,17 +434,6 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     def _by_image(self, of_pictures: NDArray[Any]) -> NDArray[Any]:
         return of_pictures[self._fit.images.pictures]
 
-    def _model_on_device(self) -> Model:
-        if self.device and self._model.network:
-            self._model.network.move_to(self.device)
-        return self._model
-
-    def _classifier(self) -> NeighbourClassifier:
-        check_is_fitted(self)
-        if self._model.classifier is None:
-            raise ValueError("this sorter has no answers yet, so no classes; call teach first")
-        return self._model.classifier
-
     def _word_model(self) -> WordModel:
         caches = Path(self.cache).expanduser() if self.cache else None
         name = os.fspath(self.word_model)
@@ -475,11 +453,11 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
             warnings.warn(f"the clusters get no words, since {fault}", stacklevel=1)
             return []
 
-    def _finish(self, started: float, model: Model, fit: Fit, known: Derived = Derived()) -> Self:
+    def _finish(self, started: float, model: Model, fit: Fit, known: Derived) -> Self:
         """Take the results of a fit or an update, and give the images their classes."""
         analysis = Analysis(fit, known, self.progress)
         scoring = scoring_of(fit, analysis.classes(), {}, model.clusterer.clusters)
-        record = model.record | results_of(model.clusterer, fit, analysis.classes(), scoring)
+        record = results_of(model, fit, analysis.classes(), scoring)
         record["wall_seconds"] = time.monotonic() - started
         return self._take(replace(model, record=record, classifier=analysis.classifier()), analysis)
 
@@ -490,8 +468,10 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return self
 
     def _take(self, model: Model, analysis: Analysis | None) -> Self:
-        self._model, self._analysis, self._encoder, self._vectors = model, analysis, None, {}
-        self._fitted_with = network_parameters(self.get_params(deep=False))
+        self._model, self._analysis = model, analysis  # a run of `train.py` has no analysis
+        self._encoder: nn.Module | None = None
+        self._vectors: dict[str, NDArray[np.float32]] = {}  # of the fitted images, by word model
+        self._fitted_with = network_parameters(vars(self))
         self.clusterer_, self.n_clusters_ = model.clusterer, model.clusterer.clusters
         self.config_ = model.record.get("config", self.config)
         if analysis:
@@ -529,9 +509,8 @@ def load(
         stored = read_fit(model.folder.path, model)
     if stored:
         known = Sorter().get_params().keys() - OF_THIS_MACHINE  # a later release may store more
-        sorter = Sorter(
-            **{key: value for key, value in stored[0].parameters.items() if key in known}
-        )
+        parameters = stored[0].parameters
+        sorter = Sorter(**{key: parameters[key] for key in known & parameters.keys()})
     else:
         sorter = Sorter(model.clusterer.clusters, model.folder.config, model.record["seed"])
     if backbone is not None or sorter.backbone == OWN_MODULE:

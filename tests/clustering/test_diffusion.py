@@ -13,7 +13,7 @@ from clustering.neighbours.graph import NeighbourGraph, slowest_modes
 from clustering.protocol import NamedClusters
 from clustering.space import unit
 from clustering.storage import load_clusters, save_clusters
-from uvl.pipeline.clusters import keep_numbers
+from uvl.pipeline.fitting import keep_numbers
 
 
 def drawn_out(sizes, seed=0, width=24):

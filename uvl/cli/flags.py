@@ -31,11 +31,7 @@ class Parser(argparse.ArgumentParser):
         add("--out", type=path, required=needs_out, metavar="DIR", help="Where the results go.")
         add("--labels", action=Once, metavar="CSV",
             help="Labels that you have already: a path,label CSV, or `folders`.")  # fmt: skip
-        add(
-            "--files",
-            choices=["link", "copy"],
-            help="Also make a folder for each cluster and class.",
-        )
+        add("--files", choices=["link", "copy"], help="Make a folder for each cluster and class.")
         add("--import", dest="modules", action="append", default=[], metavar="MODULE",
             help="A module of your own, whose classes the stored result names.")  # fmt: skip
 

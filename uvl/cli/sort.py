@@ -13,28 +13,17 @@ from uvl.cli.flags import Parser, as_a_command, path, print_facts
 from uvl.cli.process import quick_imports
 
 SECTIONS = "model.", "data.", "evaluation.", "trainer."
-SETTINGS = (
-    *("clusters", "config", "backbone", "random_state", "head"),
-    *("word_model", "device", "devices", "cache"),
-)
+SETTINGS = "clusters", "config", "backbone", "random_state", "head", "word_model"
+OF_THIS_MACHINE = "device", "devices", "cache"
 OPTIONS = "files", "split", "split_by", "select", "clean", "onnx"  # of `Sorter.save`
-# The options that each word of `--forget` takes back, besides what the sorter itself holds.
-FORGOTTEN = {
-    "classes": (),
-    "exclude": (),
-    "labels": (),
-    "split": ("split", "split_by"),
-    "select": ("select",),
-    "files": ("files",),
-    "keep_all": ("clean",),
-    "onnx": ("onnx",),
-}
+FORGETTABLE = "classes", "exclude", "labels", "split", "select", "files", "keep_all", "onnx"
+FORGOTTEN_WITH = {"clean": "keep_all", "split_by": "split"}  # options that go by another word
 
 
 def main(arguments: list[str] | None = None) -> None:
     parser = _parser()
     flags, others = parser.parse_known_args(arguments)
-    settings = _given(flags, SETTINGS)
+    settings = _given(flags, SETTINGS + OF_THIS_MACHINE)
     if overrides := _overrides(parser, others):
         settings["overrides"] = overrides
     if not (flags.images or flags.earlier):
@@ -55,7 +44,8 @@ def main(arguments: list[str] | None = None) -> None:
         if not only_search:
             print_facts(_sort(sorter, flags), flags.out)
         if flags.search is not None:
-            _search(sorter, flags.search, flags.count)
+            for place in sorter.search(flags.search, flags.count):
+                print(sorter.paths_[place] if sorter.paths_ else place)
 
 
 def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
@@ -67,13 +57,15 @@ def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
     from uvl.store.staging import refuse_early
     from uvl.words.names import joined_class_names
 
-    options = getattr(sorter, "export_options_", {})
-    for forgotten in [*flags.forget, *["labels"] * bool(flags.labels)]:
-        options = {key: value for key, value in options.items() if key not in FORGOTTEN[forgotten]}
-        if forgotten in ("classes", "exclude"):
-            sorter.set_params(**{forgotten: None})
-        elif forgotten in ("labels", "split") and hasattr(sorter, "labels_"):
-            sorter.forget(forgotten)
+    forgotten = set(flags.forget)
+    has_classes = any(getattr(sorter, "classes_", ()))
+    if flags.labels and (flags.answers or flags.classes or not has_classes):
+        forgotten.add("labels")  # the new labels only score; else they may replace mended ones
+    sorter.set_params(**dict.fromkeys(forgotten & {"classes", "exclude"}))
+    for what in forgotten & {"labels", "split"} if hasattr(sorter, "labels_") else ():
+        sorter.forget(what)
+    stored = getattr(sorter, "export_options_", {})
+    options = {key: stored[key] for key in stored if FORGOTTEN_WITH.get(key, key) not in forgotten}
     options |= _given(flags, OPTIONS)
     if checked(ExportOptions(**options)).onnx:
         require_onnx()
@@ -90,11 +82,6 @@ def _given(flags: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
     return {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
 
 
-def _search(sorter: Any, query: str, count: int) -> None:
-    for place in sorter.search(query, count):
-        print(sorter.paths_[place] if sorter.paths_ else place)
-
-
 def _parser() -> Parser:
     parser = Parser(
         needs_out=False,
@@ -103,12 +90,12 @@ def _parser() -> Parser:
         epilog="A setting of the config is changed as in train.py, such as --data.size 112.",
     )
     add = parser.add_argument
-    add("images", type=_absolute, nargs="?", metavar="IMAGES",
+    add("images", type=lambda given: path(given).absolute(), nargs="?", metavar="IMAGES",
         help="The folder; it is only read. With --from, by default that result's.")  # fmt: skip
     add("--clusters", type=_count, metavar="N|auto", help="How many clusters; by default `auto`.")
     add("--from", dest="earlier", type=path, metavar="DIR",
         help="An earlier --out. Its features, settings, answers and labels are kept.")  # fmt: skip
-    add("--forget", choices=FORGOTTEN, action="append", default=[],
+    add("--forget", choices=FORGETTABLE, action="append", default=[],
         help="With --from, do not keep this flag of the earlier result.")  # fmt: skip
     add("--exclude", action="append", default=[], metavar="PATTERN",
         help='Pass over these files or folders, such as thumbs or "*_mask.png".')  # fmt: skip
@@ -154,10 +141,6 @@ def _overrides(parser: Parser, words: list[str]) -> dict[str, Any]:
         except yaml.YAMLError:
             parser.error(f"the value of --{key} is not valid YAML")
     return overrides
-
-
-def _absolute(given: str) -> Path:
-    return path(given).absolute()
 
 
 def _share(given: str) -> float:

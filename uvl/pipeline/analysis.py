@@ -1,9 +1,13 @@
 """The steps that follow clustering. They are slow, so each runs when it is first needed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
 
 from clustering.count import levels_around
 from clustering.feature_graph import FeatureGraph
@@ -12,23 +16,22 @@ from uvl.labelling.classes import classify
 from uvl.labelling.confidence import classes_of
 from uvl.labelling.questions import choose_questions
 from uvl.labelling.voting import NeighbourClassifier
-from uvl.pipeline.fitting import threads_for
 from uvl.quality.copies import group_copies
 from uvl.quality.findings import inspect_pictures
 from uvl.records import NO_CLASS, Classes, Derived, Findings, Fit, Hierarchy, Outcome
 from uvl.training.isolation import isolated
 
+FEW_PICTURES = 5000  # for so few, threads gain little, and all would wait for one busy core
+T = TypeVar("T")
 
+
+@dataclass
 class Analysis:
-    """Runs the steps on one fit, and skips those whose results it was handed."""
+    """Runs the steps on one fit, and skips those whose results are known."""
 
-    def __init__(self, fit: Fit, known: Derived, progress: bool) -> None:
-        self.fit, self.progress = fit, progress
-        self._graph, self._findings, self._hierarchy, self._classes, self._questions = known
-
-    @property
-    def known(self) -> Derived:
-        return Derived(self._graph, self._findings, self._hierarchy, self._classes, self._questions)
+    fit: Fit
+    known: Derived
+    progress: bool
 
     def following(self, fit: Fit) -> "Analysis":
         """The analysis of the same clusters, after a person has added something to them."""
@@ -40,35 +43,24 @@ class Analysis:
         return Analysis(fit, known, self.progress)
 
     def graph(self) -> FeatureGraph:
-        if self._graph is None:
-            with self.running():
-                self._graph = FeatureGraph(self.fit.features, progress=self.progress)
-        return self._graph
+        return self._once("graph", lambda: FeatureGraph(self.fit.features, progress=self.progress))
 
     def findings(self) -> Findings:
-        if self._findings is None:
-            with self.running():
-                self._findings = inspect_pictures(self.fit, self.graph(), self.progress)
-        return self._findings
+        fit = self.fit
+        return self._once("findings", lambda: inspect_pictures(fit, self.graph(), self.progress))
 
     def hierarchy(self) -> Hierarchy:
-        if self._hierarchy is None:
-            with self.running():
-                self._hierarchy = levels_around(self.graph().smoothed, self.fit.verdict.clusters)
-        return self._hierarchy
+        clusters = self.fit.verdict.clusters
+        return self._once("hierarchy", lambda: levels_around(self.graph().smoothed, clusters))
 
     def classes(self) -> Classes:
-        if self._classes is None and class_names(self.fit):
-            with self.running():
-                self._classes = classify(self.fit, self.graph())
-        rows = self.fit.features
-        return self._classes or classes_of([], np.full(len(rows), NO_CLASS), rows[:, :0])
+        if class_names(self.fit):
+            return self._once("classes", lambda: classify(self.fit, self.graph()))
+        return classes_of([], np.full(len(self.fit.features), NO_CLASS), self.fit.features[:, :0])
 
     def questions(self) -> list[int]:
-        if self._questions is None:
-            with self.running():
-                self._questions = choose_questions(self.graph(), present_answers(self.fit).given)
-        return self._questions
+        answered = present_answers(self.fit).given
+        return self._once("questions", lambda: choose_questions(self.graph(), answered))
 
     def question_identities(self) -> list[str]:
         return [self.fit.images.identities[row] for row in self.questions()]
@@ -82,8 +74,21 @@ class Analysis:
         steps = self.graph(), self.findings(), self.hierarchy(), self.classes(), self.questions()
         return Outcome(self.fit, *steps, group_copies(self.fit))
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        """Keep the caller's random state, and take as many threads as the folder repays."""
-        with isolated(), threads_for(len(self.fit.features)):
+    def _once(self, name: str, step: Callable[[], T]) -> T:
+        """Return the known result of this name, or run the step that gives it."""
+        if getattr(self.known, name) is None:
+            with isolated(), threads_for(len(self.fit.features)):
+                result: dict[str, Any] = {name: step()}
+            self.known = self.known._replace(**result)
+        return getattr(self.known, name)
+
+
+@contextmanager
+def threads_for(pictures: int) -> Iterator[None]:
+    """Compute on one thread if there are few pictures."""
+    usual = torch.get_num_threads()
+    try:
+        with threadpool_limits(1) if pictures <= FEW_PICTURES else nullcontext():
             yield
+    finally:
+        torch.set_num_threads(usual)

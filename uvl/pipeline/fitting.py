@@ -1,45 +1,47 @@
-"""Sorting images for the first time: identities, features, duplicates, clusters and names."""
+"""The steps from images to clusters: identities, features, duplicates, clusters and names."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
+from scipy.optimize import linear_sum_assignment
 
 from clustering.clusterer import Clusterer
-from clustering.count import CountChoice
+from clustering.count import CountChoice, choose_count
 from clustering.diffusion import Diffusion
+from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
 from clustering.neighbours.search import Indices, Points
 from clustering.novelty import Novelty
 from clustering.protocol import NamedClusters
+from clustering.space import distinct_sample
+from clustering.storage import with_count
 from datamodules.files.listing import FEWEST_IMAGES
 from datamodules.sources import Source, source_of
 from datamodules.sources.catalogue import Catalogue
 from uvl.features.embedding import Embedder
 from uvl.features.given import features_of_images, is_matrix, read_features
 from uvl.features.network import Network
+from uvl.messages import working
 from uvl.model import OWN_FEATURES, Model
-from uvl.pipeline import clusters
+from uvl.pipeline.analysis import threads_for
 from uvl.pipeline.settings import Settings
 from uvl.quality.copies import find_originals
-from uvl.records import Count, Fit, NameScores
+from uvl.records import Count, Derived, Fit, Hierarchy, NameScores
 from uvl.training.runs.record import environment
 from uvl.words.model import WordModel, score_names
 
-FEW_PICTURES = 5000  # for so few, threads gain little, and all would wait for one busy core
+MOST_FITTED = 30_000  # of the pictures that are left when duplicates are taken out, to spare a copy
 
 
 class Inputs(NamedTuple):
-    """The images, and the means to get their features."""
+    """The images, with their pixels or with the user's own features."""
 
     images: Catalogue
     source: Source | None  # it holds each picture once; bare features have none
-    embedder: Embedder | None
     own_features: Points | None  # of each picture, if the user gave them
 
 
@@ -50,124 +52,160 @@ class Features(NamedTuple):
     network: Network | None
     kind: Clusterer
     wanted: Count
+    embedded: int = 0  # how many pictures a network had to run on
+
+
+class Reusable(NamedTuple):
+    """The results that are at hand already. A step runs only if its result is missing here."""
+
+    clusters: Indices | None = None  # of each picture, or -1; new clusters take these numbers
+    clusterer: Clusterer | None = None  # it stays, if it has as many clusters as are wanted
+    choice: CountChoice | None = None
+    fewest_clusters: int = 2
+    originals: Indices | None = None
+    name_scores: NameScores | None = None
+    derived: Derived = Derived()
 
 
 def fit_images(
     given: Any, embeddings: Any, settings: Settings, trained: Model | None = None
-) -> tuple[Model, Fit]:
-    """Sort images with a new network, or with that of a `trained` model."""
-    with read_inputs(given, embeddings, settings) as inputs:
-        if trained or inputs.own_features is not None:
-            features = features_by(trained, inputs, {}, settings)
-        else:
-            features = _features_by_new_network(inputs, settings)
-    rows, _, kind, wanted = features
-    clusters.refuse_alike(len(inputs.images.names), rows, wanted)
-    with threads_for(len(rows)):
-        originals = find_originals(inputs.images, inputs.source, rows, settings.progress)
-        sample = clusters.rows_to_fit(rows, originals, wanted)
-        count, choice = clusters.count_clusters(sample, kind, wanted, settings)
-        has_own = isinstance(kind, LinearHead) and kind.fitted and kind.clusters == count
-        if settings.head or not has_own:
-            kind = clusters.fit_clusterer(sample, kind, count, settings.head, settings)
-    scores = name_scores(inputs, features, settings)
-    return assemble(inputs, features._replace(kind=kind), originals, choice, scores, settings)
+) -> tuple[Model, Fit, Derived]:
+    """Sort images for the first time, with a new network or with that of a `trained` model."""
+    inputs = read_inputs(given, embeddings, settings, None)
+    features = features_of(inputs, settings, trained, {})
+    kind = features.kind
+    has_own_clusters = isinstance(kind, LinearHead) and kind.fitted and not settings.head
+    kept = Reusable(clusterer=kind if has_own_clusters else None)
+    return sort_features(inputs, features, settings, kept)
 
 
-@contextmanager
-def read_inputs(
-    given: Any, embeddings: Any, settings: Settings, known: Catalogue | None = None
-) -> Iterator[Inputs]:
+def read_inputs(given: Any, embeddings: Any, settings: Settings, known: Catalogue | None) -> Inputs:
     """List and identify the images. A file that is `known`, and unchanged, is not read again."""
     if is_matrix(given):
         if embeddings is not None:
             raise ValueError("a matrix is taken for features, so it needs no embeddings")
         rows = read_features(given)
         images = Catalogue.of_features(rows)
-        _refuse_too_few(images, settings)
-        yield Inputs(images, None, None, rows[images.firsts])
-        return
+        return Inputs(images, None, rows[images.firsts])
     source = source_of(given, settings.progress, settings.exclude)
     images = Catalogue.of(source, known, settings.progress)
-    _refuse_too_few(images, settings)
+    _refuse_too_few(len(images.names), len(images.identities), settings.count or "auto")
     own = None if embeddings is None else features_of_images(embeddings, images)[images.firsts]
-    source = source.take(images.firsts.tolist())
+    return Inputs(images, source.take(images.firsts.tolist()), own)
+
+
+def features_of(
+    inputs: Inputs, settings: Settings, model: Model | None, known: Mapping[str, Points]
+) -> Features:
+    """Take the user's features, or else embed the pictures that are not `known` by identity."""
+    images, source, own = inputs
+    if own is None and model and not model.network and known.keys() >= images.places.keys():
+        own = np.stack([known[identity] for identity in images.identities])
+    if own is not None:
+        kind = model.clusterer if model else Diffusion()
+        return Features(own, None, kind, settings.count or "auto")
+    assert source is not None
     with TemporaryDirectory() as spare:
         caches = settings.caches or Path(spare)
         embedder = Embedder(images, source, caches, settings.devices, settings.progress)
-        yield Inputs(images, source, embedder, own)
+        if model:
+            network, kind, count = model.require_network(), model.clusterer, settings.count
+        else:
+            from uvl.features.building import network_for  # it loads Lightning
+
+            network, kind, count = network_for(embedder, settings)
+        rows = embedder.all_rows(network, known)
+    return Features(rows, network, kind, count or kind.clusters, len(embedder.embedded))
 
 
-def features_by(
-    model: Model | None, inputs: Inputs, known: Mapping[str, Points], settings: Settings
-) -> Features:
-    """Take the user's features, or else embed the pictures that are not `known` by identity."""
-    kind = model.clusterer if model else Diffusion()
-    if inputs.own_features is not None:
-        return Features(inputs.own_features, None, kind, settings.count or "auto")
-    assert model
-    assert inputs.embedder
-    if model.network is None and known.keys() >= inputs.images.places.keys():
-        rows = np.stack([known[identity] for identity in inputs.images.identities])
-        return Features(rows, None, kind, settings.count or "auto")
-    network = model.require_network()
-    rows = inputs.embedder.all_rows(network, known)
-    return Features(rows, network, kind, settings.count or kind.clusters)
-
-
-def name_scores(inputs: Inputs, features: Features, settings: Settings) -> NameScores | None:
-    """Match the pictures to the class names, if there are any."""
-    if not settings.classes:
-        return None
-    model = WordModel(
-        settings.word_model, features.network, settings.caches, settings.progress, settings.device
-    )
-    vectors = model.of_images(inputs.images, features.rows, inputs.source)
-    return score_names(settings.classes, vectors, model)
-
-
-def assemble(
-    inputs: Inputs,
-    features: Features,
-    originals: Indices,
-    choice: CountChoice | None,
-    scores: NameScores | None,
-    settings: Settings,
-) -> tuple[Model, Fit]:
-    """Put the steps' results together. The clusterer of `features` is fitted by now."""
-    rows, network, clusterer, _ = features
+def sort_features(
+    inputs: Inputs, features: Features, settings: Settings, kept: Reusable
+) -> tuple[Model, Fit, Derived]:
+    """Find the duplicates and the clusters, and match the pictures to any class names."""
+    (images, source, _), (rows, network, _, wanted, embedded) = inputs, features
+    different = distinct_sample(rows, 2 if wanted == "auto" else wanted, seed=0)
+    _refuse_too_few(len(images.names), len(different), wanted)
+    originals, scores = kept.originals, kept.name_scores
     with threads_for(len(rows)):
+        if originals is None:
+            originals = find_originals(images, source, rows, settings.progress)
+        clusterer, choice, levels = _cluster(features, originals, settings, kept)
         verdict, novelty = clusterer.judge(rows), Novelty.of(rows)
+    if settings.classes and not scores:
+        words = WordModel(
+            settings.word_model, network, settings.caches, settings.progress, settings.device
+        )
+        scores = score_names(settings.classes, words.of_images(images, rows, source), words)
+
     own = {"method": OWN_FEATURES, "method_details": {}, **environment(torch.device("cpu"), 1)}
-    record = (network.record if network else own) | {
-        "seed": settings.seed,
-        "head": settings.head,
-        "n_embedded": len(inputs.embedder.embedded) if inputs.embedder else 0,
-    }
-    fit = Fit(settings.parameters, inputs.images, rows, originals, verdict, choice, scores)
-    return Model(network, NamedClusters(clusterer, {}), record, novelty), fit
+    of_run = {"seed": settings.seed, "head": settings.head, "n_embedded": embedded}
+    record = (network.record if network else own) | of_run
+    model = Model(network, NamedClusters(clusterer, {}), record, novelty)
+    fit = Fit(settings.parameters, images, rows, originals, verdict, choice, scores)
+    hierarchy = levels and levels | {clusterer.clusters: verdict.clusters}
+    return model, fit, kept.derived._replace(hierarchy=hierarchy)
 
 
-@contextmanager
-def threads_for(pictures: int) -> Iterator[None]:
-    """Compute on one thread if there are few pictures."""
-    usual = torch.get_num_threads()
-    try:
-        with threadpool_limits(1) if pictures <= FEW_PICTURES else nullcontext():
-            yield
-    finally:
-        torch.set_num_threads(usual)
+def fit_clusterer(features: Points, kind: Clusterer, count: int, settings: Settings) -> Clusterer:
+    """Train the head, or else fit a clusterer of this kind. K-means stands in for a method's."""
+    if settings.head:
+        from uvl.features.building import train_head  # it loads Lightning
+
+        return train_head(settings, settings.head, features, count)
+    clusterer = KMeans(count) if isinstance(kind, LinearHead) else with_count(kind, count)
+    with working("Clustering", settings.progress):
+        return clusterer.fit(features, seed=settings.seed)
 
 
-def _features_by_new_network(inputs: Inputs, settings: Settings) -> Features:
-    from uvl.features.building import network_for  # it loads Lightning
+def keep_numbers(clusterer: Clusterer, features: Points, before: Indices) -> None:
+    """Renumber the clusters, so that as many pictures as can keep the number that they had."""
+    count, now = clusterer.clusters, clusterer.predict(features)
+    shared, possible = np.zeros((count, count)), (before >= 0) & (before < count)
+    np.add.at(shared, (before[possible], now[possible]), 1)
+    clusterer.renumber(linear_sum_assignment(shared, maximize=True)[1].tolist())
 
-    assert inputs.embedder
-    network, kind, count = network_for(inputs.embedder, settings)
-    return Features(inputs.embedder.all_rows(network, {}), network, kind, count or kind.clusters)
+
+def _cluster(
+    features: Features, originals: Indices, settings: Settings, kept: Reusable
+) -> tuple[Clusterer, CountChoice | None, Hierarchy | None]:
+    """Choose a number of clusters. Then keep the clusterer, take a level, or fit a new one."""
+    rows, kind, wanted = features.rows, features.kind, features.wanted
+    sample, levels = _rows_to_fit(rows, originals, wanted), kept.derived.hierarchy
+    if wanted != "auto":
+        count, choice = wanted, None
+    elif kept.choice:
+        count, choice = kind.clusters, kept.choice
+    else:
+        fewest = min(kept.fewest_clusters, len(sample))
+        choice = choose_count(with_count(kind, 2), sample, settings.seed, fewest, settings.progress)
+        count = choice.clusters
+    if kept.clusterer and kept.clusterer.clusters == count:
+        return kept.clusterer, choice, levels
+
+    if levels and wanted in levels and isinstance(kind, Diffusion):
+        clusterer = with_count(kind, count)
+        cast(Diffusion, clusterer).follow(rows, levels[count])
+    else:
+        clusterer, levels = fit_clusterer(sample, kind, count, settings), None
+    if kept.clusters is not None:
+        keep_numbers(clusterer, rows, kept.clusters)
+    return clusterer, choice, levels
 
 
-def _refuse_too_few(images: Catalogue, settings: Settings) -> None:
-    if len(images.names) < FEWEST_IMAGES:
-        raise ValueError(f"sorting needs {FEWEST_IMAGES} images or more, not {len(images.names)}")
-    clusters.refuse_too_few(len(images.names), len(images.identities), settings.count or "auto")
+def _rows_to_fit(features: Points, originals: Indices, wanted: Count) -> Points:
+    """Count each group of duplicates once, if that leaves pictures enough."""
+    kept = np.unique(originals)
+    if not max(FEWEST_IMAGES, 0 if wanted == "auto" else wanted) <= len(kept) < len(features):
+        return features
+    return features[np.sort(np.random.default_rng(0).permutation(kept)[:MOST_FITTED])]
+
+
+def _refuse_too_few(images: int, different: int, wanted: Count) -> None:
+    if images < FEWEST_IMAGES:
+        raise ValueError(f"sorting needs {FEWEST_IMAGES} images or more, not {images}")
+    if wanted != "auto" and images < wanted:
+        raise ValueError(f"{images} images are too few for {wanted} clusters")
+    if different < 2:
+        raise ValueError(f"all {images:,} images look the same, so there is nothing to sort")
+    if wanted != "auto" and different < wanted:
+        raise ValueError(f"only {different} of the images differ, too few for {wanted} clusters")

@@ -9,14 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from clustering.collapse import (
-    COLLAPSED_SHARE,
-    IMAGES_ALIKE,
-    IMAGES_TO_JUDGE,
-    CollapseWarning,
-    crowding,
-    look_alike,
-)
+from clustering import collapse
 from clustering.neighbours.search import Indices, Points
 from datamodules.files.decoding import Unreadable, open_picture
 from datamodules.files.labels import as_cell, read_labels
@@ -33,12 +26,12 @@ from uvl.report.page import write_report
 from uvl.report.sorting import PICTURE_SIDE, Sorting
 from uvl.report.text import counted
 from uvl.store.fit import EMBEDDINGS, write_rows
+from uvl.store.sorted_folder import BY_CLUSTER, CLUSTERS, SKIPPED, write_skipped
 from uvl.store.staging import staged
-from uvl.store.tables import CLUSTERS, SKIPPED, write_skipped
-from uvl.tables import as_text, write_columns
+from uvl.tables import as_text, write_columns, write_table
 
-REPORT, FILES, UNFAMILIAR = "report.html", "clusters", "unfamiliar.csv"
-NAMES = EMBEDDINGS, SKIPPED, UNFAMILIAR, REPORT, FILES, CLUSTERS
+REPORT, UNFAMILIAR = "report.html", "unfamiliar.csv"
+NAMES = EMBEDDINGS, SKIPPED, UNFAMILIAR, REPORT, BY_CLUSTER, CLUSTERS
 
 
 @dataclass
@@ -65,7 +58,7 @@ class Sorted:
         features = gathered(embed(network, images, preparation, progress))
         verdict = model.clusterer.judge(features)
         if warning := _crowding_warning(model, verdict.clusters, images, preparation):
-            warnings.warn(warning, CollapseWarning, stacklevel=1)
+            warnings.warn(warning, collapse.CollapseWarning, stacklevel=1)
         return cls(*verdict, features, images.paths, images.skipped_paths, warning, model, images)
 
     @cached_property
@@ -88,7 +81,16 @@ class Sorted:
     def save(
         self, folder: str | Path, files: FileMode | None = None, labels: str | None = None
     ) -> dict[str, str]:
-        """Write what `predict.py` does. It gives the facts at the top of the report."""
+        """Write the files that `predict.py` does. Nothing is overwritten.
+
+        Args:
+            folder: Where the files go.
+            files: `link` or `copy` also makes a folder for each cluster.
+            labels: A labels file, or `folders`, to score with.
+
+        Returns:
+            The facts at the top of the report.
+        """
         if self._source is None or self.paths is None:
             raise ValueError("only a prediction of image files can be saved")
         source, count = self._source, self._model.clusterer.clusters
@@ -101,25 +103,21 @@ class Sorted:
             page = self._page(source, names, scoring, unfamiliar.tolist())
             with working("Writing the report", True):
                 write_report(page, out / REPORT)
-            self._write_tables(out, source, list(map(as_text, names)), unfamiliar)
+            self._write_tables(out, list(map(as_text, names)), unfamiliar)
+            write_skipped(out, dict(source.skipped))
             if copy:
                 images = zip(self.paths, names, self.clusters.tolist(), strict=True)
-                write_cluster_folders(out / FILES, images, count, copy)
+                write_cluster_folders(out / BY_CLUSTER, images, count, copy)
         return {name: fact for name, fact in page.facts.items() if name != "Warning"}
 
-    def _write_tables(
-        self, out: Path, source: Source, paths: list[str], unfamiliar: Indices
-    ) -> None:
+    def _write_tables(self, out: Path, paths: list[str], unfamiliar: Indices) -> None:
         columns = {"path": paths, "cluster": self.clusters, "confidence": self.confidence}
         if self.classes:
             columns["label"] = list(map(as_cell, self.classes.labels))
             columns["label_confidence"] = self.classes.confidence
         write_columns(out / CLUSTERS, columns)
-        unlike = [paths[row] for row in unfamiliar]
-        write_columns(
-            out / UNFAMILIAR, {"path": unlike, "unfamiliarity": self.unfamiliarity[unfamiliar]}
-        )
-        write_skipped(out, dict(source.skipped))
+        unlike = ((paths[row], round(float(self.unfamiliarity[row]), 4)) for row in unfamiliar)
+        write_table(out / UNFAMILIAR, ["path", "unfamiliarity"], unlike)
         write_rows(out / EMBEDDINGS, self.features, np.arange(len(paths)))
 
     def _page(
@@ -133,9 +131,8 @@ class Sorted:
         facts["Images"] = f"{len(names):,}"
         facts["Clusters"] = f"{len(sizes)}, of {sizes.min():,} to {sizes.max():,} images"
         if self.names is not None:
-            facts["Classes"] = (
-                f"{(self.names != '').sum():,} images have one, from the run's answers"
-            )
+            named = (self.names != "").sum()
+            facts["Classes"] = f"{named:,} images have one, from the run's answers"
         if unfamiliar:
             facts["Found"] = f"{counted(len(unfamiliar), 'image')} unlike those that the run saw"
         facts |= ({"Warning": self.warning} if self.warning else {}) | scoring.facts
@@ -168,13 +165,14 @@ def _crowding_warning(
     model: Model, clusters: Indices, source: Source, preparation: Preparation
 ) -> str | None:
     """If nearly all new images fell into one cluster, say so, with the likely cause."""
-    if not (symptom := crowding(np.bincount(clusters))):
+    if not (symptom := collapse.crowding(np.bincount(clusters))):
         return None
-    if model.record["evaluations"][model.clusterer.name]["largest_cluster"] > COLLAPSED_SHARE:
+    in_training = model.record["evaluations"][model.clusterer.name]
+    if in_training["largest_cluster"] > collapse.COLLAPSED_SHARE:
         return f"{symptom}. So it did in training, which collapsed; train again."
-    sample = source.take(range(min(IMAGES_TO_JUDGE, len(clusters))))
-    if look_alike(np.stack(list(sample.read(preparation, progress=False)))):
-        return f"{symptom}. {IMAGES_ALIKE}"
+    sample = source.take(range(min(collapse.IMAGES_TO_JUDGE, len(clusters))))
+    if collapse.look_alike(np.stack(list(sample.read(preparation, progress=False)))):
+        return f"{symptom}. {collapse.IMAGES_ALIKE}"
     return (
         f"{symptom}. Unless they are all of one kind, they are unlike the training images, "
         "in brightness, background or subject; train on images like them."

@@ -32,7 +32,7 @@ class Settings(NetworkSettings):
 
 def checked_settings(given: Mapping[str, Any], earlier: Fit | None = None) -> Settings:
     """Check a sorter's parameters, and read any file that they name."""
-    overrides, devices, exclude = given["overrides"], given["devices"], given["exclude"] or []
+    devices, exclude = given["devices"], given["exclude"] or []
     if not isinstance(devices, Integral) or int(devices) < 1:
         raise ValueError(f"devices must be 1 or more, not {devices!r}")
     exclude = [exclude] if isinstance(exclude, str) else list(exclude)
@@ -46,15 +46,11 @@ def checked_settings(given: Mapping[str, Any], earlier: Fit | None = None) -> Se
     own = {key: given[key] for key in ("word_model", "progress", "head")}
     own |= {"clusters": count, "random_state": seed, "classes": classes, "exclude": exclude or None}
     return Settings(
-        config=given["config"],
-        backbone=given["backbone"],
-        overrides=overrides or {},
+        **{key: given[key] for key in ("config", "backbone", "device", "progress", "head")},
+        overrides=given["overrides"] or {},
         count=count,
         seed=seed,
-        device=given["device"],
         caches=Path(given["cache"]).expanduser() if given["cache"] else None,
-        progress=given["progress"],
-        head=given["head"],
         devices=int(devices),
         exclude=exclude,
         classes=classes,
@@ -67,27 +63,21 @@ def network_parameters(given: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters that decide the network, in the form in which they are stored."""
     if not isinstance(given["overrides"], Mapping | None):
         raise TypeError(f"overrides must be a dict of config keys, not {given['overrides']!r}")
-    overrides = plain_entries(given["overrides"] or {}) or None
-    return plain_entries(
-        {"config": given["config"], "backbone": given["backbone"], "overrides": overrides}
-    )
+    overrides = {"overrides": plain_entries(given["overrides"] or {}) or None}
+    return plain_entries({key: given[key] for key in ("config", "backbone")} | overrides)
 
 
 def _count(clusters: object) -> Count | None:
     if isinstance(clusters, Integral) and int(clusters) >= 2:
         return int(clusters)
-    if clusters is None:
-        return None
-    if clusters == "auto":
-        return "auto"
+    if clusters is None or clusters == "auto":
+        return "auto" if clusters else None
     raise ValueError(f"clusters must be a whole number from 2, 'auto' or None, not {clusters!r}")
 
 
 def _seed(random_state: object) -> int:
     """Turn a random state into a seed. None draws one without moving NumPy's own stream."""
     if isinstance(random_state, Integral):
-        if not 0 <= int(random_state) < 2**32:
-            raise ValueError(f"the seed must lie between 0 and {2**32 - 1}, not {random_state}")
         return int(random_state)
     generator = np.random.RandomState() if random_state is None else random_state
     return int(check_random_state(generator).randint(2**31))

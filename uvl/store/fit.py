@@ -13,18 +13,9 @@ from clustering.neighbours.search import Indices, Points
 from clustering.space import ROWS_AT_ONCE
 from datamodules.files.preview import Preview, pack_measures, unpack_previews
 from datamodules.sources.catalogue import Catalogue
+from uvl import records
 from uvl.model import Model
-from uvl.records import (
-    Answers,
-    Derived,
-    ExportOptions,
-    Findings,
-    Fit,
-    GivenLabels,
-    NameScores,
-    Outcome,
-    Split,
-)
+from uvl.records import Derived, Findings, Fit, Outcome
 from uvl.store.migrations import FORMAT_VERSION, Stored, current_fit
 from uvl.training.runs.folder import read_arrays, write_arrays
 
@@ -48,8 +39,11 @@ def write_fit(folder: Path, outcome: Outcome) -> None:
     }
     if scores:
         arrays["word_logits"] = scores.logits
-    if images.previews:
-        arrays |= _write_previews(folder / THUMBNAILS, images.previews)
+    if previews := images.previews:
+        with (folder / THUMBNAILS).open("wb") as file:
+            file.writelines(preview.thumbnail for preview in previews)
+        sums = [(len(preview.thumbnail), zlib.crc32(preview.thumbnail)) for preview in previews]
+        arrays |= pack_measures(previews) | {"thumbnail_sums": np.array(sums)}
     write_arrays(folder / ARRAYS, arrays)
     # Without a root, relative paths would be lost from another working directory.
     paths = [str(path if images.root else path.absolute()) for path in images.paths or ()]
@@ -68,6 +62,7 @@ def write_fit(folder: Path, outcome: Outcome) -> None:
         "given_labels": vars(fit.given_labels),
         "split": vars(fit.split),
         "options": vars(fit.options),
+        "outdated": fit.outdated,
     }
     (folder / INDEX).write_text(json.dumps(index), encoding="utf-8")
 
@@ -80,9 +75,9 @@ def read_fit(folder: Path, model: Model) -> tuple[Fit, Derived] | None:
         index = json.loads((folder / INDEX).read_bytes())
         if index["format_version"] <= FORMAT_VERSION:
             arrays = read_arrays(folder / ARRAYS) if (folder / ARRAYS).exists() else {}
-            stored = Stored(index, arrays, _read_previews(folder / THUMBNAILS, arrays))
+            stored = arrays | index | {"previews": _read_previews(folder / THUMBNAILS, arrays)}
             stored = current_fit(stored, folder, np.load(folder / EMBEDDINGS, mmap_mode="r"))
-            return _fit(stored, folder / EMBEDDINGS, model), _derived(stored.arrays)
+            return _fit(stored, folder / EMBEDDINGS, model), _derived(stored)
     except (OSError, ValueError, EOFError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(
             f"files in {folder} are damaged, missing or another result's ({error}); copy it again"
@@ -104,44 +99,44 @@ def _checksum(features: Points) -> int:
 
 
 def _fit(stored: Stored, embeddings: Path, model: Model) -> Fit:
-    index, arrays, previews = stored
     images = Catalogue(
-        arrays["identities"].astype(str).tolist(),
-        arrays["pictures"].reshape(model.record["n_test"]),
-        previews,
-        index["paths"] and list(map(Path, index["paths"])),
-        index["root"] and Path(index["root"]),
-        arrays["stamps"].astype(str).tolist(),
-        dict(index["skipped"]),
-        index["names"],
+        stored["identities"].astype(str).tolist(),
+        stored["pictures"].reshape(model.record["n_test"]),
+        stored["previews"],
+        stored["paths"] and list(map(Path, stored["paths"])),
+        stored["root"] and Path(stored["root"]),
+        stored["stamps"].astype(str).tolist(),
+        dict(stored["skipped"]),
+        stored["names"],
     )
     features = _read_rows(embeddings, images.firsts)
-    if "checksum" in arrays and _checksum(features) != arrays["checksum"]:
+    if "checksum" in stored and _checksum(features) != stored["checksum"]:
         raise ValueError(f"{embeddings.name} has changed")
     model.clusterer.n_features_in_ = features.shape[1]  # so it refuses others, as before saving
-    chosen, asked = model.record["cluster_choice"], frozenset(index["asked"])
+    chosen, asked = model.record["cluster_choice"], frozenset(stored["asked"])
     return Fit(
-        dict(index["parameters"]),
+        dict(stored["parameters"]),
         images,
         features,
-        arrays["originals"],
-        model.clusterer.judge(features)._replace(clusters=arrays["clusters"]),
+        stored["originals"],
+        model.clusterer.judge(features)._replace(clusters=stored["clusters"]),
         chosen and CountChoice({int(count): score for count, score in chosen["scores"].items()}),
-        index["words"] and NameScores(**index["words"], logits=arrays["word_logits"]),
-        Answers(dict(index["answers"]), asked, index["grouped"], index["verdicts"]),
-        GivenLabels(**index["given_labels"]),
-        Split(**index["split"]),
-        ExportOptions(**index["options"]),
+        stored["words"] and records.NameScores(**stored["words"], logits=stored["word_logits"]),
+        records.Answers(dict(stored["answers"]), asked, stored["grouped"], stored["verdicts"]),
+        records.GivenLabels(**stored["given_labels"]),
+        records.Split(**stored["split"]),
+        records.ExportOptions(**stored["options"]),
+        outdated=stored["outdated"],
     )
 
 
-def _derived(arrays: dict[str, Any]) -> Derived:
+def _derived(stored: Stored) -> Derived:
     """The slow results that were stored. Any that is missing is computed when it is needed."""
-    levels, found = arrays.get("hierarchy", ()), "outliers" in arrays
+    levels, found = stored.get("hierarchy", ()), "outliers" in stored
     return Derived(
-        findings=Findings(*(arrays[name] for name in Findings._fields)) if found else None,
+        findings=Findings(*(stored[name] for name in Findings._fields)) if found else None,
         hierarchy={len(np.unique(level)): level.astype(int) for level in levels} or None,
-        questions=arrays["questions"].tolist() if "questions" in arrays else None,
+        questions=stored["questions"].tolist() if "questions" in stored else None,
     )
 
 
@@ -152,13 +147,6 @@ def _read_rows(path: Path, places: Indices) -> Points:
     for block in np.array_split(order, 1 + len(order) // ROWS_AT_ONCE):
         rows[block] = np.load(path, mmap_mode="r")[places[block]]
     return rows
-
-
-def _write_previews(path: Path, previews: Sequence[Preview]) -> dict[str, Any]:
-    with path.open("wb") as file:
-        file.writelines(preview.thumbnail for preview in previews)
-    sums = [(len(preview.thumbnail), zlib.crc32(preview.thumbnail)) for preview in previews]
-    return pack_measures(previews) | {"thumbnail_sums": np.array(sums)}
 
 
 def _read_previews(path: Path, arrays: dict[str, Any]) -> Sequence[Preview] | None:

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ from clustering.novelty import Novelty
 from clustering.protocol import NamedClusters
 from clustering.space import Space
 from clustering.storage import load_clusters
+from lightning_modules.shared.encoder import Encoder
 from lightning_modules.shared.plain import OWN_MODULE
+from uvl.exports.onnx import write_onnx
 from uvl.features.network import RECORD_KEYS, Device, Network
 from uvl.labelling.voting import NeighbourClassifier
 from uvl.model import OWN_FEATURES, Model
 from uvl.store.migrations import current_classifier
 from uvl.training.runs import record as results
 from uvl.training.runs.folder import RunFolder, read_arrays, write_arrays
-from uvl.training.runs.record import digest_of, is_damaged, refuse_other_clusterer
 
 
 def read_model(
@@ -41,7 +43,7 @@ def read_model(
         config = folder.config.read_text("utf-8-sig")
         network = Network(config, own, build=build, checkpoint=folder.checkpoint, device=device)
     clusters = _read_clusters(folder.clusterer)
-    refuse_other_clusterer(folder, record, clusters.clusterer)
+    results.refuse_other_clusterer(folder, record, clusters.clusterer)
     novelty = Novelty(**read_arrays(folder.novelty)) if folder.novelty.exists() else None
     classifier = _read_classifier(folder.classifier) if folder.classifier.exists() else None
     return Model(network, clusters, record, novelty, classifier, folder)
@@ -56,8 +58,14 @@ def write_model(folder: RunFolder, model: Model, record: dict[str, Any]) -> None
     if model.classifier:
         arrays = vars(model.classifier).copy()
         write_arrays(folder.classifier, vars(arrays.pop("space")) | arrays)
-    digests = record.get("digests", {}) | {"clusterer": digest_of(model.clusterer.fitted)}
+    digests = record.get("digests", {}) | {"clusterer": results.digest_of(model.clusterer.fitted)}
     results.finish_run(folder, record | {"digests": digests}, model.clusters, model.novelty)
+
+
+def write_labeller(path: Path, model: Model) -> None:
+    """Write the network and the classifier as one ONNX file."""
+    classifier, network = model.require_classifier(), model.require_network()
+    write_onnx(path, Encoder(network.method, network.preparation), network.preparation, classifier)
 
 
 def _write_weights(path: Path, network: Network) -> dict[str, Any]:
@@ -76,7 +84,7 @@ def _write_weights(path: Path, network: Network) -> dict[str, Any]:
         pixels = network.preparation
         rules = {"levels": "type" if pixels.levels is None else "data", "edition": pixels.edition}
         save_weights(path, method, network.record["steps"], rules)
-    weights = digest_of(method.state_dict())
+    weights = results.digest_of(method.state_dict())
     return {"digests": {"weights": weights}, "pretrained": method.pretrained_identity}
 
 
@@ -96,9 +104,7 @@ def _read_clusters(path: Path) -> NamedClusters:
     remedy = "copy it again, or score the checkpoint anew with --evaluate_only true"
     if not path.is_file():
         raise FileNotFoundError(f"there is no clusterer {path}; {remedy}")
-    if is_damaged(path):
-        raise ValueError(f"{path} is truncated or damaged; {remedy}")
-    try:
-        return load_clusters(path)
-    except KeyError as error:
-        raise ValueError(f"{path} is damaged, or holds no clusterer; {remedy}") from error
+    if not results.is_damaged(path):
+        with suppress(KeyError):
+            return load_clusters(path)
+    raise ValueError(f"{path} is truncated or damaged, or holds no clusterer; {remedy}")

@@ -5,32 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from clustering.clusterer import Clusterer
 from clustering.storage import settings
 from uvl.labelling.answers import present_answers
 from uvl.labelling.classes import given_classes
 from uvl.labelling.scoring import Scoring
-from uvl.model import OWN_FEATURES
+from uvl.model import OWN_FEATURES, Model
 from uvl.quality.flaws import BLANK, BLURRED
 from uvl.records import Classes, Fit, Outcome, Suspect
-from uvl.report.page import write_report
 from uvl.report.sorting import Sorting
 from uvl.report.text import counted
 from uvl.report.workbench import Workbench, preview_of
 from uvl.training.runs.titles import describe_method
 
+Suspects = list[Suspect]
 MOST_WORDS = 12
+ESTIMATE = "{:.0%} of the labels are right, or {:.0%} to {:.0%}"
+NO_ESTIMATE = "too few answers tell how right the labels are; answer some questions"
 
 
-def results_of(
-    clusterer: Clusterer, fit: Fit, classes: Classes, scoring: Scoring
-) -> dict[str, Any]:
-    """The entries of `results.json` that describe the clusters and the classes."""
+def results_of(model: Model, fit: Fit, classes: Classes, scoring: Scoring) -> dict[str, Any]:
+    """The model's record, with the entries that describe the clusters and the classes."""
     count, choice, estimate = len(fit.images.names), fit.choice, classes.estimate
+    clusterer = model.clusterer
     sizes = np.bincount(scoring.clusters, minlength=clusterer.clusters) / count
     scores = scoring.cluster_accuracies
     scores |= {"largest_cluster": sizes.max(), "smallest_cluster": sizes.min()}
-    return {
+    return model.record | {
         "dataset": "image-folder",
         "dataset_details": {"labelled": scoring.labelled, "skipped": fit.images.skipped},
         "n_train": count,
@@ -54,14 +54,10 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
     fit, found, classes = outcome.fit, outcome.findings, outcome.classes
     rows, new = fit.images.pictures, record.get("n_embedded", 0)
     sizes = np.bincount(fit.verdict.clusters[rows], minlength=record["clusters"])
-    findings = [
-        f"{counted(int(outcome.copies.groups.max()) + 1, 'group')} of duplicates",
-        *(
-            counted(int((found.flaws[rows] == flaw).sum()), f"{flaw} image")
-            for flaw in (BLANK, BLURRED)
-        ),
-        counted(int(found.outliers[rows].sum()), "outlier"),
-    ]
+    found_counts = {f"{flaw} image": (found.flaws[rows] == flaw).sum() for flaw in (BLANK, BLURRED)}
+    found_counts["outlier"] = found.outliers[rows].sum()
+    findings = [f"{counted(int(outcome.copies.groups.max()) + 1, 'group')} of duplicates"]
+    findings += [counted(int(count), noun) for noun, count in found_counts.items()]
     reused = new < len(fit.features) and record["method"] != OWN_FEATURES
     told = {
         "Features": describe_method(record),
@@ -77,44 +73,32 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
         sources += ["the names"] * bool(fit.name_scores)
         sources += ["the clusters' names"] * bool(fit.answers.grouped)
         sources += [counted(record["answers"], "answer")] * bool(record["answers"])
-        told["Answers"] = (
-            f"{' and '.join(sources)} put {counted(named, 'image')} "
-            f"into {count:,} class{'es' * (count > 1)}"
-        )
-        if estimate := classes.estimate:
-            told["Estimate"] = "{:.0%} of the labels are right, or {:.0%} to {:.0%}".format(
-                *estimate
-            )
+        into = f"into {count:,} class{'es' * (count > 1)}"
+        told["Answers"] = f"{' and '.join(sources)} put {counted(named, 'image')} {into}"
+        if classes.estimate:
+            told["Estimate"] = ESTIMATE.format(*classes.estimate)
         elif not fit.given_labels.are_classes:
-            told["Estimate"] = (
-                "too few answers tell how right the labels are; answer some questions"
-            )
+            told["Estimate"] = NO_ESTIMATE
     elif words := record.get("cluster_words"):
         firsts = [suggested[0] for suggested in words if suggested]
         told["Words"] = ", ".join(firsts[:MOST_WORDS]) + ", ..." * (len(firsts) > MOST_WORDS)
     return told
 
 
-def write_page(
-    path: Path,
-    out: Path,
-    outcome: Outcome,
-    record: dict[str, Any],
-    facts: dict[str, str],
-    scoring: Scoring,
-    suspects: list[Suspect],
-) -> None:
-    """Write the report to `path`. Its links start from `out`, the folder that it will lie in."""
+def page_of(
+    out: Path, outcome: Outcome, record: dict[str, Any], facts: dict[str, str], suspects: Suspects
+) -> Sorting:
+    """What the report shows. Its links start from `out`, the folder that it will lie in."""
     fit, note = outcome.fit, record.get("features_choice", "")
     images, choice, rows = fit.images, fit.choice, fit.images.pictures
     if not outcome.classes.names:
         outcome = outcome._replace(classes=given_classes(fit))
-    sorting = Sorting(
+    return Sorting(
         title=(images.root or out).resolve().name,
         facts={name: fact for name, fact in facts.items() if name != "Number"},
         names=images.names,
-        clusters=scoring.clusters,
-        cluster_count=scoring.cluster_count,
+        clusters=fit.verdict.clusters[rows],
+        cluster_count=record["clusters"],
         confidence=fit.verdict.confidence[rows],
         typicality=fit.verdict.typicality[rows],
         features=np.empty((len(rows), 0), np.float32),  # the workbench has its map already
@@ -124,5 +108,3 @@ def write_page(
         count_reason=choice.reason if choice else "",
         workbench=Workbench(outcome, suspects, record["cluster_words"] or [], note, out),
     )
-    scoring.show_in(sorting)
-    write_report(sorting, path)

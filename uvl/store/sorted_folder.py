@@ -1,54 +1,54 @@
 """Writing a sorted folder. Its files are a run folder too, so prediction opens it."""
 
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from datamodules.files.labels import as_cell
 from uvl.exports import tools
 from uvl.exports.dataset import Dataset, build_dataset, describe_dataset, dropped_images
 from uvl.exports.folders import copy_function, write_class_folders, write_cluster_folders
-from uvl.labelling.scoring import Scoring
+from uvl.labelling.scoring import scoring_of
 from uvl.labelling.suspects import suspect_labels
 from uvl.messages import working
 from uvl.model import Model
 from uvl.quality.clips import find_leaks
-from uvl.records import Outcome, Split
+from uvl.records import Fit, Outcome, Split, Suspect
 from uvl.report import workbench
+from uvl.report.page import write_report
 from uvl.report.text import counted
 from uvl.store import fit as fit_files
-from uvl.store import tables
-from uvl.store.model import write_model
-from uvl.store.report import facts_of, results_of, write_page
+from uvl.store.model import write_labeller, write_model
+from uvl.store.report import facts_of, page_of, results_of
 from uvl.store.staging import staged
+from uvl.tables import as_text, write_columns, write_table
 from uvl.training.runs.folder import RunFolder
 from uvl.training.runs.titles import method_title
 
+CLUSTERS, LEVELS, QUESTIONS = "clusters.csv", "levels.csv", "questions.csv"
+DUPLICATES, FLAWS, SKIPPED = "duplicates.csv", "flaws.csv", "skipped.csv"
+LEAKS, SUSPECTS = "leaks.csv", "suspect_labels.csv"
 BY_CLUSTER, BY_CLASS, EXPORTS, LABELLER = "clusters", "classes", "exports", "labeller.onnx"
+Words = list[list[str]]
 _RUN = RunFolder(Path())
 NAMES = (
-    *(*tables.NAMES, *fit_files.NAMES, BY_CLUSTER, BY_CLASS, EXPORTS, workbench.THUMBNAILS),
+    *(CLUSTERS, LEVELS, QUESTIONS, DUPLICATES, FLAWS, SKIPPED, LEAKS, SUSPECTS),
+    *(*fit_files.NAMES, BY_CLUSTER, BY_CLASS, EXPORTS, workbench.THUMBNAILS),
     *map(str, (_RUN.report, _RUN.config, _RUN.clusterer, _RUN.novelty, _RUN.classifier)),
     *map(str, (_RUN.checkpoint.parent, _RUN.results)),
 )
 
 
-def write_model_folder(out: Path, model: Model) -> None:
-    """Write a model that has no fitted images, as one from `train.py` has none."""
-    with staged(out, NAMES, None) as folder:
-        write_model(RunFolder(folder), model, model.record)
-
-
 def write_sorted_folder(
-    out: Path,
-    model: Model,
-    outcome: Outcome,
-    scoring: Scoring,
-    cluster_words: list[list[str]],
-    write_labeller: Callable[[Path], None],
-    progress: bool,
+    out: Path, model: Model, outcome: Outcome, labels: dict[int, str], words: Words, progress: bool
 ) -> tuple[dict[str, str], Split]:
     """Write all the files, with the exports that the fit's options ask for.
+
+    Args:
+        labels: The given labels by image, which score the result.
+        words: Those that are suggested for each cluster, if any.
 
     Returns:
         The facts at the top of the report, and the sides that a later export must keep.
@@ -56,30 +56,34 @@ def write_sorted_folder(
     started, fit = time.monotonic(), outcome.fit
     if fit.options.files and not fit.images.paths:
         raise ValueError("the images were not files, so none can be linked or copied")
+    scoring = scoring_of(fit, outcome.classes, labels, model.clusterer.clusters)
     with staged(out, NAMES, fit.images.root) as folder:
-        record = model.record | results_of(model.clusterer, fit, outcome.classes, scoring)
-        record |= {"method_title": method_title(record), "cluster_words": cluster_words or None}
+        record = results_of(model, fit, outcome.classes, scoring)
+        record |= {"method_title": method_title(record), "cluster_words": words or None}
         facts = facts_of(outcome, record) | scoring.facts
         if dataset := build_dataset(outcome, fit.options):
             facts["Exports"] = describe_dataset(dataset)
             outcome = outcome._replace(fit=replace(fit, split=dataset.split))
         if (leaks := find_leaks(fit)) is not None:
-            tables.write_leaks(folder, leaks)
+            rows = ((group, as_text(name), as_cell(split)) for group, name, split in leaks)
+            write_table(folder / LEAKS, ["group", "path", "split"], rows)
             facts["Leaks"] = f"{counted(len(leaks), 'image')} with a copy in another split"
         suspects = suspect_labels(fit, outcome.graph)
         if scoring.labelled:
-            tables.write_suspects(folder, fit.images.names, suspects)
+            _write_suspects(folder, fit.images.names, suspects)
             facts["Suspects"] = f"{counted(len(suspects), 'given label')} may be wrong"
 
-        tables.write_tables(folder, outcome)
+        write_tables(folder, outcome)
         fit_files.write_fit(folder, outcome)
         with working("Writing the report", progress):
-            write_page(RunFolder(folder).report, out, outcome, record, facts, scoring, suspects)
+            page = page_of(out, outcome, record, facts, suspects)
+            scoring.show_in(page)
+            write_report(page, folder / _RUN.report)
         with working("Exporting", progress):
             if dataset:
-                _write_exports(folder, out, model, outcome, dataset)
+                _write_exports(folder, out, model, fit, dataset)
             if fit.options.onnx:
-                write_labeller(folder / EXPORTS / LABELLER)
+                write_labeller(folder / EXPORTS / LABELLER, model)
             if fit.options.files:
                 _write_folders(folder, model, outcome, dataset)
         record["wall_seconds"] = round(record["wall_seconds"] + time.monotonic() - started, 1)
@@ -87,10 +91,52 @@ def write_sorted_folder(
     return facts, outcome.fit.split
 
 
-def _write_exports(
-    folder: Path, out: Path, model: Model, outcome: Outcome, dataset: Dataset
-) -> None:
-    exports, images, examples = folder / EXPORTS, outcome.fit.images, dataset.examples
+def write_tables(folder: Path, outcome: Outcome) -> None:
+    """Write the tables that every sorted folder has."""
+    fit, _, findings, hierarchy, classes, questions, copies = outcome
+    paths, rows = list(map(as_text, fit.images.names)), fit.images.pictures
+    columns = {
+        "path": paths,
+        "cluster": fit.verdict.clusters[rows],
+        "confidence": fit.verdict.confidence[rows],
+        "label": list(map(as_cell, classes.labels[rows])),
+        "duplicate_group": ["" if group < 0 else group for group in copies.groups.tolist()],
+        "outlier_score": findings.outlier_scores[rows],
+        "label_confidence": classes.confidence[rows],
+    }
+    write_columns(folder / CLUSTERS, columns)
+    levels = {str(count): clusters[rows] for count, clusters in hierarchy.items()}
+    write_columns(folder / LEVELS, {"path": paths} | levels)
+    write_table(folder / QUESTIONS, ["path"], ([paths[i]] for i in fit.images.firsts[questions]))
+    flaws = zip(paths, findings.flaws[rows].tolist(), strict=True)
+    write_table(folder / FLAWS, ["path", "flaw"], ((path, flaw) for path, flaw in flaws if flaw))
+    order = np.lexsort((~copies.kept, copies.groups))
+    grouped = order[copies.groups[order] >= 0]
+    columns = {
+        "group": copies.groups[grouped],
+        "path": [paths[image] for image in grouped],
+        "kind": np.where(copies.exact[grouped], "exact", "edited"),
+        "keep": np.where(copies.kept[grouped], "true", "false"),
+    }
+    write_columns(folder / DUPLICATES, columns)
+    write_skipped(folder, fit.images.skipped)
+
+
+def write_skipped(folder: Path, reasons: dict[str, str]) -> None:
+    rows = ((as_text(name), reason) for name, reason in reasons.items())
+    write_table(folder / SKIPPED, ["path", "reason"], rows)
+
+
+def _write_suspects(folder: Path, names: list[str], suspects: list[Suspect]) -> None:
+    rows = (
+        (as_text(names[image]), as_cell(label), as_cell(suggested), round(score, 4))
+        for image, label, suggested, score in suspects
+    )
+    write_table(folder / SUSPECTS, ["path", "label", "suggested", "score"], rows)
+
+
+def _write_exports(folder: Path, out: Path, model: Model, fit: Fit, dataset: Dataset) -> None:
+    exports, images, examples = folder / EXPORTS, fit.images, dataset.examples
     exports.mkdir()
     tools.write_tables(exports, images, dataset)
     if images.paths and tools.has_classes(dataset):

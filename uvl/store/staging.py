@@ -11,8 +11,8 @@ from datamodules.files.labels import names_folders, read_rows
 from datamodules.files.listing import UNFINISHED, refuse_inside
 
 
-def refuse_destination(out: Path, names: Sequence[str], images: Path | None) -> None:
-    """Refuse a folder that lies among the images, or that holds any of `names` already."""
+def refuse_early(out: Path, names: Sequence[str], images: Path | None, *tables: str | None) -> None:
+    """Refuse bad labels files, and a folder that lies among the images or holds any of `names`."""
     if images:
         refuse_inside(images, out, "a folder")
     if out.exists() and not out.is_dir():
@@ -20,11 +20,6 @@ def refuse_destination(out: Path, names: Sequence[str], images: Path | None) -> 
     for name in names:
         if (out / name).exists():
             raise FileExistsError(f"{out / name} exists already; choose another folder")
-
-
-def refuse_early(out: Path, names: Sequence[str], images: Path | None, *tables: str | None) -> None:
-    """Check the destination and the labels files before the work, and not after it."""
-    refuse_destination(out, names, images)
     for table in tables:
         if table and not names_folders(table):
             read_rows(Path(table).expanduser())
@@ -33,7 +28,7 @@ def refuse_early(out: Path, names: Sequence[str], images: Path | None, *tables: 
 @contextmanager
 def staged(out: Path, names: Sequence[str], images: Path | None) -> Iterator[Path]:
     """Give a hidden folder to write into, and move its files to `out`, the last of `names` last."""
-    refuse_destination(out, names, images)
+    refuse_early(out, names, images)
     new = not out.exists()
     out.mkdir(parents=True, exist_ok=True)
     # A plain folder, since on Windows files keep a temporary one's rights, the owner's alone.
@@ -47,7 +42,7 @@ def staged(out: Path, names: Sequence[str], images: Path | None) -> Iterator[Pat
             shutil.rmtree(left_by_a_kill, ignore_errors=True)
         scratch.mkdir()
         yield scratch
-        refuse_destination(out, names, images)  # another may have ended meanwhile
+        refuse_early(out, names, images)  # another may have ended meanwhile
         for entry in sorted(scratch.iterdir(), key=lambda path: path.name == names[-1]):
             entry.rename(out / entry.name)
     finally:

@@ -75,6 +75,25 @@ def test_new_and_moved_files_take_their_folders_under_a_classs_new_name(home, tm
     assert len(labels) == len(GIVEN) + 1
 
 
+def test_mended_labels_that_are_given_again_stay_the_classes(home, tmp_path):
+    sorter = uvl.load(home / "first").teach({"cat/0-1.png": "dog"})
+    sorter.rename({"dog": "hound"}).save(tmp_path / "mended")
+    flags = "--from", tmp_path / "mended", "--labels=folders"
+    rows = sort(home / "images", tmp_path / "out", *flags)
+    wanted = {path: label.replace("dog", "hound") for path, label in GIVEN.items()}
+    wanted["cat/0-1.png"] = "hound"
+    assert labels_in(tmp_path / "out") == {path: rows[path]["label"] for path in rows} == wanted
+
+
+def test_the_onnx_file_has_the_classes_of_the_labels_that_are_saved(home, tmp_path, monkeypatch):
+    written = []
+    monkeypatch.setattr("uvl.store.model.write_onnx", lambda *given: written.append(given[-1]))
+    labels = write_answers(tmp_path / "labels.csv", GIVEN | {"fox/2-2.png": "vixen"})
+    sorter = uvl.load(home / "first").teach({"cat/0-1.png": "dog"})
+    sorter.save(tmp_path / "out", labels=labels, onnx=True)
+    assert written[0].names == uvl.load(tmp_path / "out").classes_.tolist() == [*NAMES, "vixen"]
+
+
 def test_those_of_a_file_outlast_the_file(home, tmp_path):
     some = dict(list(GIVEN.items())[::2])
     labels = write_answers(tmp_path / "labels.csv", some)

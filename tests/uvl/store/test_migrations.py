@@ -142,7 +142,11 @@ def test_the_answers_options_and_split_of_format_2_are_kept(tmp_path_factory, re
     made = released.made_by("91bd21b", tmp_path_factory, request)
     then = rows_of(made / "sorted/clusters.csv")
     assert uvl.load(made / "sorted").names_.tolist() == [row["label"] for row in then]
-    sort(made / "images", tmp_path / "again", "--from", made / "sorted")
+    sorter = uvl.load(made / "sorted")
+    sorter.save(tmp_path / "copy", **sorter.export_options_)
+    catalogue = uvl.load(tmp_path / "copy")._fit.images
+    catalogue.refuse_changed(range(len(catalogue.identities)))  # as a search by text does
+    sort(made / "images", tmp_path / "again", "--from", tmp_path / "copy")
     assert results_of(tmp_path / "again")["n_embedded"] == 1  # the slide, without its label
     images = shutil.copytree(made / "images", tmp_path / "images")
     write_scenes(images, [4, 4, 4], first=100)
