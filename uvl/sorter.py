@@ -4,7 +4,7 @@ import os
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal, Self, cast
@@ -114,6 +114,11 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
     cache: str | Path | None = None
     exclude: Sequence[str] | str | None = None
 
+    _model: Model = field(init=False)
+    _analysis: Analysis | None = field(init=False)  # a run of `train.py` has none
+    _encoder: nn.Module | None = field(init=False)
+    _vectors: dict[str, NDArray[np.float32]] = field(init=False)  # of the images, by word model
+
     def fit(self, X: Any, y: object = None, *, embeddings: Any = None) -> Self:
         """Sort images into clusters.
 
@@ -160,10 +165,9 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         if model.network:
             settings = replace(settings, device=model.network.device)
         with isolated(settings.seed):
-            if earlier:
-                updated = update_fit(X, embeddings, settings, model, self._fitted)
-                return self._finish(started, *updated)
-            return self._finish(started, *fit_images(X, embeddings, settings, model))
+            if not earlier:
+                return self._finish(started, *fit_images(X, embeddings, settings, model))
+            return self._finish(started, *update_fit(X, embeddings, settings, model, self._fitted))
 
     def fit_transform(self, X: Any, y: object = None, **options: Any) -> NDArray[np.float32]:
         """Do what `fit` does, and return the images' features, (N, D)."""
@@ -468,9 +472,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         return self
 
     def _take(self, model: Model, analysis: Analysis | None) -> Self:
-        self._model, self._analysis = model, analysis  # a run of `train.py` has no analysis
-        self._encoder: nn.Module | None = None
-        self._vectors: dict[str, NDArray[np.float32]] = {}  # of the fitted images, by word model
+        self._model, self._analysis, self._encoder, self._vectors = model, analysis, None, {}
         self._fitted_with = network_parameters(vars(self))
         self.clusterer_, self.n_clusters_ = model.clusterer, model.clusterer.clusters
         self.config_ = model.record.get("config", self.config)

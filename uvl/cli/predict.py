@@ -15,10 +15,11 @@ def main(arguments: list[str] | None = None) -> None:
             from uvl.pipeline.prediction import NAMES
             from uvl.sorter import load
             from uvl.store.staging import refuse_early
+            from uvl.training.devices.choice import prediction_device
 
         one = flags.images.is_file()
         refuse_early(flags.out, NAMES, None if one else flags.images, flags.labels)
-        sorter = load(flags.run_dir, flags.device)
+        sorter = load(flags.run_dir, prediction_device(flags.device))
         found = sorter.sort([flags.images] if one else flags.images)
         facts = found.save(flags.out, flags.files, flags.labels)
         if one:

@@ -143,9 +143,9 @@ def _from_version_1(old: Stored, features: Points) -> Stored:
     firsts = np.unique(pictures, return_index=True)[1]
     paths = old["paths"] and list(map(Path, old["paths"]))
     names = names_of(paths, len(of_images))
-    root = paths and paths[0].absolute().parents[names[0].count("/")]
+    root = paths[0].absolute().parents[names[0].count("/")] if paths else None
     skipped = old["skipped"].items()
-    new = {key: old[key] for key in ("parameters", "paths", "previews")} | {
+    new: Stored = {key: old[key] for key in ("parameters", "paths", "previews")} | {
         "root": root,
         "names": names,
         "skipped": {Path(os.path.relpath(path, root)).as_posix(): why for path, why in skipped},
