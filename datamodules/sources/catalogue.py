@@ -93,7 +93,7 @@ class Catalogue:
 
     def refuse_changed(self, pictures: Sequence[int]) -> None:
         """Refuse files that changed since they were identified, so that no cache is misled."""
-        for image in self.firsts[pictures].tolist() if self.paths else ():
+        for image in self.firsts[pictures].tolist() if self.stamps else ():
             if stamp_of(self.file(image)) != self.stamps[image]:
                 raise ValueError(f"{self.file(image)} changed while it was read; sort again")
 

@@ -9,8 +9,7 @@ from clustering.feature_graph import FeatureGraph
 from datamodules.sources import source_of
 from datamodules.sources.catalogue import Catalogue
 from studies.suite.trial import Trial
-from uvl.features.building import frozen_network
-from uvl.features.choice import SAMPLE, weigh
+from uvl.features.building import SAMPLE, frozen_network, weigh
 from uvl.features.embedding import Embedder
 
 SHARPNESSES = 0, 2, 4, 8  # of the networks' weights; with 0 they weigh alike

@@ -15,7 +15,7 @@ from sklearn.preprocessing import Normalizer
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
 from studies.suite.sets import matched_names
-from uvl.labelling.suspects import find_suspects
+from uvl.labelling.given import find_suspects
 from uvl.sorter import Sorter
 
 QUESTIONS_PER_CLASS, CORRECTIONS, RIGHT_PER_CLASS = 5, 25, 3
@@ -58,8 +58,9 @@ def wrong_labels_found(features: Points, truth: Truth, seed: int) -> dict[str, f
     names, labels = np.unique(list(truth.values()), return_inverse=True)
     wrong = generator.permutation(len(labels))[: max(1, round(WRONG_SHARE * len(labels)))]
     labels[wrong] = (labels[wrong] + generator.integers(1, len(names), len(wrong))) % len(names)
-    suspects = find_suspects(FeatureGraph(features), np.arange(len(labels)), labels)
-    rankings = {"suspects": suspects.images}
+    given = dict(enumerate(names[labels].tolist()))
+    suspects = find_suspects(FeatureGraph(features), np.arange(len(labels)), given)
+    rankings = {"suspects": np.array([suspect.image for suspect in suspects])}
     if find_spec("cleanlab"):
         rankings["cleanlab"] = _cleanlab_ranking(features, labels)
     return {tool: np.isin(wrong, ranked[: len(wrong)]).mean() for tool, ranked in rankings.items()}

@@ -2,6 +2,7 @@
 
 import warnings
 from collections import Counter, defaultdict
+from collections.abc import Container
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import NamedTuple
@@ -9,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from datamodules.files.labels import class_key
-from uvl.exports.split import BY_CLIP, UNITS, draw_sides, standing_split
+from uvl.exports.split import BY_CLIP, UNITS, draw_sides
 from uvl.labelling.answers import present_answers
 from uvl.labelling.given import present_labels
 from uvl.labelling.questions import cover
-from uvl.quality.flaws import BLANK
+from uvl.quality.findings import BLANK
 from uvl.records import TRAIN, VAL, ExportOptions, Outcome, Split
 
 ANSWERED, GIVEN, INFERRED, CLUSTER = "answered", "given", "inferred", "cluster"
@@ -57,9 +58,8 @@ def checked(options: ExportOptions) -> ExportOptions:
     if select is not None and not (isinstance(select, Integral) and select > 0):
         raise ValueError(f"select must be a number of images from 1, not {select}")
     unit = None if split_by == BY_CLIP else split_by
-    return replace(
-        options, split=split and float(split), split_by=unit, select=select and int(select)
-    )
+    split, select = split and float(split), select and int(select)  # JSON takes no NumPy numbers
+    return replace(options, split=split, split_by=unit, select=select)
 
 
 def build_dataset(outcome: Outcome, options: ExportOptions) -> Dataset | None:
@@ -74,7 +74,7 @@ def build_dataset(outcome: Outcome, options: ExportOptions) -> Dataset | None:
     if options.files:
         left_out |= {i: MISSING for i in range(len(labels)) if not images.file(i).exists()}
     if options.clean:
-        left_out |= _unclean(outcome, labels)
+        left_out |= _unclean(outcome, labels, left_out)
     taken = [image for image in range(len(labels)) if image not in left_out]
     selected = _select(outcome, taken, options.select) if options.select else []
     if selected:
@@ -83,8 +83,10 @@ def build_dataset(outcome: Outcome, options: ExportOptions) -> Dataset | None:
     names = {image: labels[image].name for image in taken if image not in left_out}
     sides, too_small, split = dict.fromkeys(names, ""), [], fit.split
     if options.split and names:
-        split = standing_split(split, options)
-        sides = draw_sides(outcome._replace(fit=replace(fit, split=split)), names, options)
+        # Asking for another share or unit draws the split anew.
+        holds = split.share in (None, options.split) and split.by == options.split_by
+        split = Split(split.sides if holds else {}, options.split, options.split_by)
+        sides = draw_sides(outcome, split, names, [label.name for label in of_pictures])
         too_small = _one_sided_classes(names, sides)
         left_out |= dict.fromkeys(names.keys() - sides.keys(), LEAKING)
         left_out |= {image: TOO_SMALL for image in sides if names[image] in too_small}
@@ -134,8 +136,11 @@ def _labels(outcome: Outcome) -> list[Label]:
     return list(labels.values())
 
 
-def _unclean(outcome: Outcome, labels: list[Label]) -> dict[int, str]:
-    """The dropped and blank images, and all but one of each group of duplicates."""
+def _unclean(outcome: Outcome, labels: list[Label], unfit: Container[int]) -> dict[int, str]:
+    """The dropped and blank images, and all but one of each group of duplicates.
+
+    The one that stays is none of the `unfit`, which have no class or no file, if it can be helped.
+    """
     decided, copies = defaultdict(dict, present_answers(outcome.fit).decisions), outcome.copies
     reasons: dict[int, str] = {}
     groups = defaultdict(list)
@@ -149,8 +154,8 @@ def _unclean(outcome: Outcome, labels: list[Label]) -> dict[int, str]:
 
     def worth(image: int) -> tuple[bool, ...]:
         """What a person said is worth more than the best pixels."""
-        name, source, _ = labels[image]
-        return source == ANSWERED, source == GIVEN, bool(name), copies.kept[image]
+        source = labels[image].source
+        return image not in unfit, source == ANSWERED, source == GIVEN, copies.kept[image]
 
     for images in groups.values():
         kept = max(images, key=worth)

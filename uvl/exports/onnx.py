@@ -3,8 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -54,18 +53,6 @@ def require_onnx() -> None:
         )
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Silence the exporter, which tells of operators that we never use and shapes it solves."""
-    usual = logging.root.manager.disable
-    logging.disable(logging.WARNING)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(usual)
-
-
 def write_onnx(
     path: Path, encoder: nn.Module, preparation: Preparation, classifier: NeighbourClassifier
 ) -> None:
@@ -77,7 +64,10 @@ def write_onnx(
     _, height, width = preparation.shape
     example = torch.randint(256, (2, 3, height + 9, width + 17), dtype=torch.uint8)
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
-    with _quietly():
+    # The exporter tells of operators that we never use, and of shapes that it solves.
+    with warnings.catch_warnings(action="ignore"), ExitStack() as afterwards:
+        afterwards.callback(logging.disable, logging.root.manager.disable)
+        logging.disable(logging.WARNING)
         program = torch.onnx.export(
             Labeller(encoder, classifier).cpu(),
             (example,),

@@ -1,46 +1,38 @@
 """Splitting a data set into `train` and `val`, so that neither side gives the other away."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import filterfalse, zip_longest
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+from scipy.cluster.hierarchy import DisjointSet
 from sklearn.metrics import adjusted_rand_score
 
-from clustering.neighbours.search import Indices
 from datamodules.files.labels import SPLIT, class_key
-from uvl.quality.clips import clip_links
-from uvl.records import TRAIN, VAL, ExportOptions, Fit, Outcome, Split
+from uvl.quality.copies import clip_links
+from uvl.quality.findings import BLANK
+from uvl.records import TRAIN, VAL, Fit, Outcome, Split
 
 BY_CLIP, BY_FOLDER, BY_IMAGE = UNITS = "clip", "folder", "image"
 FEW_GROUPS = 50
 AS_THE_CLASSES = 0.6  # the adjusted Rand index from which folders are classes under other names
 
 
-def standing_split(split: Split, options: ExportOptions) -> Split:
-    """The earlier split, if it still holds. Asking for another share or unit draws it anew."""
-    same = split.share in (None, options.split) and split.by == options.split_by
-    return Split(split.sides if same else {}, options.split, options.split_by)
-
-
 def draw_sides(
-    outcome: Outcome, labels: Mapping[int, str], options: ExportOptions
+    outcome: Outcome, split: Split, labels: Mapping[int, str], classes: Sequence[str]
 ) -> dict[int, str]:
-    """Give each labelled image its side, for an equal share of each class in `val`.
+    """Give each image of `labels` its side, for an equal share of each class in `val`.
 
     An image keeps the side that it had. One that was in `val`, and has turned out to belong with
-    an image in `train`, gets no side.
+    an image in `train`, gets no side. `classes` are those of all pictures, exported or not.
     """
-    assert options.split is not None
-    images, earlier = outcome.fit.images, outcome.fit.split.sides
-    group_of = _groups(outcome, labels, options.split_by or BY_CLIP).tolist()
+    assert split.share is not None
+    images, earlier = outcome.fit.images, split.sides
+    group_of = _groups(outcome, split, labels, classes)
     sides = {
-        group_of[images.places[identity]]: side
+        group_of[picture]: side
         for side in (VAL, TRAIN)  # a group that has both belongs to the second
-        for identity in earlier
-        if earlier[identity] == side and identity in images.places
+        for picture, identity in enumerate(images.identities)
+        if earlier.get(identity) == side
     }
     members = defaultdict(list)
     for image in sorted(labels, key=images.pictures.__getitem__):  # a random, lasting order
@@ -49,7 +41,7 @@ def draw_sides(
         if sides.get(group) == earlier.get(images.identities[picture], sides.get(group)):
             members[group].append(image)
     counts = {group: Counter(labels[image] for image in own) for group, own in members.items()}
-    val = _validation_groups(counts, sides, options.split)
+    val = _validation_groups(counts, sides, split.share)
     return {image: VAL if group in val else TRAIN for group in members for image in members[group]}
 
 
@@ -85,12 +77,11 @@ def _validation_groups(
         passes = (first, comes_closer), (free, fits), (smallest_first, comes_closer)
         for groups, serves in *passes, (smallest_first, saves_classes):
             for group in groups:
-                leaves_train = all(
-                    held[name] + n < sizes[name] for name, n in counts[group].items()
-                )
-                if group not in val and leaves_train and serves(counts[group]):
+                count = counts[group]
+                leaves_train = all(held[name] + count[name] < sizes[name] for name in count)
+                if group not in val and leaves_train and serves(count):
                     val.add(group)
-                    held.update(counts[group])
+                    held.update(count)
         misses = (abs(wanted[name] - held[name]) if held[name] else sizes[name] for name in sizes)
         return sum(misses), val
 
@@ -99,20 +90,24 @@ def _validation_groups(
     return min(map(filled, starts), key=lambda attempt: attempt[0])[1]
 
 
-def _groups(outcome: Outcome, labels: Mapping[int, str], unit: str) -> Indices:
-    """Number the pictures so that those which must stay on one side share a number."""
-    fit, count = outcome.fit, len(outcome.fit.features)
-    links = [np.stack([np.arange(count), fit.originals])]
-    if unit != BY_IMAGE:
-        of_pictures = {fit.images.pictures[image]: label for image, label in labels.items()}
-        links.append(clip_links(fit, outcome.graph, [of_pictures.get(i, "") for i in range(count)]))
-    if unit == BY_FOLDER:
-        folders = _source_folders(fit, labels)
-        _, firsts, numbers = np.unique(folders, return_index=True, return_inverse=True)
-        links.append(fit.images.pictures[np.stack([np.arange(len(folders)), firsts[numbers]])])
-    starts, ends = np.hstack(links)
-    graph = coo_array((np.ones(len(starts)), (starts, ends)), (count, count))
-    return connected_components(graph, directed=False)[1]
+def _groups(
+    outcome: Outcome, split: Split, labels: Mapping[int, str], classes: Sequence[str]
+) -> DisjointSet:
+    """Join the pictures that must stay on one side."""
+    fit, groups = outcome.fit, DisjointSet(range(len(classes)))
+    links = list(enumerate(fit.originals.tolist()))
+    if split.by != BY_IMAGE:
+        links += clip_links(fit, outcome.graph, classes, split.sides)
+    if split.by == BY_FOLDER:
+        firsts: dict[str, int] = {}
+        for image, folder in enumerate(_source_folders(fit, labels)):
+            picture = fit.images.pictures[image]
+            # Every camera has the same black frame, and that must not make them one.
+            if image in labels or outcome.findings.flaws[picture] != BLANK:
+                links.append((picture, firsts.setdefault(folder, picture)))
+    for link in links:
+        groups.merge(*link)
+    return groups
 
 
 def _source_folders(fit: Fit, labels: Mapping[int, str]) -> list[str]:

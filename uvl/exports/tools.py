@@ -1,21 +1,26 @@
-"""The folder `exports/`: tables of the labels, and projects for FiftyOne and Label Studio."""
+"""Writes the images for other tools: as tables, folders, and FiftyOne and Label Studio projects."""
 
 import json
 import os
+import re
 import shutil
+import unicodedata
 import warnings
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
 import numpy as np
 
-from datamodules.files.decoding import Unreadable, open_picture
+from datamodules.files.decoding import MOST_PIXELS, Unreadable, loads_as_shown, open_picture
 from datamodules.files.labels import as_cell
 from datamodules.files.labels.spelling import LOCAL_FILES
 from datamodules.preparation.levels import Levels
 from datamodules.sources.catalogue import Catalogue
 from uvl.exports.dataset import ANSWERED, CLUSTER, GIVEN, Dataset, Example
+from uvl.features.given import folder_of
+from uvl.records import FileMode
 from uvl.tables import as_text, write_columns, write_table
 
 LABELS, SELECTED, LABEL_STUDIO = "labels.csv", "selected.csv", "label-studio"
@@ -23,23 +28,27 @@ STAND_INS = Path(LABEL_STUDIO, "images")  # JPEG copies of the files that a brow
 STAND_IN_SIDE = 1024
 IN_BROWSERS = ".png", ".jpg", ".jpeg", ".jfif", ".gif", ".webp", ".bmp", ".avif"
 
+UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^[. ]|[. ]$')
+WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+LONGEST_FOLDER = 200  # bytes
+
+CopyFunction = Callable[[Path, Path], object]  # it fills a new place with an image
+
 
 def write_tables(folder: Path, images: Catalogue, dataset: Dataset) -> None:
-    examples = dataset.examples
+    examples, paths = dataset.examples, list(map(as_text, images.names))
     columns = {
-        "path": [as_text(example.path) for example in examples],
+        "path": [paths[example.image] for example in examples],
         "label": [as_cell(example.label.name) for example in examples],
         "source": [example.label.source for example in examples],
         "confidence": np.array([example.label.confidence for example in examples], float),
     }
     sides = [example.side for example in examples]
     write_columns(folder / LABELS, columns | ({"split": sides} if any(sides) else {}))
-    left_out = ((as_text(images.names[image]), why) for image, why in dataset.left_out.items())
+    left_out = ((paths[image], why) for image, why in dataset.left_out.items())
     write_table(folder / "left_out.csv", ["path", "reason"], left_out)
     if dataset.selected:
-        write_table(
-            folder / SELECTED, ["path"], ([as_text(images.names[i])] for i in dataset.selected)
-        )
+        write_table(folder / SELECTED, ["path"], ([paths[image]] for image in dataset.selected))
 
 
 def has_classes(dataset: Dataset) -> bool:
@@ -93,7 +102,7 @@ def write_for_label_studio(
 
     `stand_ins` holds the absolute paths of the files that are shown in the place of some images.
     """
-    root = images.file(0).parents[images.names[0].count("/")].resolve()
+    root = folder_of(images).resolve()
     served = os.path.commonpath([root.parent, *stand_ins.values()])
     tasks = []
     for image, path, label, _ in examples:
@@ -121,3 +130,89 @@ def write_for_label_studio(
 
 def _names(examples: list[Example]) -> list[str]:
     return sorted({example.label.name for example in examples})
+
+
+def copy_function(mode: FileMode, image: Path, folder: Path) -> CopyFunction:
+    """Choose how to link or copy. A link is tried first, since Windows may not allow it."""
+    if mode == "copy":
+        return lambda place, file: shutil.copy2(file, place)
+    if mode != "link":
+        raise ValueError(f"files must be 'link' or 'copy', not {mode!r}")
+    trial = folder / "trial"
+    for link in Path.symlink_to, Path.hardlink_to:
+        try:
+            link(trial, image.resolve())
+        except OSError as error:
+            refusal = error.strerror or error
+            continue
+        trial.unlink()
+        if link is Path.hardlink_to:
+            text = f"symbolic links are not allowed here ({refusal}), so these are hard links"
+            warnings.warn(text, stacklevel=1)
+        return link
+    raise OSError(
+        f"no link can be made in {folder.parent} ({refusal}); use --files copy, "
+        "or on Windows turn Developer Mode on"
+    )
+
+
+def write_cluster_folders(
+    folder: Path, images: Iterable[tuple[Path, str, int]], count: int, copy: CopyFunction
+) -> None:
+    """Put each file into its cluster's folder. It keeps its whole name, so that none collide."""
+    digits, gone = len(str(count - 1)), []
+    folder.mkdir()
+    for file, name, cluster in dict.fromkeys(images):  # a list may name a file twice
+        if not file.exists():
+            gone.append(name)
+            continue
+        target = folder / f"{cluster:0{digits}}" / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        copy(target, file.resolve())
+    if gone:
+        text = f"{len(gone):,} images have gone since sorting, such as {gone[0]!r}"
+        warnings.warn(text, stacklevel=1)
+
+
+def write_class_folders(
+    folder: Path,
+    images: Catalogue,
+    examples: list[Example],
+    levels: tuple[Levels, ...] | None,
+    copy: CopyFunction,
+) -> None:
+    """Write a tree for `ImageFolder`. A file that it would not load as we did becomes a PNG."""
+    names, taken = _names(examples), set(images.names)
+    folders = dict(zip(names, folder_names(names), strict=True))
+    for path, example in {example.path: example for example in examples}.items():
+        file = images.file(example.image)
+        within = folder / example.side / folders[example.label.name]
+        (within / path).parent.mkdir(parents=True, exist_ok=True)
+        if loads_as_shown(file):
+            copy(within / path, file.resolve())
+            continue
+        while not path.endswith(".png") or (path != example.path and path in taken):
+            path += ".png"
+        taken.add(path)
+        try:
+            open_picture(file, MOST_PIXELS, levels).save(within / path)
+        except Unreadable:
+            warnings.warn(f"{example.path!r} has changed since sorting", stacklevel=1)
+
+
+def folder_names(names: Sequence[str]) -> list[str]:
+    """Give each class a folder's name for any system. Unsafe characters are written as in a URL."""
+    folders, taken = [], set()
+    for name in names:
+        safe = UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
+        if WINDOWS_DEVICE.match(safe):
+            safe = f"%{ord(safe[0]):02X}{safe[1:]}"
+        if len(content := safe.encode()) > LONGEST_FOLDER:
+            safe = content[:LONGEST_FOLDER].decode(errors="ignore") + "…"
+        folder, attempt = safe, 1
+        while (key := unicodedata.normalize("NFC", folder).casefold()) in taken:
+            attempt += 1
+            folder = f"{safe} ({attempt})"
+        taken.add(key)
+        folders.append(folder)
+    return folders

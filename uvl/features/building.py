@@ -1,4 +1,8 @@
-"""Builds a network or a clustering head from a config, and trains it if it learns."""
+"""Chooses a folder's network, builds it from a config, and trains it if it learns.
+
+Unless the settings ask for one, the choice goes by how clearly each candidate parts a sample of the
+folder into groups.
+"""
 
 import json
 import pkgutil
@@ -9,22 +13,27 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import partial, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
+from clustering.clusterer import Clusterer
+from clustering.count import RATE_FLOOR
+from clustering.feature_graph import FeatureGraph
 from clustering.kmeans import KMeans
 from clustering.linear_head import LinearHead
 from clustering.neighbours.search import Points
 from datamodules.embeddings import Embeddings
 from datamodules.files.cache import cache_key
 from datamodules.in_memory import InMemory
+from datamodules.preparation import DRAWING_SIDE
+from datamodules.preparation.survey import are_solid
 from datamodules.sources import Source
+from lightning_modules.backbones.hub import Unreachable
 from lightning_modules.backbones.pretrained import names_weights, trained_side
 from lightning_modules.cluster_heads import HeadsOnFeatures
 from lightning_modules.method import Method
-from uvl.features.choice import SCRATCH, TWO_PRETRAINED, Built, choose_features
 from uvl.features.embedding import Embedder
 from uvl.features.network import FULL_GPU, Device, Network, NetworkSettings, gpu_is_full
 from uvl.training.configs.for_images import ImageConfig
@@ -32,12 +41,27 @@ from uvl.training.runner import train_method
 from uvl.training.runs.record import digest_of, environment
 from uvl.training.settings import RunSettings
 
-PRETRAINED = "folder_pretrained"
+TWO_PRETRAINED, PRETRAINED, SCRATCH = "folder_two_pretrained", "folder_pretrained", "folder_scratch"
 SAVE_MINUTES = 0.25
 # The longer training of a large folder tears a class into its styles, unless it is warmer.
 FOLDER_SIZES, TEMPERATURES = (2000, 8000), (0.3, 1.0)
 
+SAMPLE, LINKS, MODES = 300, 10, 15
+SHARPNESS = 4  # a network weighs by its clarity to this power
+LIGHTEST, HEAVIEST = 0.35, 2.0  # below the first, the second network does not repay its time
+# A network looks this much clearer on the images that it was trained on. Solid shapes it groups
+# by their outlines and shades, which is clear, and often not what a person means.
+BONUS_ON_STROKES, BONUS_ON_SOLIDS = 1.3, 2.5
+
 T = TypeVar("T")
+
+
+class Built(NamedTuple):
+    """A network, with the clusterer and the number of clusters that its config asks for."""
+
+    network: Network
+    clusterer: Clusterer
+    wanted: Any  # the number of clusters, if the user or the config gives one
 
 
 class AllImages(InMemory):
@@ -62,14 +86,11 @@ def _again_on_cpu_if_gpu_is_full(train: Callable[..., T]) -> Callable[..., T]:
 
 def network_for(embedder: Embedder, settings: NetworkSettings) -> Built:
     """Build the network that the settings ask for, or else the one that suits the images best."""
-    source = embedder.source
     if asked := _asked_config(settings):
-        built = _build(settings, source, *asked)
+        built = _build(settings, embedder.source, *asked)
         reason = f"The config is {Path(asked[0]).stem}, as asked."
     else:
-        content = source.survey(ImageConfig(SCRATCH, {}).preparation_settings).content
-        build = partial(_candidate, settings, source)
-        built, reason = choose_features(build, embedder, content == "drawings")
+        built, reason = _choose(embedder, settings)
     if settings.progress:
         print(reason, file=sys.stderr)
     built.network.record["features_choice"] = reason
@@ -100,13 +121,6 @@ def train_head(settings: NetworkSettings, name: str, features: Points, count: in
 
 def temperature_for(images: int) -> float:
     return round(np.interp(images, FOLDER_SIZES, TEMPERATURES).item(), 2)
-
-
-def _candidate(
-    settings: NetworkSettings, source: Source, name: str, defaults: Mapping[str, Any]
-) -> Built:
-    warmth = {"model.temperature": temperature_for(len(source.names))} if name == SCRATCH else {}
-    return _build(settings, source, name, {**warmth, **defaults})
 
 
 @_again_on_cpu_if_gpu_is_full
@@ -194,3 +208,72 @@ def _train(method: Method, data: AllImages, run: RunSettings, caches: Path | Non
     if folder:
         shutil.rmtree(folder, ignore_errors=True)
     return steps
+
+
+def clarity(features: Points) -> float:
+    """How long a random walk among neighbours stays in the group that it starts in, from 0 to 1.
+
+    It is 1 if the graph falls into pieces, and about 0.1 for noise.
+    """
+    rates = FeatureGraph(features, LINKS).rates(MODES)[1:][: min(MODES, len(features) // 4 + 1)]
+    return RATE_FLOOR / (RATE_FLOOR + float(rates.mean()))
+
+
+def _choose(embedder: Embedder, settings: NetworkSettings) -> tuple[Built, str]:
+    """Choose between the pretrained networks and one that is trained on the images, and say why.
+
+    That one is tried only on drawings, since it sorts photographs by their colours.
+    """
+    source = embedder.source
+    drawings = source.survey(ImageConfig(SCRATCH, {}).preparation_settings).content == "drawings"
+    sample = range(min(SAMPLE, len(embedder.images.identities)))  # their order is random
+    warmth = {"model.temperature": temperature_for(len(source.names))}
+    train = partial(_build, settings, source, SCRATCH, warmth)
+    try:
+        pretrained, reason, clear = _weigh_pretrained(embedder, settings, sample)
+    except Unreachable:
+        if not drawings:
+            raise
+        reason = "The images are drawings, and no pretrained network could be fetched."
+        return train(), f"{reason} So a network was trained on them."
+    if not drawings:
+        return pretrained, reason
+    solid = are_solid(source.pictures(DRAWING_SIDE))
+    if (needed := clear * (BONUS_ON_SOLIDS if solid else BONUS_ON_STROKES)) >= 1:
+        return pretrained, reason
+    trained = train()
+    own = clarity(embedder.rows(trained.network, sample))
+    if own > needed:
+        return trained, (
+            f"A network that was trained on these drawings is taken. It parts {len(sample)} of "
+            f"them with a clarity of {own:.2f}, and the pretrained ones with {clear:.2f}."
+        )
+    tried = f"A network that was trained on them gave {own:.2f}, which is not clearly better."
+    return pretrained, f"{reason} {tried}"
+
+
+def weigh(first: Points, second: Points, sharpness: float = SHARPNESS) -> tuple[float, float]:
+    """The weight of the second features beside the first, and the factor on them that gives it."""
+    weight = min((clarity(second) / clarity(first)) ** sharpness, HEAVIEST)
+    spreads = [float(np.sqrt(rows.var(0).sum())) for rows in (first, second)]
+    if weight < LIGHTEST or not spreads[1]:
+        return 0, 0
+    return weight, round(weight * spreads[0] / spreads[1], 2)
+
+
+def _weigh_pretrained(
+    embedder: Embedder, settings: NetworkSettings, sample: range
+) -> tuple[Built, str, float]:
+    """Join the two pretrained networks by their clarities, and give the clarity of the pair too."""
+    network = _build(settings, embedder.source, TWO_PRETRAINED, {}).network
+    members = [member for member, _ in network.method.members()]
+    first, second = rows = [embedder.rows(network, sample, member) for member in members]
+    weight, factor = weigh(first, second)
+    measured = " and ".join(
+        f"{clarity(features):.2f} by {Path(str(member.details()['backbone'])).name}"
+        for features, member in zip(rows, members, strict=True)
+    )
+    verdict = f"the second weighs {weight:.1f} of the first" if factor else "the first serves alone"
+    reason = f"{len(sample)} images part with a clarity of {measured}, so {verdict}."
+    built = _build(settings, embedder.source, TWO_PRETRAINED, {"model.second_weight": factor})
+    return built, reason, clarity(np.hstack([first, factor * second]))

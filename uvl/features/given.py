@@ -56,13 +56,15 @@ def features_of_images(given: Any, images: Catalogue) -> Points:
     return rows
 
 
+def folder_of(images: Catalogue) -> Path:
+    """The folder that the images' names start from, also if they were given as a list."""
+    return images.file(0).parents[images.names[0].count("/")] if images.paths else Path()
+
+
 def _load(path: str | Path) -> Any:
     try:
         stored = np.load(Path(path).expanduser(), mmap_mode="r")
-        if isinstance(stored, np.ndarray):
-            return stored
-        with stored:
-            return dict(stored)
+        return stored if isinstance(stored, np.ndarray) else dict(stored)
     except (ValueError, EOFError, zipfile.BadZipFile) as error:
         raise ValueError(
             f"{path} is no NumPy file of plain numbers and strings; write it by {WITH_PATHS}"
@@ -73,7 +75,7 @@ def _rows_by_path(paths: list[str], images: Catalogue, name: str) -> list[int]:
     """Each image's row. A path starts in the images' folder or the working one, or is absolute."""
     if not images.paths:
         raise ValueError(f"the images are no files, so {name} can only be a bare matrix")
-    find = name_finder(images.file(0).parents[images.names[0].count("/")], images.names)
+    find = name_finder(folder_of(images), images.names)
     rows: dict[str, int] = {}
     for row, path in enumerate(paths):
         image = find(path) or find(str(Path(path).absolute()))

@@ -38,10 +38,6 @@ def rekeyed(answers: Answers[Key], new_key: Callable[[Key], NewKey | None]) -> A
 
 def with_feedback(fit: Fit, feedback: Feedback, questions: Sequence[str]) -> Fit:
     """Add a round of feedback to a fit. `questions` are those that the person was shown."""
-
-    def renamed(name: str) -> str:
-        return feedback.renamed.get(name, name)
-
     scores, given, has_classes = fit.name_scores, fit.given_labels, bool(class_names(fit))
     # Labels that only score follow a class to a new name, but not to one of their own.
     taken = set(given.labels.values()) if has_classes and not given.are_classes else set()
@@ -53,12 +49,10 @@ def with_feedback(fit: Fit, feedback: Feedback, questions: Sequence[str]) -> Fit
         renamed=new | {first: new.get(name, name) for first, name in given.renamed.items()},
         are_classes=given.are_classes or bool(corrected),
     )
-    return replace(
-        fit,
-        answers=joined(fit.answers, feedback, questions),
-        name_scores=scores and replace(scores, names=list(map(renamed, scores.names))),
-        given_labels=given,
-    )
+    if scores:
+        scores = replace(scores, names=[feedback.renamed.get(name, name) for name in scores.names])
+    answers = joined(fit.answers, feedback, questions)
+    return replace(fit, answers=answers, name_scores=scores, given_labels=given)
 
 
 def joined(old: Answers[str], new: Feedback, questions: Sequence[str]) -> Answers[str]:

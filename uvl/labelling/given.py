@@ -1,15 +1,27 @@
-"""Labels that came with the images. They are kept by identity, and answers overrule them."""
+"""Labels that came with the images, and those of them that the other images speak against.
+
+They are kept by identity, and answers overrule them.
+"""
 
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from scipy.special import softmax
+
+from clustering.feature_graph import FeatureGraph
+from clustering.neighbours.search import Indices
+from clustering.space import unit
 from datamodules.files.labels import class_key, names_folders, read_labels
 from datamodules.files.listing import Skipped
 from datamodules.sources.catalogue import Catalogue
 from uvl.labelling.answers import class_names, present_answers
-from uvl.records import Fit, GivenLabels
+from uvl.records import Fit, GivenLabels, Suspect
+
+RIDGE, SHARPNESS = 1.0, 6.0  # of the regression that finds suspects
+LEAST_SCORE = 0.5
 
 
 def labels_by_image(source: str, images: Catalogue) -> dict[int, str]:
@@ -21,14 +33,13 @@ def labels_by_image(source: str, images: Catalogue) -> dict[int, str]:
 
 def given_labels(source: str, labels: Mapping[int, str], images: Catalogue) -> GivenLabels:
     """Hang the images' labels on their pictures. One whose twins disagree gets none."""
-    by_identity: dict[str, str] = {}
-    for image, label in labels.items():
-        identity = images.identities[images.pictures[image]]
-        by_identity[identity] = label if by_identity.get(identity, label) == label else ""
-    if disputed := [i for i in labels if not by_identity[images.identities[images.pictures[i]]]]:
+    identities = {image: images.identities[images.pictures[image]] for image in labels}
+    by_identity = {identities[image]: label for image, label in labels.items()}
+    differing = {identities[i] for i in labels if labels[i] != by_identity[identities[i]]}
+    if disputed := [image for image in labels if identities[image] in differing]:
         text = f"{len(disputed):,} images count as unlabelled, since their twins have other labels"
         warnings.warn(f"{text}; one is {images.names[disputed[0]]!r}", stacklevel=1)
-    agreed = {identity: label for identity, label in by_identity.items() if label}
+    agreed = {key: label for key, label in by_identity.items() if key not in differing}
     return GivenLabels(agreed, source if names_folders(source) else None)
 
 
@@ -52,13 +63,42 @@ def present_labels(fit: Fit) -> dict[int, str]:
     return {rows[identity]: spelt[label] for identity, label in labels.items() if identity in rows}
 
 
-def corrected_labels(fit: Fit) -> dict[int, str]:
-    """The given labels, with answers in the place of those that were answered."""
-    answers = present_answers(fit).given
-    return {row: answers.get(row, label) for row, label in present_labels(fit).items()}
-
-
 def labels_of_images(fit: Fit) -> dict[int, str]:
     """The labels that a fit was given earlier, by image."""
     labels, pictures = present_labels(fit), enumerate(fit.images.pictures.tolist())
     return {image: labels[picture] for image, picture in pictures if picture in labels}
+
+
+def suspect_labels(fit: Fit, graph: FeatureGraph) -> list[Suspect]:
+    """List the given labels that may be wrong. One that a person has answered is settled."""
+    pictures, answers = fit.images.pictures, present_answers(fit).given
+    labels = {i: answers.get(pictures[i], label) for i, label in labels_of_images(fit).items()}
+    suspects = find_suspects(graph, pictures, labels)
+    return [suspect for suspect in suspects if pictures[suspect.image] not in answers]
+
+
+def find_suspects(
+    graph: FeatureGraph, pictures: Indices, labels: Mapping[int, str]
+) -> list[Suspect]:
+    """Rank images' labels by leave-one-out ridge regression, averaged with their neighbours.
+
+    The likeliest mistake is first. Its score, from 0.5 to 1, is how little speaks for the label.
+    """
+    images, names = list(labels), sorted(set(labels.values()))
+    if len(names) < 2:
+        return []
+    given, rows = np.searchsorted(names, list(labels.values())), pictures[images]
+    targets = np.eye(len(names), dtype=np.float32)[given]
+    points = np.c_[unit(graph.principal[rows]), np.ones(len(rows), np.float32)]
+    solved = points @ np.linalg.inv(points.T @ points + RIDGE * np.eye(points.shape[1])).astype("f")
+    leverage = (solved * points).sum(1, keepdims=True)
+    held_out = SHARPNESS * (solved @ (points.T @ targets) - leverage * targets) / (1 - leverage)
+    own = softmax(held_out, 1)
+
+    of_pictures = np.zeros((len(graph), len(names)), np.float32)
+    of_pictures[rows] = own
+    support = own * ((graph.step @ of_pictures)[rows] + 1e-6)
+    support /= support.sum(1, keepdims=True)
+    scores, rivals = 1 - (support * targets).sum(1), (support - targets).argmax(1)
+    order = np.argsort(-scores, kind="stable")[: (scores >= LEAST_SCORE).sum()]
+    return [Suspect(images[i], names[given[i]], names[rivals[i]], float(scores[i])) for i in order]

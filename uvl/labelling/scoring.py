@@ -1,87 +1,66 @@
 """Scoring clusters and classes against given labels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from clustering.assignment import contingency, majority, matched
+from clustering.neighbours.search import Indices
 from datamodules.files.labels import one_spelling
 from uvl.records import NO_CLASS, Classes, Fit
 from uvl.report.sorting import Sorting
 
+Names = NDArray[np.object_]
 
-@dataclass
+
 class Scoring:
-    """Scores clusters and classes against labels. Each array has a row for each image."""
+    """Scores clusters and classes against labels. Each array has a row for each image.
 
-    labels: NDArray[np.int64]  # -1 for none
-    label_names: list[str]
-    clusters: NDArray[np.int64]
-    cluster_count: int
-    classes: NDArray[np.object_] | None  # by name, if there are answers
+    Args:
+        labels: Numbers among `names`, or -1 for none.
+        count: How many clusters there are.
+        classes: By name, if there are any.
+    """
 
-    @property
-    def labelled(self) -> int:
-        return int((self.labels >= 0).sum())
-
-    @cached_property
-    def cluster_labels(self) -> dict[str, NDArray[np.int64]]:
-        """Each cluster's label under both assignments, if there are labels."""
+    def __init__(
+        self,
+        labels: Indices,
+        names: list[str],
+        clusters: Indices,
+        count: int,
+        classes: Names | None,
+    ) -> None:
+        self.labels, self.names, self.clusters, self.cluster_count = labels, names, clusters, count
+        known = labels >= 0
+        self.labelled = int(known.sum())
+        self.cluster_accuracies: dict[str, float] = {}
+        self.class_accuracy: float | None = None
+        self.classes: Indices | None = None  # as numbers among the names
+        self.facts: dict[str, str] = {}  # the classes' accuracy if there are any, or the clusters'
         if not self.labelled:
-            return {}
-        known = self.labels >= 0
-        clusters, labels = map(torch.from_numpy, (self.clusters[known], self.labels[known]))
-        table = contingency(clusters, labels, self.cluster_count, len(self.label_names))
-        return {"matched": matched(table).numpy(), "majority": majority(table).numpy()}
-
-    @property
-    def cluster_accuracies(self) -> dict[str, float]:
-        return {
-            f"{assignment}_accuracy": self._share_right(of_cluster[self.clusters])
-            for assignment, of_cluster in self.cluster_labels.items()
-        }
-
-    @property
-    def class_accuracy(self) -> float | None:
-        """The share of the labelled images whose class has the name of their label."""
-        if self.classes is None or not self.labelled:
-            return None
-        return self._share_right(self._given_classes[0])
-
-    @property
-    def facts(self) -> dict[str, str]:
-        """The accuracy in words: that of the classes if there are any, else the clusters'."""
-        if not self.labelled:
-            return {}
-        on = f"on {self.labelled:,} images"
-        accuracy = self.cluster_accuracies["matched_accuracy"]
-        of_clusters = f"{accuracy:.4f} (matched {on}, {self.cluster_count} clusters)"
-        if self.class_accuracy is None:
-            return {"Accuracy": of_clusters}
-        return {"Accuracy": f"{self.class_accuracy:.4f} (of the classes, {on})"}
+            return
+        pairs = torch.from_numpy(clusters[known]), torch.from_numpy(labels[known])
+        table = contingency(*pairs, count, len(names))
+        self.matched, majorities = matched(table).numpy(), majority(table).numpy()
+        for key, assigned in ("matched_accuracy", self.matched), ("majority_accuracy", majorities):
+            self.cluster_accuracies[key] = float((assigned[clusters] == labels)[known].mean())
+        accuracy, on = self.cluster_accuracies["matched_accuracy"], f"on {self.labelled:,} images"
+        self.facts["Accuracy"] = f"{accuracy:.4f} (matched {on}, {count} clusters)"
+        if classes is None:
+            return
+        spelt = one_spelling(filter(None, classes), names)
+        self.names = list(dict.fromkeys([*names, *spelt.values()]))  # the labels' come first
+        numbers = {label: self.names.index(name) for label, name in spelt.items()}
+        self.classes = np.array([numbers.get(name, NO_CLASS) for name in classes])
+        self.class_accuracy = float((self.classes == labels)[known].mean())
+        self.facts["Accuracy"] = f"{self.class_accuracy:.4f} (of the classes, {on})"
 
     def show_in(self, page: Sorting) -> None:
         if self.labelled:
-            page.labels, page.class_names = self.labels, self.label_names
-            page.cluster_classes = self.cluster_labels["matched"]
-            if self.classes is not None:
-                page.given_classes, page.class_names = self._given_classes
-
-    @cached_property
-    def _given_classes(self) -> tuple[NDArray[np.int64], list[str]]:
-        """Each image's class as a number, and the names: the labels' first, then any others."""
-        assert self.classes is not None
-        spelt = one_spelling(filter(None, self.classes), self.label_names)
-        names = list(dict.fromkeys([*self.label_names, *spelt.values()]))
-        numbers = {label: names.index(name) for label, name in spelt.items()}
-        return np.array([numbers.get(name, NO_CLASS) for name in self.classes]), names
-
-    def _share_right(self, given: NDArray[np.int64]) -> float:
-        return float((given == self.labels)[self.labels >= 0].mean())
+            page.labels, page.class_names = self.labels, self.names
+            page.cluster_classes, page.given_classes = self.matched, self.classes
 
 
 def scoring_of(fit: Fit, classes: Classes, labels: Mapping[int, str], count: int) -> Scoring:

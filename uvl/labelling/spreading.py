@@ -1,25 +1,24 @@
-"""From a few answers to a class for every image.
+"""From class names and a few answers to a class for every picture.
 
 One classifier learns what the answers add to a prior. That prior comes from class names in words,
 from the names of whole clusters, and from the most typical of the answers that a person picked.
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
-from scipy.special import chdtrc
+from scipy.special import chdtrc, softmax
 
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
-from uvl.labelling.classifier import Classifier, Examples
-from uvl.labelling.confidence import calibrated, classes_of
-from uvl.labelling.zero_shot import fits_a_name, name_probabilities
-from uvl.records import NO_CLASS, Answers, Classes, NameScores
+from uvl.labelling.answers import present_answers
+from uvl.labelling.classifier import Classifier, Examples, Mask, calibrated, classes_of
+from uvl.labelling.given import present_labels
+from uvl.records import NO_CLASS, Answers, Classes, Fit, NameScores
 
 GROUP_WEIGHT = 0.8  # of a cluster's name, against words
 TYPICAL = 0.7  # an answer this central in its cluster is no mere correction
@@ -31,6 +30,35 @@ BASE_VOTE = 0.2  # to which the centrality of the answered image is added
 SHARED_NAME = 0.25  # a class's vote counts this much in each further cluster
 CORRECTIONS_ONLY, CENTRAL, CHANCE = 0.3, 0.7, 0.02
 CELLS_AT_ONCE = 2**22
+
+# Some words suit every image better than others do. A class's logit loses a share of its mean,
+# and is then moved towards even classes, but so little that an absent class stays small.
+CENTRING, LARGEST_MOVE, EVENING_ROUNDS = 0.5, 1.0, 20
+NEIGHBOURS_SHARE = 0.7
+# In logits: an image fits no class if its best is low, and far below the best of all words.
+LOW, FAR_BELOW = 10.0, 4.0
+
+
+def classify(fit: Fit, graph: FeatureGraph) -> Classes:
+    """Spread the answers and names, and the given labels if answers correct them."""
+    answers, clusters = present_answers(fit), fit.verdict.clusters
+    if not fit.given_labels.are_classes:
+        return spread(graph, clusters, answers, fit.name_scores)
+    labels = present_labels(fit)
+    examples = Answers({**labels, **answers.given}, answers.asked.union(labels), answers.grouped)
+    classes = spread(graph, clusters, examples, fit.name_scores)
+    # A given label is taken on trust, so nothing can be said of how right it is.
+    classes.confidence[list(labels.keys() - answers.given.keys())] = np.nan
+    return classes._replace(estimate=None)
+
+
+def given_classes(fit: Fit) -> Classes:
+    """The given labels alone as classes, which have no probabilities."""
+    labels = present_labels(fit)
+    names, numbers = np.unique(list(labels.values()), return_inverse=True)
+    of_pictures = np.full(len(fit.features), NO_CLASS)
+    of_pictures[list(labels)] = numbers
+    return classes_of(names.tolist(), of_pictures, np.zeros((len(of_pictures), 0), np.float32))
 
 
 def spread(
@@ -44,8 +72,8 @@ def spread(
     if not names:
         return classes_of(names, told, prior)
     if words:
-        prior = name_probabilities(words, graph, names)
-        told = np.where(fits_a_name(words, graph), prior.argmax(1), NO_CLASS)
+        prior = _name_probabilities(words, graph, names)
+        told = np.where(_fits_a_name(words, graph), prior.argmax(1), NO_CLASS)
     grouped, of_groups = _as_arrays(answers.grouped, names)
     told[grouped] = of_groups
     prior[grouped] *= 1 - GROUP_WEIGHT
@@ -76,7 +104,7 @@ def _follow(
     sampled = np.isin(np.arange(len(sizes)), clusters[answered[asked]])
     settled = np.bincount(clusters, known) > sizes / 2
 
-    named = _name_clusters(centrality, clusters, answered, classes, asked)
+    named = _name_clusters(centrality, clusters, examples)
     named[sampled | settled] = NO_CLASS
     by_cluster = (named[clusters, None] == np.arange(prior.shape[1])).astype(np.float32)
     prior = prior + CLUSTER_WEIGHT * graph.diffuse(by_cluster, 0.5)
@@ -100,9 +128,7 @@ def _follow(
     return numbers
 
 
-def _part_meant(
-    graph: FeatureGraph, cluster: Indices, answered: NDArray[np.bool_]
-) -> NDArray[np.bool_] | None:
+def _part_meant(graph: FeatureGraph, cluster: Indices, answered: Mask) -> Mask | None:
     """Find the distinct part of a cluster that holds all its answers, if that is no chance."""
     if answered.sum() >= len(cluster) / 2:
         return None
@@ -137,16 +163,13 @@ def _centrality(graph: FeatureGraph, clusters: Indices) -> Points:
     return ((ranks + 0.5) / sizes[clusters]).astype(np.float32)
 
 
-def _name_clusters(
-    centrality: Points,
-    clusters: Indices,
-    answered: Indices,
-    classes: Indices,
-    asked: NDArray[np.bool_],
-) -> Indices:
+def _name_clusters(centrality: Points, clusters: Indices, examples: Examples) -> Indices:
     """Give each cluster a class by its answers' votes, preferring one that no other has."""
+    answered, classes, asked = examples
     central, count = centrality[answered], clusters.max() + 1
-    biased = _are_corrections(central)
+    # By Fisher's method, answers that are less central than chance allows are corrections.
+    chance = chdtrc(2 * len(central), -2 * np.log(central).sum())
+    biased = np.quantile(central, 0.75) < CORRECTIONS_ONLY and chance < CHANCE
     votes = np.zeros((count, classes.max() + 1))
     cast = np.zeros_like(votes)
     for place in np.argsort(-central).tolist():
@@ -158,12 +181,6 @@ def _name_clusters(
     taken = linear_sum_assignment(offers, maximize=True)[1]
     own = (taken < votes.shape[1]) & (offers[np.arange(count), taken] > 0)
     return np.where(votes.any(1), np.where(own, taken, votes.argmax(1)), NO_CLASS)
-
-
-def _are_corrections(centrality: Points) -> bool:
-    """Whether the answers are less central than chance allows, by Fisher's method."""
-    chance = chdtrc(2 * len(centrality), -2 * np.log(centrality).sum())
-    return bool(np.quantile(centrality, 0.75) < CORRECTIONS_ONLY and chance < CHANCE)
 
 
 def _pull(graph: FeatureGraph, before: Indices, answered: Indices, classes: Indices) -> Indices:
@@ -190,3 +207,21 @@ def _pull(graph: FeatureGraph, before: Indices, answered: Indices, classes: Indi
 
 def _blocks(count: int, width: int) -> list[Indices]:
     return np.array_split(np.arange(count), min(count, 1 + count * width // CELLS_AT_ONCE))
+
+
+def _name_probabilities(scores: NameScores, graph: FeatureGraph, names: Sequence[str]) -> Points:
+    """Each picture's probabilities, (N, names). A class that has no name in words gets 0."""
+    logits = scores.logits[:, :-1] - CENTRING * scores.logits[:, :-1].mean(0)
+    moves = np.zeros(len(scores.given), np.float32)
+    for _ in range(EVENING_ROUNDS):
+        shares = softmax(logits + moves, 1).mean(0) * len(moves)
+        moves = (moves - np.log(shares + 1e-4) / 2).clip(-LARGEST_MOVE, LARGEST_MOVE)
+    merging = (np.array(scores.names, object)[:, None] == np.array(names, object)).astype("f")
+    return graph.diffuse(softmax(logits + moves, 1) @ merging, NEIGHBOURS_SHARE)
+
+
+def _fits_a_name(scores: NameScores, graph: FeatureGraph) -> Mask:
+    """Whether each picture suits some class, and not only some other everyday word."""
+    own = np.c_[scores.logits[:, :-1].max(1), scores.logits[:, -1]]
+    best, other = ((own + graph.step @ own) / 2).T
+    return (best >= LOW) | (best >= other - FAR_BELOW)

@@ -18,6 +18,7 @@ from datamodules.files.labels import (
 )
 from datamodules.sources.catalogue import Catalogue
 from datamodules.sources.items import is_path
+from uvl.features.given import folder_of
 from uvl.labelling.answers import class_names
 from uvl.labelling.given import labels_by_image
 from uvl.records import DECISIONS, FINDINGS, Feedback, Fit
@@ -35,16 +36,14 @@ class Statement(NamedTuple):
 
 def feedback_of_program(answers: Mapping[Any, Any], fit: Fit) -> Feedback:
     """Read classes by the images' places or paths. None takes an answer back."""
-    images, given, removed = fit.images, [], set()
-    places = _places_by_path(images.paths or []) if any(map(is_path, answers.keys())) else {}
+    identity_of, given, removed = _image_finder(fit.images), [], set()
     for image, label in answers.items():
         if label is not None and not (isinstance(label, str | Integral) and str(label).strip()):
             raise ValueError(f"the class of image {image!r} must be a name, not {label!r}")
-        identity = images.identities[images.pictures[_place(image, images, places)]]
         if label is None:
-            removed.add(identity)
+            removed.add(identity_of(image))
         else:
-            given.append(Statement(identity, str(label).strip(), f"image {image!r}"))
+            given.append(Statement(identity_of(image), str(label).strip(), f"image {image!r}"))
     return Feedback(_agreed_classes(given, _spellings(fit)), removed=removed)
 
 
@@ -77,9 +76,8 @@ def feedback_in_files(sources: Sequence[str | Path], fit: Fit) -> Feedback:
     now = fit.given_labels.renamed
     for old in sorted({*given.values(), *grouped.values()} & now.keys() - set(spellings)):
         warnings.warn(f"the answers bring back {old!r}, now called {now[old]!r}", stacklevel=1)
-    if labelled := len(
-        grouped.keys() & fit.given_labels.labels.keys() - fit.answers.grouped.keys()
-    ):
+    newly_grouped = grouped.keys() - fit.answers.grouped.keys()
+    if labelled := len(newly_grouped & fit.given_labels.labels.keys()):
         text = f"{labelled:,} images of named clusters keep their given labels in the exports"
         warnings.warn(f"{text}; to change those, select the images and answer", stacklevel=1)
     removed = {statement.subject for statement in said[REMOVE]}
@@ -102,9 +100,7 @@ def _statements(source: str, fit: Fit) -> Iterator[tuple[str, Statement]]:
         if row.action == RENAME:
             yield RENAME, Statement(row.was, row.label, where)
         elif row.label and row.action not in (ANSWER, GROUP):
-            raise ValueError(
-                f"{where} has a label, and the action {row.action!r}; keep one of them"
-            )
+            raise ValueError(f"{where} has a label, and the action {row.action!r}; keep only one")
         elif row.action == REMOVE or (row.action in (ANSWER, GROUP) and row.label):
             yield row.action, Statement(identity_of(row), row.label, where)
         elif decision in (*DECISIONS, "reopen") and finding in FINDINGS:
@@ -119,7 +115,7 @@ def _identity_finder(path: Path, fit: Fit) -> Callable[[Row], str]:
     before, _, aliases = fit.origin or ({}, [], {})
     said = fit.answers.given, fit.answers.grouped, *fit.answers.decisions.values()
     known = {*images.identities, *before.values()}.union(*said)
-    find = name_finder(images.root or Path(), [*before, *now, *images.skipped])
+    find = name_finder(folder_of(images), [*before, *now, *images.skipped])
 
     def identity_of(row: Row) -> str:
         name, identity = find(row.path), aliases.get(row.identity, row.identity)
@@ -133,8 +129,8 @@ def _identity_finder(path: Path, fit: Fit) -> Callable[[Row], str]:
             )
         if name not in now or before.get(name, now[name]) == now[name]:
             return now.get(name) or before[name]
-        file = (images.root or Path()) / name
-        if file.stat().st_ctime_ns > path.stat().st_mtime_ns:  # the answer is the older
+        # An answer that is older than the change means the old picture.
+        if (folder_of(images) / name).stat().st_ctime_ns > path.stat().st_mtime_ns:
             return before[name]
         raise ValueError(
             f"{path}, {row.where}: {row.path!r} is another picture than it was in the earlier "
@@ -171,31 +167,30 @@ def _agreed(statements: list[Statement]) -> dict[str, str]:
     return {subject: said.value for subject, said in firsts.items()}
 
 
-def _place(image: Any, images: Catalogue, places: dict[Path, list[int]]) -> int:
-    if isinstance(image, Integral):
-        if not 0 <= int(image) < len(images.names):
-            raise ValueError(f"there is no image {image}; places are 0 to {len(images.names) - 1}")
-        return int(image)
-    if not is_path(image):
-        raise TypeError(f"an image is given by its place or its path, not as {image!r}")
-    if images.paths is None:
-        raise ValueError(f"the images were not files, so {image!r} names none; give its place")
-    path = Path(image).expanduser()
-    meant = places.get(path) or places.get(Path(os.path.normpath(path.absolute())), [])
-    if len(meant) != 1:
-        fault = "could be several of the" if meant else "is none of the"
-        raise ValueError(f"{os.fspath(image)!r} {fault} fitted images; paths_ lists them")
-    return meant[0]
+def _image_finder(images: Catalogue) -> Callable[[Any], str]:
+    """Find the picture at a place or a path. The end of a path will do, if no other has it."""
+    identities, find = images.identity_by_name, name_finder(folder_of(images), images.names)
+    namesakes = defaultdict(list)
+    for place, name in enumerate(images.names):
+        namesakes[name.rpartition("/")[2]].append(place)
 
+    def identity_of(image: Any) -> str:
+        if isinstance(image, Integral):
+            if not 0 <= int(image) < (count := len(images.names)):
+                raise ValueError(f"there is no image {image}; places are 0 to {count - 1}")
+            return identities[images.names[int(image)]]
+        if not is_path(image):
+            raise TypeError(f"an image is given by its place or its path, not as {image!r}")
+        if images.paths is None:
+            raise ValueError(f"the images were not files, so {image!r} names none; give its place")
+        path = Path(image).expanduser()
+        if name := find(str(path)) or find(str(path.absolute())):
+            return identities[name]
+        end = path.parts
+        meant = [i for i in namesakes[path.name] if images.file(i).parts[-len(end) :] == end]
+        if len(meant) != 1:
+            fault = "could be several of the" if meant else "is none of the"
+            raise ValueError(f"{os.fspath(image)!r} {fault} fitted images; paths_ lists them")
+        return identity_of(meant[0])
 
-def _places_by_path(paths: list[Path]) -> dict[Path, list[int]]:
-    """Index the images by their whole paths, and by each end of those."""
-    places: dict[Path, list[int]] = {}
-    for place, path in enumerate(paths):
-        parts = Path(os.path.normpath(path.absolute())).parts
-        for start in range(len(parts)):
-            places.setdefault(Path(*parts[start:]), []).append(place)
-    if paths:  # the part within the folder outranks the same end of a deeper file
-        root = os.path.commonpath([path.parent.absolute() for path in paths])
-        places |= {Path(os.path.relpath(path, root)): [place] for place, path in enumerate(paths)}
-    return places
+    return identity_of

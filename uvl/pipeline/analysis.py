@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 from clustering.count import levels_around
 from clustering.feature_graph import FeatureGraph
 from uvl.labelling.answers import class_names, present_answers
-from uvl.labelling.classes import classify
-from uvl.labelling.confidence import classes_of
+from uvl.labelling.classifier import classes_of
 from uvl.labelling.questions import choose_questions
+from uvl.labelling.spreading import classify
 from uvl.labelling.voting import NeighbourClassifier
 from uvl.quality.copies import group_copies
 from uvl.quality.findings import inspect_pictures

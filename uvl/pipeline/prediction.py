@@ -16,7 +16,7 @@ from datamodules.files.labels import as_cell, read_labels
 from datamodules.preparation import Preparation
 from datamodules.sources import Source
 from datamodules.sources.catalogue import names_of
-from uvl.exports.folders import copy_function, write_cluster_folders
+from uvl.exports.tools import copy_function, write_cluster_folders
 from uvl.features.embedding import embed, gathered, suited_preparation
 from uvl.labelling.scoring import Scoring
 from uvl.messages import working

@@ -16,7 +16,7 @@ from clustering.neighbours.search import Indices, Points
 from datamodules.files.preview import SIDE, Preview
 from uvl.quality.candidates import READ_SIDE, Overlay, Read, Sketches, worth_comparing
 from uvl.quality.comparison import FARTHEST, SURELY, UNRELATED, Match, compare
-from uvl.quality.flaws import BLANK, find_flaws
+from uvl.quality.findings import BLANK, find_flaws
 from uvl.quality.texture import Kind, is_grey
 
 LARGE = 3 * SIDE  # a picture's longer side, from which it is worth sparing a read

@@ -7,10 +7,10 @@ import numpy as np
 
 from clustering.storage import settings
 from uvl.labelling.answers import present_answers
-from uvl.labelling.classes import given_classes
 from uvl.labelling.scoring import Scoring
+from uvl.labelling.spreading import given_classes
 from uvl.model import OWN_FEATURES, Model
-from uvl.quality.flaws import BLANK, BLURRED
+from uvl.quality.findings import BLANK, BLURRED
 from uvl.records import Classes, Fit, Outcome, Suspect
 from uvl.report.sorting import Sorting
 from uvl.report.text import counted

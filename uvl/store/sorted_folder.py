@@ -9,12 +9,12 @@ import numpy as np
 from datamodules.files.labels import as_cell
 from uvl.exports import tools
 from uvl.exports.dataset import Dataset, build_dataset, describe_dataset, dropped_images
-from uvl.exports.folders import copy_function, write_class_folders, write_cluster_folders
+from uvl.exports.tools import copy_function, write_class_folders, write_cluster_folders
+from uvl.labelling.given import suspect_labels
 from uvl.labelling.scoring import scoring_of
-from uvl.labelling.suspects import suspect_labels
 from uvl.messages import working
 from uvl.model import Model
-from uvl.quality.clips import find_leaks
+from uvl.quality.copies import find_leaks
 from uvl.records import Fit, Outcome, Split, Suspect
 from uvl.report import workbench
 from uvl.report.page import write_report

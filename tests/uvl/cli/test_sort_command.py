@@ -21,7 +21,7 @@ from clustering.diffusion import Diffusion
 from tests.folders import digit_picture, scene, write_digits, write_scenes, write_tiny_dinov2
 from tests.helpers import REPOSITORY, contents_of, results_of, rows_of, sort, write_answers
 from uvl.cli.predict import main as predict
-from uvl.exports.folders import folder_names
+from uvl.exports.tools import folder_names
 from uvl.features.cache import FeatureCache
 
 SIZES = 40, 25, 15

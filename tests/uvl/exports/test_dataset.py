@@ -151,3 +151,13 @@ def test_label_studio_is_shown_a_jpeg_of_a_file_that_no_browser_reads(tmp_path):
                 assert shown.format in ("PNG", "JPEG")
                 with Image.open(tmp_path / "my images" / task["data"]["path"]) as original:
                     assert difference(shown, original) < 10
+
+
+def test_a_twin_is_exported_for_a_file_that_has_gone(tmp_path):
+    write_scenes(images := tmp_path / "images", [6, 6])
+    shutil.copy(images / "000-0.png", images / "twin-of-000-0.png")
+    sorter = uvl.Sorter(2, "paper/kmeans_mnist", overrides={"data.size": 8}).fit(images)
+    (images / "000-0.png").unlink()
+    with pytest.warns(UserWarning, match="1 images have gone"):
+        sorter.teach({"000-0.png": "a"}).save(tmp_path / "out", files="link")
+    assert exported_by(tmp_path / "out")["twin-of-000-0.png"]["source"] == "answered"

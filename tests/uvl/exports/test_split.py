@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
+from PIL import Image
 from torchvision.datasets import ImageFolder
 
 import uvl
@@ -146,3 +147,22 @@ def test_tight_classes_are_no_clips_and_a_sorter_keeps_its_sides(seed, tmp_path)
     assert val == {"abcd"[kind]: round(0.3 * size) for kind, size in enumerate(np.bincount(kinds))}
     sorter.rename({"a": "b"}).teach(dict.fromkeys(range(8), "c")).save(tmp_path / "2", split=0.3)
     assert sides_of(tmp_path / "2") == sides_of(tmp_path / "1")
+
+
+def test_a_black_frame_in_every_folder_does_not_join_the_folders(tmp_path):
+    names = [f"camera{n}/{shot}.png" for n in range(5) for shot in range(4)]
+    images = write_shots(tmp_path / "images", names)
+    for camera in images.iterdir():
+        Image.new("RGB", (64, 64)).save(camera / "night.png")
+    answers = write_answers(tmp_path / "a.csv", dict.fromkeys(names, "all"))
+    sort(images, tmp_path / "out", *PIXELS, "--answers", answers, "--split=.2", "--split_by=folder")
+    assert Counter(sides_of(tmp_path / "out").values()) == {"train": 16, "val": 4}
+
+
+def test_a_selection_does_not_turn_tight_classes_into_clips(tmp_path):
+    kinds = write_scenes(tmp_path / "images", [20, 20, 20])
+    answers = write_answers(tmp_path / "a.csv", {path: "abc"[kind] for path, kind in kinds.items()})
+    flags = "--answers", answers, "--split=0.2", "--select=15"
+    sort(tmp_path / "images", tmp_path / "out", *PIXELS, *flags)
+    assert len(sides_of(tmp_path / "out")) == 15
+    assert parted(tmp_path / "out", kinds.get) == {0, 1, 2}

@@ -6,9 +6,9 @@ from sklearn.metrics import roc_auc_score
 
 from clustering.feature_graph import FeatureGraph
 from uvl.labelling.answers import joined
+from uvl.labelling.given import find_suspects
 from uvl.labelling.questions import choose_questions
 from uvl.labelling.spreading import spread
-from uvl.labelling.suspects import find_suspects
 from uvl.labelling.voting import NeighbourClassifier
 from uvl.records import Answers, Feedback
 
@@ -122,10 +122,9 @@ def test_a_few_answers_give_no_estimate(overlapping):
 
 
 def test_wrong_labels_are_the_first_suspects(graph):
-    labels = KINDS.copy()
-    labels[[3, 70, 200]], labels[10:20] = [2, 0, 1], -1
-    found = find_suspects(graph, np.arange(len(KINDS)), labels)
-    assert dict(zip(found.images, found.suggested, strict=True)) == {3: 0, 70: 1, 200: 3}
+    labels = {image: NAMES[kind] for image, kind in enumerate(KINDS) if not 10 <= image < 20}
+    found = find_suspects(graph, np.arange(len(KINDS)), labels | {3: "c", 70: "a", 200: "b"})
+    assert {suspect[:3] for suspect in found} == {(3, "c", "a"), (70, "a", "b"), (200, "b", "d")}
 
 
 def test_questions_go_to_each_kind_and_then_to_those_without_an_answer(graph):

@@ -4,12 +4,13 @@ import csv
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 import uvl
-from tests.folders import scene
+from tests.folders import scene, write_scenes
 from tests.helpers import PIXELS, rows_of, sort, write_answers
 
 COUNT = 12
@@ -130,3 +131,33 @@ def test_several_files_of_answers_are_joined(made, images, tmp_path):
         ValueError, match=r"second.csv, line 2 says cat, but .*first.csv, line 3 says"
     ):
         uvl.load(made / "plain").teach([first, second])
+
+
+def test_a_program_names_an_image_by_its_path_or_by_any_end_that_no_other_has(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    for folder in "images", "images/day", "images/night":
+        write_scenes(Path(folder), [2, 2] if folder == "images" else [4], first=len(folder))
+    shutil.copy("images/006-0.png", "images/day/006-0.png")
+    sorter = uvl.Sorter(2, "paper/kmeans_mnist", overrides={"data.size": 8}).fit("images")
+    meant = {
+        "006-0.png": "006-0.png",
+        "010-0.png": "day/010-0.png",
+        "day/012-0.png": "day/012-0.png",
+        Path("images/night/014-0.png"): "night/014-0.png",
+        tmp_path / "images/007-1.png": "007-1.png",
+    }
+    labels = dict(zip(sorter.paths_, sorter.teach(meant).names_, strict=True))
+    assert all(labels[Path("images", name)] == name for name in meant.values())
+    for path, fault in ("012-0.png", "could be several"), ("ay/010-0.png", "is none"):
+        with pytest.raises(ValueError, match=fault):
+            sorter.teach({path: "a"})
+
+
+def test_a_file_of_answers_follows_renumbered_images_that_were_given_as_a_list(made, images):
+    sorter = uvl.Sorter(2, "paper/kmeans_mnist", overrides={"data.size": 8})
+    sorter.fit(sorted(images.iterdir()))
+    moved = renumber(images)
+    sorter.update(sorted(images.iterdir())).teach(made / "answers.csv")
+    assert sorter.names_[1:].tolist() == list(moved.values())

@@ -36,7 +36,7 @@ def knowing(first, monkeypatch):
 
     monkeypatch.setattr(WordModel, "of_names", of_names)
     monkeypatch.setattr(
-        "uvl.labelling.zero_shot.LOW", np.inf
+        "uvl.labelling.spreading.LOW", np.inf
     )  # these cosines are far above a real one's
 
 

@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from datamodules.files.preview import Preview
-from uvl.quality.flaws import find_flaws
+from uvl.quality.findings import find_flaws, find_outliers
 
 
 def grain(seed, spread=60):
@@ -20,3 +21,13 @@ def test_only_blurred_and_blank_pictures_are_flawed():
     flawed = [disc.filter(ImageFilter.GaussianBlur(8)), grain(0, spread=3), Image.new("L", (9, 9))]
     flaws = find_flaws([Preview.of(picture) for picture in sound + flawed])
     assert flaws.tolist() == [""] * len(sound) + ["blurred", "blank", "blank"]
+
+
+@pytest.mark.parametrize("count", [60, 600])
+def test_outliers_are_flagged_only_where_there_are_some(count):
+    draw = np.random.default_rng(0)
+    centres = 2 * draw.normal(size=(5, 64))
+    clean = (centres[np.arange(count) % 4] + draw.normal(size=(count, 64))).astype(np.float32)
+    assert find_outliers(clean, None)[1].sum() <= count // 300
+    strangers = (centres[4] + draw.normal(size=(2, 64))).astype(np.float32)
+    assert find_outliers(np.vstack([clean, strangers]), None)[1][-2:].all()
