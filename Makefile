@@ -45,7 +45,7 @@ test-setup: setup
 	@sh tests/system-packages.sh
 	@$(PIP) show --quiet clustpy 2>/dev/null || { echo "Installing clustpy"; $(PIP) install clustpy; }
 
-.venv/installed: setup.cfg uvl/__init__.py .venv/torch-installed
+.venv/installed: setup.cfg .venv/torch-installed
 	$(PIP) install --editable ".[dev]"
 	$(TOUCH) $@
 

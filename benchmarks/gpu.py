@@ -27,7 +27,6 @@ PUBLISHED = (
     *("--data=benchmarks.step_time.RepeatedDigits", "--trainer.enable_progress_bar=false"),
 )
 PATHS = {
-    "plain PyTorch": ["benchmarks.scae", "--gpu"],
     "the default, in a short run": PUBLISHED,
     "the default, compiled": [*PUBLISHED, "--compile=default"],
     "no graph and no kernel": [*PUBLISHED, "--cuda_graph=false", "--model.triton=false"],

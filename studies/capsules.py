@@ -11,7 +11,7 @@ from studies.sweep.configs import saved_config
 from studies.sweep.data import data_flags, load_splits
 from uvl.callbacks import tile
 from uvl.store.model import read_model
-from uvl.training.runs.folder import RunFolder, replacing
+from uvl.training.run_files.folder import RunFolder, replacing
 
 EXAMPLES, MOST_IMAGES = 6, 10_000
 ACTIVE = 0.5  # the prior presence from which an object counts as responding

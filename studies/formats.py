@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from uvl.report.text import readable
+from uvl.messages import readable
 from uvl.tables import as_text, write_table
-from uvl.training.runs.folder import replacing
+from uvl.training.run_files.folder import replacing
 
 FORMAT_VERSION = 1  # of the CSV files
 NUMBER = re.compile(r"-?([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?", re.IGNORECASE)

@@ -87,7 +87,9 @@ def write_tiny_siglip(folder, patch_size=32):
     vision = small | {"image_size": 32, "patch_size": patch_size}
     hf.SiglipModel(hf.SiglipConfig(vision_config=vision, text_config=text)).save_pretrained(folder)
     hf.SiglipImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
-    tokeniser = Tokenizer(models.WordLevel({each: n for n, each in enumerate(letters)}, "<unk>"))
+    tokeniser = Tokenizer(
+        models.WordLevel({letter: n for n, letter in enumerate(letters)}, "<unk>")
+    )
     tokeniser.pre_tokenizer = pre_tokenizers.Split("", "isolated")
     hf.PreTrainedTokenizerFast(tokenizer_object=tokeniser, pad_token="<pad>").save_pretrained(
         folder

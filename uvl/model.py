@@ -11,7 +11,7 @@ from clustering.protocol import NamedClusters
 from datamodules.preparation.levels import Levels
 from uvl.features.network import Network
 from uvl.labelling.voting import NeighbourClassifier
-from uvl.training.runs.folder import RunFolder
+from uvl.training.run_files.folder import RunFolder
 
 OWN_FEATURES = "own-features"  # the method of a sorter that was given its features
 

@@ -49,7 +49,7 @@ from uvl.store.report import results_of
 from uvl.store.sorted_folder import NAMES, write_sorted_folder
 from uvl.store.staging import staged
 from uvl.training.isolation import isolated
-from uvl.training.runs.folder import RunFolder
+from uvl.training.run_files.folder import RunFolder
 from uvl.words.model import SIGLIP2, WordModel, suggest_words
 
 

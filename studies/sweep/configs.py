@@ -8,7 +8,7 @@ import yaml
 from studies.sweep.trials import short_key
 from uvl.training.command import Command
 from uvl.training.configs.files import PLACES, flattened, read_config
-from uvl.training.runs.folder import RunFolder
+from uvl.training.run_files.folder import RunFolder
 
 Config = dict[str, Any]  # by flag, such as `model.views.rotation`
 

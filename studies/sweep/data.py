@@ -21,8 +21,8 @@ from studies.sweep.trials import Trial, short_key
 from uvl.messages import MISTAKES
 from uvl.store.model import read_model
 from uvl.training.configs.parser import Parser
-from uvl.training.runs import record as results
-from uvl.training.runs.folder import RunFolder
+from uvl.training.run_files import record as results
+from uvl.training.run_files.folder import RunFolder
 
 IMAGES_AT_ONCE, MOST_PREDICTED = 256, 1000
 LEAST_ALIKE = 0.98  # another device may move an image that lies between two clusters

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
 from studies.sweep.trials import Trial
-from uvl.report.text import readable
-from uvl.training.runs import record as results
-from uvl.training.runs.titles import method_title
+from uvl.messages import readable
+from uvl.training.run_files import record as results
+from uvl.training.run_files.titles import method_title
 
 Key = TypeVar("Key", bound=Hashable)
 

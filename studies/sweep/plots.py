@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from studies.sweep.outcomes import Spread
-from uvl.report.text import readable
+from uvl.messages import readable
 
 MOST_IN_A_LEGEND = 20
 Points = dict[tuple[str, str], Spread | None]  # by the line's label and the place

@@ -11,7 +11,7 @@ from torch.utils.tensorboard.writer import SummaryWriter
 from studies import formats
 from studies.formats import NUMBER, Row, write_text
 from studies.sweep.outcomes import Outcome, Runs
-from uvl.training.runs.folder import replacing
+from uvl.training.run_files.folder import replacing
 
 FACTS = "method", "dataset", "clusterer", "clusters", "assignment", "n_train", "steps"
 PROBES = {"k-NN probe": "supervised_knn_accuracy", "linear probe": "supervised_linear_accuracy"}

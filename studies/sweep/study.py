@@ -15,8 +15,8 @@ from studies.sweep.outcomes import Outcome, Runs
 from studies.sweep.processes import run_here, slot_on
 from studies.sweep.report import Report, write_report
 from studies.sweep.trials import Trial, refuse_repeats, short_key
-from uvl.report.text import counted
-from uvl.training.runs.folder import RunFolder
+from uvl.messages import counted
+from uvl.training.run_files.folder import RunFolder
 
 SET_BY_THE_STUDY = {
     "seed_everything": "give --seeds",

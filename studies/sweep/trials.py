@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from uvl.training.runs.folder import RunFolder, replacing
+from uvl.training.run_files.folder import RunFolder, replacing
 
 FORMAT_VERSION = 1  # of a trial's record
 LONGEST_NAME = 150

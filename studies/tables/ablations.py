@@ -15,7 +15,7 @@ from studies.sweep.trials import as_flags
 from studies.tables import published
 from studies.tables.published import CAPSULES, DATASETS, MOST_COMPONENTS, QUEUE_LENGTHS, TABLE_3
 from studies.tables.table import Entry, Table
-from uvl.training.runs.metrics_file import read_curves
+from uvl.training.run_files.metrics_file import read_curves
 
 SCAE_NOTE = "The study's figures are matched, at 10 clusters. Its runs on chairs did not converge."
 # What the tuned MoCo must give up to test the study's claims. The paper's config has none of it.

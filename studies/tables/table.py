@@ -14,9 +14,9 @@ from studies.sweep.outcomes import Outcome, Runs
 from studies.sweep.report import Report
 from studies.sweep.study import Study
 from studies.sweep.trials import Trial
-from uvl.report.text import counted, readable
-from uvl.training.runs import record as results
-from uvl.training.runs.folder import RunFolder
+from uvl.messages import counted, readable
+from uvl.training.run_files import record as results
+from uvl.training.run_files.folder import RunFolder
 
 NO_CHAIRS = "Name the views with --chairs DIR, or leave them out with --datasets mnist."
 

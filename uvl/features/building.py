@@ -37,8 +37,8 @@ from lightning_modules.method import Method
 from uvl.features.embedding import Embedder
 from uvl.features.network import FULL_GPU, Device, Network, NetworkSettings, gpu_is_full
 from uvl.training.configs.for_images import ImageConfig
+from uvl.training.run_files.record import digest_of, environment
 from uvl.training.runner import train_method
-from uvl.training.runs.record import digest_of, environment
 from uvl.training.settings import RunSettings
 
 TWO_PRETRAINED, PRETRAINED, SCRATCH = "folder_two_pretrained", "folder_pretrained", "folder_scratch"

@@ -35,7 +35,7 @@ from datamodules.sources.catalogue import Catalogue
 from lightning_modules.shared.plain import class_entry, plain_arguments
 from uvl.features.cache import FeatureCache
 from uvl.features.network import Network, gpu_is_full
-from uvl.training.runs.record import digest_of
+from uvl.training.run_files.record import digest_of
 
 if TYPE_CHECKING:  # it loads Lightning
     from lightning_modules.method import Method

@@ -14,7 +14,7 @@ import torch
 
 from datamodules.preparation import Preparation
 from uvl.records import Count
-from uvl.training.runs.record import environment
+from uvl.training.run_files.record import environment
 
 if TYPE_CHECKING:
     from lightning_modules.method import Method

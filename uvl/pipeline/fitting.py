@@ -31,7 +31,7 @@ from uvl.pipeline.analysis import threads_for
 from uvl.pipeline.settings import Settings
 from uvl.quality.copies import find_originals
 from uvl.records import Count, Derived, Fit, Hierarchy, NameScores
-from uvl.training.runs.record import environment
+from uvl.training.run_files.record import environment
 from uvl.words.model import WordModel, score_names
 
 MOST_FITTED = 30_000  # of the pictures that are left when duplicates are taken out, to spare a copy

@@ -19,12 +19,11 @@ from datamodules.sources.catalogue import names_of
 from uvl.exports.tools import copy_function, write_cluster_folders
 from uvl.features.embedding import embed, gathered, suited_preparation
 from uvl.labelling.scoring import Scoring
-from uvl.messages import working
+from uvl.messages import counted, working
 from uvl.model import Model
 from uvl.records import Classes, FileMode
 from uvl.report.page import write_report
 from uvl.report.sorting import PICTURE_SIDE, Sorting
-from uvl.report.text import counted
 from uvl.store.fit import EMBEDDINGS, write_rows
 from uvl.store.sorted_folder import BY_CLUSTER, CLUSTERS, SKIPPED, write_skipped
 from uvl.store.staging import staged

@@ -8,11 +8,11 @@ from typing import Any
 
 import jinja2
 
+from uvl.messages import counted, readable
 from uvl.report.charts import line_chart
 from uvl.report.confusion import compare
 from uvl.report.overview import cluster_map, galleries
 from uvl.report.sorting import Sorting
-from uvl.report.text import counted, readable
 from uvl.report.thumbnails import Thumbnail, animation, thumbnails
 from uvl.report.workbench import Workbench, workbench_data
 

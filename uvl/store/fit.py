@@ -17,7 +17,7 @@ from uvl import records
 from uvl.model import Model
 from uvl.records import Derived, Findings, Fit, Outcome
 from uvl.store.migrations import FORMAT_VERSION, Stored, current_fit
-from uvl.training.runs.folder import read_arrays, write_arrays
+from uvl.training.run_files.folder import read_arrays, write_arrays
 
 INDEX, ARRAYS = "sorter.json", "store.npz"
 THUMBNAILS, EMBEDDINGS = "thumbnails.bin", "embeddings.npy"

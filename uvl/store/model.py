@@ -20,8 +20,8 @@ from uvl.features.network import RECORD_KEYS, Device, Network
 from uvl.labelling.voting import NeighbourClassifier
 from uvl.model import OWN_FEATURES, Model
 from uvl.store.migrations import current_classifier
-from uvl.training.runs import record as results
-from uvl.training.runs.folder import RunFolder, read_arrays, write_arrays
+from uvl.training.run_files import record as results
+from uvl.training.run_files.folder import RunFolder, read_arrays, write_arrays
 
 
 def read_model(

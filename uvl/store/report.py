@@ -9,13 +9,13 @@ from clustering.storage import settings
 from uvl.labelling.answers import present_answers
 from uvl.labelling.scoring import Scoring
 from uvl.labelling.spreading import given_classes
+from uvl.messages import counted
 from uvl.model import OWN_FEATURES, Model
 from uvl.quality.findings import BLANK, BLURRED
 from uvl.records import Classes, Fit, Outcome, Suspect
 from uvl.report.sorting import Sorting
-from uvl.report.text import counted
 from uvl.report.workbench import Workbench, preview_of
-from uvl.training.runs.titles import describe_method
+from uvl.training.run_files.titles import describe_method
 
 Suspects = list[Suspect]
 MOST_WORDS = 12

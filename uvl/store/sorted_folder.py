@@ -12,20 +12,19 @@ from uvl.exports.dataset import Dataset, build_dataset, describe_dataset, droppe
 from uvl.exports.tools import copy_function, write_class_folders, write_cluster_folders
 from uvl.labelling.given import suspect_labels
 from uvl.labelling.scoring import scoring_of
-from uvl.messages import working
+from uvl.messages import counted, working
 from uvl.model import Model
 from uvl.quality.copies import find_leaks
 from uvl.records import Fit, Outcome, Split, Suspect
 from uvl.report import workbench
 from uvl.report.page import write_report
-from uvl.report.text import counted
 from uvl.store import fit as fit_files
 from uvl.store.model import write_labeller, write_model
 from uvl.store.report import facts_of, page_of, results_of
 from uvl.store.staging import staged
 from uvl.tables import as_text, write_columns, write_table
-from uvl.training.runs.folder import RunFolder
-from uvl.training.runs.titles import method_title
+from uvl.training.run_files.folder import RunFolder
+from uvl.training.run_files.titles import method_title
 
 CLUSTERS, LEVELS, QUESTIONS = "clusters.csv", "levels.csv", "questions.csv"
 DUPLICATES, FLAWS, SKIPPED = "duplicates.csv", "flaws.csv", "skipped.csv"

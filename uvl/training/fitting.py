@@ -25,8 +25,8 @@ from uvl.training.checkpoints.saving import LastCheckpoint, RankState, Stopped
 from uvl.training.devices.choice import TF32, choose_accelerator, count_ranks
 from uvl.training.devices.cuda_graph import choose_steps
 from uvl.training.lightning_internals import EndsCurves, LearningRates, set_default_root_dir
-from uvl.training.runs.folder import RunFolder, claim_unused_folder
-from uvl.training.runs.metrics_file import MetricsFile
+from uvl.training.run_files.folder import RunFolder, claim_unused_folder
+from uvl.training.run_files.metrics_file import MetricsFile
 from uvl.training.screen import Progress
 from uvl.training.settings import RunSettings
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from uvl.training.runs.folder import RunFolder
+from uvl.training.run_files.folder import RunFolder
 
 MOVED = {
     "callbacks.evaluation_settings.EvaluationSettings": "uvl.callbacks.EvaluationSettings",
@@ -19,7 +19,7 @@ MOVED = {
     "datamodules.batches.serving.Serving": "datamodules.batches.callbacks.PairMiner",
     "experiment.checkpoints.AtomicCheckpoints": "uvl.training.checkpoints.files.AtomicCheckpoints",
     "experiment.lightning_internals.EndsCurves": "uvl.training.lightning_internals.EndsCurves",
-    "experiment.metrics_file.MetricsFile": "uvl.training.runs.metrics_file.MetricsFile",
+    "experiment.metrics_file.MetricsFile": "uvl.training.run_files.metrics_file.MetricsFile",
     "experiment.saving.LastCheckpoint": "uvl.training.checkpoints.saving.LastCheckpoint",
     "neighbours.pairing.Neighbours": "clustering.neighbours.pairing.Neighbours",
     "uvl.training.progress.Progress": "uvl.training.screen.Progress",

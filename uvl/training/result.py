@@ -17,10 +17,10 @@ from uvl.report.page import write_report
 from uvl.report.sorting import PICTURE_SIDE, Sorting
 from uvl.tables import as_text, write_table
 from uvl.training.checkpoints.files import save_weights
-from uvl.training.runs.folder import RunFolder, claim_unused_folder
-from uvl.training.runs.metrics_file import read_curves
-from uvl.training.runs.record import describe_accuracy, describe_test, finish_run
-from uvl.training.runs.titles import describe_method
+from uvl.training.run_files.folder import RunFolder, claim_unused_folder
+from uvl.training.run_files.metrics_file import read_curves
+from uvl.training.run_files.record import describe_accuracy, describe_test, finish_run
+from uvl.training.run_files.titles import describe_method
 
 CURVES = {
     "train/loss": "Training loss",

@@ -21,9 +21,9 @@ from uvl.training.configs.files import flattened
 from uvl.training.fitting import Training
 from uvl.training.isolation import flushing_denormals, isolated
 from uvl.training.result import Result
-from uvl.training.runs.folder import RunFolder, replacing
-from uvl.training.runs.record import digest_of, environment
-from uvl.training.runs.titles import method_title
+from uvl.training.run_files.folder import RunFolder, replacing
+from uvl.training.run_files.record import digest_of, environment
+from uvl.training.run_files.titles import method_title
 from uvl.training.settings import RunSettings
 
 # The final scores have an event file of their own, which a run that was killed after writing it

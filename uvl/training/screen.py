@@ -7,10 +7,10 @@ import torch
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks.progress.tqdm_progress import Tqdm, TQDMProgressBar
 
-from uvl.report.text import counted
-from uvl.training.runs.folder import RunFolder
-from uvl.training.runs.record import describe_accuracy, describe_test
-from uvl.training.runs.titles import describe_method
+from uvl.messages import counted
+from uvl.training.run_files.folder import RunFolder
+from uvl.training.run_files.record import describe_accuracy, describe_test
+from uvl.training.run_files.titles import describe_method
 
 LABELLED_COLUMNS = {
     "matched": "matched_accuracy",

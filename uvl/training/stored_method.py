@@ -17,8 +17,8 @@ from lightning_modules.shared.stored_arguments import imported, revived_argument
 from uvl.training.checkpoints.files import load_weights
 from uvl.training.configs.files import read_config
 from uvl.training.migration import current_arguments, recorded_pretrained
-from uvl.training.runs.folder import RunFolder
-from uvl.training.runs.record import digest_of, refuse_other_weights
+from uvl.training.run_files.folder import RunFolder
+from uvl.training.run_files.record import digest_of, refuse_other_weights
 
 
 def stored_method(folder: RunFolder, record: dict[str, Any], objects: Mapping[str, Any]) -> Method:

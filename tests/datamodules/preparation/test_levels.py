@@ -19,7 +19,7 @@ from datamodules.sources import source_of
 from tests.datamodules.pictures import greys, prepared
 from tests.folders import difference, photograph, read_images, triangle
 from uvl.training.command import Command
-from uvl.training.runs.folder import RunFolder
+from uvl.training.run_files.folder import RunFolder
 
 AUTO = PreparationSettings(16, "auto", "auto", "auto")
 # Every other one is dim.

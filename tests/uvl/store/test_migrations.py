@@ -146,7 +146,7 @@ def test_the_answers_options_and_split_of_format_2_are_kept(tmp_path_factory, re
     sorter.save(tmp_path / "copy", **sorter.export_options_)
     catalogue = uvl.load(tmp_path / "copy")._fit.images
     catalogue.refuse_changed(range(len(catalogue.identities)))  # as a search by text does
-    sort(made / "images", tmp_path / "again", "--from", tmp_path / "copy")
+    sort(made / "images", tmp_path / "again", "--from", tmp_path / "copy", "--cache", tmp_path)
     assert results_of(tmp_path / "again")["n_embedded"] == 1  # the slide, without its label
     images = shutil.copytree(made / "images", tmp_path / "images")
     write_scenes(images, [4, 4, 4], first=100)

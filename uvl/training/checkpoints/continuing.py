@@ -7,9 +7,9 @@ from datamodules.images import ImageDataModule
 from lightning_modules.method import Method
 from uvl.training.checkpoints.files import load_weights
 from uvl.training.configs.files import changed_settings, read_config
-from uvl.training.runs import record
-from uvl.training.runs.folder import RunFolder
-from uvl.training.runs.metrics_file import read_curves
+from uvl.training.run_files import record
+from uvl.training.run_files.folder import RunFolder
+from uvl.training.run_files.metrics_file import read_curves
 from uvl.training.settings import RunSettings
 
 LAST = Path("last")

@@ -14,8 +14,8 @@ from pytorch_lightning.plugins import TorchCheckpointIO
 
 from datamodules.preparation.picture import EDITION
 from lightning_modules.method import Method
-from uvl.training.runs.folder import replacing
-from uvl.training.runs.record import is_damaged
+from uvl.training.run_files.folder import replacing
+from uvl.training.run_files.record import is_damaged
 
 FORMAT_VERSION = 1
 

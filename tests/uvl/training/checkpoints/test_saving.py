@@ -15,8 +15,8 @@ from tests.helpers import contents_of, real_digits, results_of, train
 from tests.interruptions import SHORT_RUNS, assert_same_run, signal_flag
 from tests.kill_and_resume import kill_and_resume
 from tests.processes import running, statuses
+from uvl.training.run_files.folder import RunFolder
 from uvl.training.runner import run_method
-from uvl.training.runs.folder import RunFolder
 from uvl.training.settings import RunSettings
 
 

@@ -19,7 +19,7 @@ from clustering.clusterer import Clusterer
 from clustering.novelty import Novelty
 from clustering.protocol import NamedClusters
 from clustering.storage import save_clusters, settings
-from uvl.training.runs.folder import FORMAT_VERSION, RunFolder, replacing, write_arrays
+from uvl.training.run_files.folder import FORMAT_VERSION, RunFolder, replacing, write_arrays
 
 PACKAGES = (
     "unsupervised-visual-learning",

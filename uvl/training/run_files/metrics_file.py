@@ -8,7 +8,7 @@ from typing import Any
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.utilities import rank_zero_only
 
-from uvl.training.runs.folder import replacing
+from uvl.training.run_files.folder import replacing
 
 
 def read_curves(path: Path) -> dict[str, list[tuple[int, float]]]:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from uvl.training.runs.titles import describe_method
+from uvl.training.run_files.titles import describe_method
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from uvl.training.runs.metrics_file import MetricsFile, read_curves
+from uvl.training.run_files.metrics_file import MetricsFile, read_curves
 
 SAVED = {
     "as written": b"step,loss,score\r\n4,0.5,\r\n9,1e-05,0.25\r\n",
