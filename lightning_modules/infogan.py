@@ -18,13 +18,7 @@ from clustering.neighbours.pairing import Neighbours
 from clustering.ranges import AtLeastTwo, NotNegative, Positive
 from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
-from lightning_modules.backbones import (
-    Backbone,
-    backbone_name,
-    build_backbone,
-    level_convolution,
-    small_generator,
-)
+from lightning_modules import backbones
 from lightning_modules.method import Images, Method
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.contrast import dense_block, paired_info_nce, projection_head
@@ -86,7 +80,7 @@ class InfoGAN(Method):
         kmeans_epoch: NotNegative[int | None] = None,
         level_layers: NotNegative[int] = 0,
         as_released: bool = False,
-        backbone: Backbone | None = None,
+        backbone: backbones.Backbone | None = None,
     ) -> None:
         """InfoGAN. An image's cluster is the category that Q finds most likely.
 
@@ -117,17 +111,17 @@ class InfoGAN(Method):
         self.sample: Images | None = None
         self.view_agreement, self.views = view_agreement, views
         self.neighbours = neighbours if view_agreement else Neighbours()
-        self.backbone = None if backbone is None else backbone_name(backbone)
+        self.backbone = None if backbone is None else backbones.backbone_name(backbone)
 
         self.generator = nn.Sequential(
             dense_block(noise + categories + continuous, hidden),
-            small_generator(hidden, channels, image_shape, level_layers),
+            backbones.small_generator(hidden, channels, image_shape, level_layers),
             nn.Sigmoid(),
         )
         if backbone is None:
             trunk = _trunk(image_shape, channels, hidden, level_layers)
         else:
-            trunk = build_backbone(backbone, image_shape, hidden, channels)
+            trunk = backbones.build_backbone(backbone, image_shape, hidden, channels)
         self.critic = Critic(trunk, hidden, categories, continuous)
         self.as_released = as_released
         if as_released:
@@ -322,6 +316,6 @@ def _trunk(
         trunk.append(nn.LeakyReLU(SLOPE, inplace=True))
         depth, height, width = out, height // 2, width // 2
     for _ in range(level_layers):
-        trunk.extend([*level_convolution(depth), nn.LeakyReLU(SLOPE, inplace=True)])
+        trunk.extend([*backbones.level_convolution(depth), nn.LeakyReLU(SLOPE, inplace=True)])
     trunk.extend([nn.Flatten(), dense_block(depth * height * width, hidden, nn.LeakyReLU(SLOPE))])
     return trunk.to(memory_format=torch.channels_last)

@@ -33,13 +33,12 @@ from uvl.exports.onnx import require_onnx
 from uvl.features.given import is_matrix, read_features
 from uvl.labelling import teaching
 from uvl.labelling.answers import with_feedback
-from uvl.labelling.given import labels_of_images
-from uvl.labelling.scoring import scoring_of
+from uvl.labelling.given import labels_of_images, scoring_of
 from uvl.model import Model
 from uvl.pipeline.analysis import Analysis, threads_for
 from uvl.pipeline.fitting import fit_images
 from uvl.pipeline.prediction import Sorted
-from uvl.pipeline.settings import OF_THIS_MACHINE, checked_settings, network_parameters
+from uvl.pipeline.settings import checked_settings, network_parameters
 from uvl.pipeline.updating import update_fit, with_labels
 from uvl.quality.copies import group_copies
 from uvl.records import Derived, Estimate, ExportOptions, FileMode, Fit, GivenLabels, Split
@@ -510,9 +509,8 @@ def load(
         assert model.folder is not None
         stored = read_fit(model.folder.path, model)
     if stored:
-        known = Sorter().get_params().keys() - OF_THIS_MACHINE  # a later release may store more
-        parameters = stored[0].parameters
-        sorter = Sorter(**{key: parameters[key] for key in known & parameters.keys()})
+        # A stranger's file may not choose where we write.
+        sorter = Sorter(**stored[0].parameters | {"cache": None})
     else:
         sorter = Sorter(model.clusterer.clusters, model.folder.config, model.record["seed"])
     if backbone is not None or sorter.backbone == OWN_MODULE:

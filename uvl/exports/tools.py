@@ -18,7 +18,7 @@ from datamodules.files.labels import as_cell
 from datamodules.files.labels.spelling import LOCAL_FILES
 from datamodules.preparation.levels import Levels
 from datamodules.sources.catalogue import Catalogue
-from uvl.exports.dataset import ANSWERED, CLUSTER, GIVEN, Dataset, Example
+from uvl.exports.dataset import ANSWERED, GIVEN, Dataset, Example
 from uvl.features.given import folder_of
 from uvl.records import FileMode
 from uvl.tables import as_text, write_columns, write_table
@@ -51,10 +51,6 @@ def write_tables(folder: Path, images: Catalogue, dataset: Dataset) -> None:
         write_table(folder / SELECTED, ["path"], ([paths[image]] for image in dataset.selected))
 
 
-def has_classes(dataset: Dataset) -> bool:
-    return any(example.label.source != CLUSTER for example in dataset.examples)
-
-
 def write_for_fiftyone(folder: Path, images: Catalogue, examples: list[Example]) -> None:
     """Write a `FiftyOneImageClassificationDataset` whose images stay where they are."""
     numbers = {name: number for number, name in enumerate(_names(examples))}
@@ -64,44 +60,36 @@ def write_for_fiftyone(folder: Path, images: Catalogue, examples: list[Example])
     (folder / "fiftyone/labels.json").write_text(json.dumps(content))
 
 
-def write_stand_ins(
-    folder: Path,
-    earlier: Path | None,
-    images: Catalogue,
-    examples: list[Example],
-    levels: tuple[Levels, ...] | None,
-) -> dict[int, Path]:
-    """Convert the files that a browser cannot show, or copy what `earlier` exports hold.
+def write_stand_in(
+    file: Path, copy: Path, earlier: Path | None, levels: tuple[Levels, ...] | None
+) -> None:
+    """Write a JPEG copy of a file that a browser cannot show, or take the `earlier` copy."""
+    copy.parent.mkdir(parents=True, exist_ok=True)
+    if earlier and earlier.exists():
+        shutil.copyfile(earlier, copy)
+        return
+    try:
+        picture = open_picture(file, STAND_IN_SIDE, levels)
+        picture.thumbnail((STAND_IN_SIDE, STAND_IN_SIDE))
+        picture.save(copy, quality=90)
+    except Unreadable:
+        warnings.warn(f"{file} has gone or changed since sorting", stacklevel=1)
 
-    Returns:
-        By image, the path of its stand-in within `folder`.
-    """
-    stand_ins = {}
-    for image, path, *_ in examples:
-        if path.lower().endswith(IN_BROWSERS):
-            continue
-        name = STAND_INS / f"{images.identities[images.pictures[image]]}.jpg"
-        (folder / STAND_INS).mkdir(parents=True, exist_ok=True)
-        try:
-            if earlier and (earlier / name).exists():
-                shutil.copyfile(earlier / name, folder / name)
-            else:
-                picture = open_picture(images.file(image), STAND_IN_SIDE, levels)
-                picture.thumbnail((STAND_IN_SIDE, STAND_IN_SIDE))
-                picture.save(folder / name, quality=90)
-            stand_ins[image] = name
-        except Unreadable:
-            warnings.warn(f"{path!r} has gone or changed since sorting", stacklevel=1)
-    return stand_ins
+
+def stand_ins_of(images: Catalogue, examples: list[Example]) -> dict[int, Path]:
+    """By image, the path within the exports of the copy that a browser is shown in its place."""
+    unshown = (image for image, path, *_ in examples if not path.lower().endswith(IN_BROWSERS))
+    return {i: STAND_INS / f"{images.identities[images.pictures[i]]}.jpg" for i in unshown}
 
 
 def write_for_label_studio(
-    folder: Path, images: Catalogue, examples: list[Example], stand_ins: dict[int, Path]
+    folder: Path, final: Path, images: Catalogue, examples: list[Example]
 ) -> None:
     """Write tasks and an interface. A person's label is an annotation, and a guess a prediction.
 
-    `stand_ins` holds the absolute paths of the files that are shown in the place of some images.
+    `final` is the absolute path that `folder` will have once the result is whole.
     """
+    stand_ins = {image: final / name for image, name in stand_ins_of(images, examples).items()}
     root = folder_of(images).resolve()
     served = os.path.commonpath([root.parent, *stand_ins.values()])
     tasks = []
@@ -123,7 +111,7 @@ def write_for_label_studio(
         '<View>\n  <Image name="image" value="$image"/>\n'
         f'  <Choices name="label" toName="image">\n{choices}  </Choices>\n</View>\n'
     )
-    (folder / LABEL_STUDIO).mkdir(exist_ok=True)
+    (folder / LABEL_STUDIO).mkdir()
     (folder / LABEL_STUDIO / "tasks.json").write_text(json.dumps(tasks))
     (folder / LABEL_STUDIO / "interface.xml").write_text(interface, encoding="utf-8")
 
@@ -136,8 +124,6 @@ def copy_function(mode: FileMode, image: Path, folder: Path) -> CopyFunction:
     """Choose how to link or copy. A link is tried first, since Windows may not allow it."""
     if mode == "copy":
         return lambda place, file: shutil.copy2(file, place)
-    if mode != "link":
-        raise ValueError(f"files must be 'link' or 'copy', not {mode!r}")
     trial = folder / "trial"
     for link in Path.symlink_to, Path.hardlink_to:
         try:

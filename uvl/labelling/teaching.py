@@ -8,14 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from datamodules.files.labels import (
-    MOST_CLASSES,
-    Row,
-    name_finder,
-    names_folders,
-    one_spelling,
-    read_rows,
-)
+from datamodules.files import labels
 from datamodules.sources.catalogue import Catalogue
 from datamodules.sources.items import is_path
 from uvl.features.given import folder_of
@@ -55,7 +48,7 @@ def renaming(new: Mapping[str, str], fit: Fit) -> Feedback:
             raise ValueError(f"there is no class {old!r}; the classes are {names}")
         if not (isinstance(name, str) and name.strip()):
             raise ValueError(f"the new name of {old!r} must be a name, not {name!r}")
-    spelt = one_spelling(new.values(), [name for name in names if name not in new])
+    spelt = labels.one_spelling(new.values(), [name for name in names if name not in new])
     return Feedback(renamed={old: spelt[name] for old, name in new.items()})
 
 
@@ -88,14 +81,14 @@ def feedback_in_files(sources: Sequence[str | Path], fit: Fit) -> Feedback:
 def _statements(source: str, fit: Fit) -> Iterator[tuple[str, Statement]]:
     """What one source says, with the action or the finding that each statement belongs to."""
     images = fit.images
-    if names_folders(source):
+    if labels.names_folders(source):
         for image, label in labels_by_image(source, images).items():
             identity = images.identities[images.pictures[image]]
             yield ANSWER, Statement(identity, label, f"the folder of {images.names[image]!r}")
         return
     path = Path(source).expanduser()
     identity_of = _identity_finder(path, fit)
-    for row in read_rows(path):
+    for row in labels.read_rows(path):
         where, (decision, _, finding) = f"{path}, {row.where}", row.action.partition(" ")
         if row.action == RENAME:
             yield RENAME, Statement(row.was, row.label, where)
@@ -109,15 +102,15 @@ def _statements(source: str, fit: Fit) -> Iterator[tuple[str, Statement]]:
             raise ValueError(f"{where}: the action {row.action!r} is not understood")
 
 
-def _identity_finder(path: Path, fit: Fit) -> Callable[[Row], str]:
+def _identity_finder(path: Path, fit: Fit) -> Callable[[labels.Row], str]:
     """Find the picture that a row means. The file may be older than a renaming of the images."""
     images, now = fit.images, fit.images.identity_by_name
     before, _, aliases = fit.origin or ({}, [], {})
     said = fit.answers.given, fit.answers.grouped, *fit.answers.decisions.values()
     known = {*images.identities, *before.values()}.union(*said)
-    find = name_finder(folder_of(images), [*before, *now, *images.skipped])
+    find = labels.name_finder(folder_of(images), [*before, *now, *images.skipped])
 
-    def identity_of(row: Row) -> str:
+    def identity_of(row: labels.Row) -> str:
         name, identity = find(row.path), aliases.get(row.identity, row.identity)
         if identity in known:
             return identity
@@ -147,9 +140,9 @@ def _spellings(fit: Fit) -> list[str]:
 
 
 def _agreed_classes(statements: list[Statement], spellings: list[str]) -> dict[str, str]:
-    classes = one_spelling((statement.value for statement in statements), spellings)
-    if (count := len(set(classes.values()))) > MOST_CLASSES:
-        raise ValueError(f"the answers name {count:,} classes; {MOST_CLASSES:,} is the most")
+    classes = labels.one_spelling((statement.value for statement in statements), spellings)
+    if (count := len(set(classes.values()))) > labels.MOST_CLASSES:
+        raise ValueError(f"the answers name {count:,} classes; {labels.MOST_CLASSES:,} is the most")
     return _agreed([said._replace(value=classes[said.value]) for said in statements])
 
 
@@ -169,7 +162,7 @@ def _agreed(statements: list[Statement]) -> dict[str, str]:
 
 def _image_finder(images: Catalogue) -> Callable[[Any], str]:
     """Find the picture at a place or a path. The end of a path will do, if no other has it."""
-    identities, find = images.identity_by_name, name_finder(folder_of(images), images.names)
+    identities, find = images.identity_by_name, labels.name_finder(folder_of(images), images.names)
     namesakes = defaultdict(list)
     for place, name in enumerate(images.names):
         namesakes[name.rpartition("/")[2]].append(place)

@@ -18,7 +18,7 @@ from datamodules.sources import Source
 from datamodules.sources.catalogue import names_of
 from uvl.exports.tools import copy_function, write_cluster_folders
 from uvl.features.embedding import embed, gathered, suited_preparation
-from uvl.labelling.scoring import Scoring
+from uvl.labelling.given import Scoring
 from uvl.messages import counted, working
 from uvl.model import Model
 from uvl.records import Classes, FileMode

@@ -15,8 +15,6 @@ from uvl.features.network import NetworkSettings
 from uvl.records import Count, Fit
 from uvl.words.names import read_class_names
 
-OF_THIS_MACHINE = "device", "devices", "cache"  # they are not stored
-
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(NetworkSettings):
@@ -27,7 +25,7 @@ class Settings(NetworkSettings):
     exclude: list[str]
     classes: list[str] | None
     word_model: str
-    parameters: dict[str, Any]  # as they are stored
+    parameters: dict[str, Any]  # as they are stored, without those of this machine
 
 
 def checked_settings(given: Mapping[str, Any], earlier: Fit | None = None) -> Settings:

@@ -7,7 +7,7 @@ import numpy as np
 
 from clustering.storage import settings
 from uvl.labelling.answers import present_answers
-from uvl.labelling.scoring import Scoring
+from uvl.labelling.given import Scoring
 from uvl.labelling.spreading import given_classes
 from uvl.messages import counted
 from uvl.model import OWN_FEATURES, Model

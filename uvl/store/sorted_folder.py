@@ -8,14 +8,13 @@ import numpy as np
 
 from datamodules.files.labels import as_cell
 from uvl.exports import tools
-from uvl.exports.dataset import Dataset, build_dataset, describe_dataset, dropped_images
+from uvl.exports.dataset import CLUSTER, Dataset, build_dataset, describe_dataset, dropped_images
 from uvl.exports.tools import copy_function, write_class_folders, write_cluster_folders
-from uvl.labelling.given import suspect_labels
-from uvl.labelling.scoring import scoring_of
+from uvl.labelling.given import scoring_of, suspect_labels
 from uvl.messages import counted, working
 from uvl.model import Model
 from uvl.quality.copies import find_leaks
-from uvl.records import Fit, Outcome, Split, Suspect
+from uvl.records import Fit, Outcome, Split
 from uvl.report import workbench
 from uvl.report.page import write_report
 from uvl.store import fit as fit_files
@@ -69,7 +68,11 @@ def write_sorted_folder(
             facts["Leaks"] = f"{counted(len(leaks), 'image')} with a copy in another split"
         suspects = suspect_labels(fit, outcome.graph)
         if scoring.labelled:
-            _write_suspects(folder, fit.images.names, suspects)
+            doubted = (
+                (as_text(fit.images.names[image]), as_cell(label), as_cell(other), round(score, 4))
+                for image, label, other, score in suspects
+            )
+            write_table(folder / SUSPECTS, ["path", "label", "suggested", "score"], doubted)
             facts["Suspects"] = f"{counted(len(suspects), 'given label')} may be wrong"
 
         write_tables(folder, outcome)
@@ -126,24 +129,16 @@ def write_skipped(folder: Path, reasons: dict[str, str]) -> None:
     write_table(folder / SKIPPED, ["path", "reason"], rows)
 
 
-def _write_suspects(folder: Path, names: list[str], suspects: list[Suspect]) -> None:
-    rows = (
-        (as_text(names[image]), as_cell(label), as_cell(suggested), round(score, 4))
-        for image, label, suggested, score in suspects
-    )
-    write_table(folder / SUSPECTS, ["path", "label", "suggested", "score"], rows)
-
-
 def _write_exports(folder: Path, out: Path, model: Model, fit: Fit, dataset: Dataset) -> None:
     exports, images, examples = folder / EXPORTS, fit.images, dataset.examples
     exports.mkdir()
     tools.write_tables(exports, images, dataset)
-    if images.paths and tools.has_classes(dataset):
+    if images.paths and any(example.label.source != CLUSTER for example in examples):
         tools.write_for_fiftyone(exports, images, examples)
-        earlier = model.folder.path / EXPORTS if model.folder else None
-        stand_ins = tools.write_stand_ins(exports, earlier, images, examples, model.levels)
-        final = {image: out.resolve() / EXPORTS / name for image, name in stand_ins.items()}
-        tools.write_for_label_studio(exports, images, examples, final)
+        tools.write_for_label_studio(exports, out.resolve() / EXPORTS, images, examples)
+        for image, name in tools.stand_ins_of(images, examples).items():
+            earlier = model.folder.path / EXPORTS / name if model.folder else None
+            tools.write_stand_in(images.file(image), exports / name, earlier, model.levels)
 
 
 def _write_folders(folder: Path, model: Model, outcome: Outcome, dataset: Dataset | None) -> None:
