@@ -12,12 +12,7 @@ from typing import Any, Literal, Self, cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.base import (
-    BaseEstimator,
-    ClassNamePrefixFeaturesOutMixin,
-    ClusterMixin,
-    TransformerMixin,
-)
+from sklearn import base
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
@@ -53,7 +48,12 @@ from uvl.words.model import SIGLIP2, WordModel, suggest_words
 
 
 @dataclass(eq=False, repr=False)
-class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+class Sorter(
+    base.ClassNamePrefixFeaturesOutMixin,
+    base.TransformerMixin,
+    base.ClusterMixin,
+    base.BaseEstimator,
+):
     """Learns features of images without labels, and clusters them.
 
     Images are a folder, a list of paths, PIL images or arrays, a Dataset, or an array or tensor
@@ -156,7 +156,7 @@ class Sorter(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, Ba
         started, model, earlier = time.monotonic(), self._trained, self._analysis
         if network_parameters(vars(self)) != self._fitted_with:
             raise ValueError(
-                "an update keeps the network; for another config or backbone, sort anew"
+                "an earlier result keeps the network and its config; to change them, sort anew"
             )
         if X is None and not (X := earlier and (self._fit.images.root or self._fit.images.paths)):
             raise ValueError("the earlier result names no files; give the images")
@@ -510,7 +510,7 @@ def load(
         stored = read_fit(model.folder.path, model)
     if stored:
         # A stranger's file may not choose where we write.
-        sorter = Sorter(**stored[0].parameters | {"cache": None})
+        sorter = Sorter(**stored[0].parameters).set_params(cache=None)
     else:
         sorter = Sorter(model.clusterer.clusters, model.folder.config, model.record["seed"])
     if backbone is not None or sorter.backbone == OWN_MODULE:

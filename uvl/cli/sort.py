@@ -13,7 +13,7 @@ from uvl.cli.flags import Parser, as_a_command, path, print_facts
 from uvl.cli.process import quick_imports
 
 SECTIONS = "model.", "data.", "evaluation.", "trainer."
-SETTINGS = "clusters", "config", "backbone", "random_state", "head", "word_model"
+SETTINGS = "clusters", "config", "backbone", "random_state", "head", "word_model", "overrides"
 OF_THIS_MACHINE = "device", "devices", "cache"
 OPTIONS = "files", "split", "split_by", "select", "clean", "onnx"  # of `Sorter.save`
 FORGETTABLE = "classes", "exclude", "labels", "split", "select", "files", "keep_all", "onnx"
@@ -22,10 +22,11 @@ FORGOTTEN_WITH = {"clean": "keep_all", "split_by": "split"}  # options that go b
 
 def main(arguments: list[str] | None = None) -> None:
     parser = _parser()
-    flags, others = parser.parse_known_args(arguments)
-    settings = _given(flags, SETTINGS + OF_THIS_MACHINE)
-    if overrides := _overrides(parser, others):
-        settings["overrides"] = overrides
+    overrides, words = _overrides(parser, sys.argv[1:] if arguments is None else arguments)
+    flags, others = parser.parse_known_args(words, argparse.Namespace(overrides=overrides or None))
+    if others:
+        hint = "" if others[0].startswith("-") else " (put a path that has spaces in quotes)"
+        parser.error(f"{others[0]} is not understood{hint}")
     if not (flags.images or flags.earlier):
         parser.error("give the folder of your images")
     only_search = flags.search is not None and flags.earlier and not (flags.out or flags.images)
@@ -40,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
         sorter = load(flags.earlier, device=None, lazy=True) if flags.earlier else Sorter()
         if not hasattr(sorter, "labels_"):  # a run of `train.py` has a number for its own data
             sorter.clusters = "auto"
-        sorter.set_params(progress=True, **settings)
+        sorter.set_params(progress=True, **_given(flags, SETTINGS + OF_THIS_MACHINE))
         if not only_search:
             print_facts(_sort(sorter, flags), flags.out)
         if flags.search is not None:
@@ -127,20 +128,21 @@ def _parser() -> Parser:
     return parser
 
 
-def _overrides(parser: Parser, words: list[str]) -> dict[str, Any]:
-    overrides, left = {}, iter(words)
+def _overrides(parser: Parser, words: list[str]) -> tuple[dict[str, Any], list[str]]:
+    """Take the config's settings out of the words, before a value could pass for the folder."""
+    overrides, others, left = {}, [], iter(words)
     for word in left:
         key, equals, value = word.removeprefix("--").partition("=")
         if not (word.startswith("--") and key.startswith(SECTIONS)):
-            hint = "" if word.startswith("-") else " (put a path that has spaces in quotes)"
-            parser.error(f"{word} is not understood{hint}")
-        if not (value := value if equals else next(left, "")):
+            others.append(word)
+            continue
+        if not (value := value if equals else next(left, "")) or value.startswith("--"):
             parser.error(f"--{key} needs a value")
         try:
             overrides[key] = yaml.safe_load(value)
         except yaml.YAMLError:
             parser.error(f"the value of --{key} is not valid YAML")
-    return overrides
+    return overrides, others
 
 
 def _share(given: str) -> float:

@@ -36,10 +36,9 @@ class Analysis:
     def following(self, fit: Fit) -> "Analysis":
         """The analysis of the same clusters, after a person has added something to them."""
         old, known = self.fit, self.known
-        if fit.answers is not old.answers:
+        new_labels = old.given_labels.are_classes and fit.given_labels is not old.given_labels
+        if new_labels or fit.answers is not old.answers:
             known = known._replace(classes=None, questions=None)
-        elif old.given_labels.are_classes and fit.given_labels is not old.given_labels:
-            known = known._replace(classes=None)
         return Analysis(fit, known, self.progress)
 
     def graph(self) -> FeatureGraph:
@@ -66,9 +65,8 @@ class Analysis:
         return [self.fit.images.identities[row] for row in self.questions()]
 
     def classifier(self) -> NeighbourClassifier | None:
-        if not self.classes().names:
-            return None
-        return NeighbourClassifier.of(self.graph(), self.classes(), present_answers(self.fit).given)
+        classes, answered = self.classes(), present_answers(self.fit).given
+        return NeighbourClassifier.of(self.graph(), classes, answered) if classes.names else None
 
     def outcome(self) -> Outcome:
         steps = self.graph(), self.findings(), self.hierarchy(), self.classes(), self.questions()

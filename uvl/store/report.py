@@ -61,7 +61,7 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
     reused = new < len(fit.features) and record["method"] != OWN_FEATURES
     told = {
         "Features": describe_method(record),
-        "Images": f"{len(rows):,}" + (f", of which {new:,} were embedded" if reused else ""),
+        "Images": f"{len(rows):,}" + (f"; {new:,} needed embedding" if reused else ""),
         "Clusters": f"{len(sizes)}, of {sizes.min():,} to {sizes.max():,} images",
         "Found": ", ".join(findings),
     }

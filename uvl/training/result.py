@@ -26,7 +26,7 @@ CURVES = {
     "train/loss": "Training loss",
     "val/cluster_accuracy": "Validation accuracy",
     "/silhouette": "Validation silhouette",
-    "/agreement_with_last": "Agreement with the validation before",
+    "/agreement_with_last": "Agreement with the previous validation",
 }
 
 

@@ -21,6 +21,7 @@ from clustering.diffusion import Diffusion
 from tests.folders import digit_picture, scene, write_digits, write_scenes, write_tiny_dinov2
 from tests.helpers import REPOSITORY, contents_of, results_of, rows_of, sort, write_answers
 from uvl.cli.predict import main as predict
+from uvl.cli.sort import main
 from uvl.exports.tools import folder_names
 from uvl.features.cache import FeatureCache
 
@@ -425,6 +426,11 @@ def test_identical_photographs_are_refused_before_any_network_is_loaded(tmp_path
         scene(0, 0).save(tmp_path / f"images/{place}.png")
     with pytest.raises(SystemExit, match="all 30 images look the same"):
         sort(tmp_path / "images", tmp_path / "out")
+
+
+def test_a_settings_value_is_not_taken_for_the_folder(first, tmp_path):
+    main(["--data.size", "8", str(first[0]), "--config=paper/kmeans_mnist", f"--out={tmp_path}"])
+    assert results_of(tmp_path)["preparation"]["shape"][1:] == [8, 8]
 
 
 def test_exclusions_add_up_and_last(first, tmp_path):

@@ -72,10 +72,15 @@ def _composed(path: Path) -> yaml.Node:
 
 
 def _laid_over(base: yaml.Node, top: yaml.Node) -> yaml.Node:
-    """Merge two mappings key by key. Any other value of `top` replaces that of `base`."""
+    """Merge two mappings key by key. Another class with its arguments replaces the base's whole."""
     if not (isinstance(base, yaml.MappingNode) and isinstance(top, yaml.MappingNode)):
         return top
     entries = {key.value: (key, value) for key, value in base.value}
+    old, new = ({key.value: value.value for key, value in node.value} for node in (base, top))
+    if new.keys() >= {"class_path", "init_args"} and new["class_path"] != old.get("class_path"):
+        return top
+    if "class_path" in old and new.keys().isdisjoint(["class_path", "init_args"]):
+        top = yaml.MappingNode(top.tag, [(yaml.compose("init_args"), top)])  # the short form
     for key, value in top.value:
         under = entries.get(key.value)
         entries[key.value] = key, _laid_over(under[1], value) if under else value

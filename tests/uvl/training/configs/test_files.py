@@ -64,3 +64,13 @@ def test_a_config_extends_a_shipped_one_and_then_stands_alone(tmp_path):
     mine.write_text("extends: scea_mnist")
     with pytest.raises(FileNotFoundError, match="Did you mean scae_mnist"):
         read_config(mine)
+
+
+def test_an_extending_config_may_change_a_class_and_leave_out_init_args(tmp_path):
+    kmeans = {"class_path": "clustering.kmeans.KMeans", "init_args": {"clusters": 3}}
+    own = {"extends": "gmm_mnist", "model": {"deskew": False}, "evaluation": {"headline": kmeans}}
+    (tmp_path / "mine.yaml").write_text(yaml.safe_dump(own))
+    config = yaml.safe_load(read_config(tmp_path / "mine.yaml"))
+    assert config["evaluation"]["headline"] == kmeans
+    assert config["model"]["init_args"]["deskew"] is False
+    assert config["model"]["class_path"].endswith("Pixels")
