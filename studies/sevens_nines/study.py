@@ -5,15 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from studies.formats import Row, write_rows
-from studies.sevens_nines import article, figures
+from studies.sevens_nines import article, figures, methods
 from studies.sevens_nines.digits import Pair, Settings, load_pair
-from studies.sevens_nines.methods import (
-    Result,
-    classifier_results,
-    cluster,
-    kernel_results,
-    richardson,
-)
 
 
 def run(out: Path, **chosen: Any) -> None:
@@ -35,15 +28,19 @@ def run(out: Path, **chosen: Any) -> None:
         f"{len(pair.train.signs):,} training and {len(pair.test.signs):,} test images\n"
         f"{'method':<39}{'test':<8}article"
     )
-    clusterings = [cluster(pair, count, seed) for count in article.CLUSTER_COUNTS]
-    as_published = richardson(pair, article.SIGMA_SQUARED, article.RICHARDSON_STEP)
+    clusterings = [methods.cluster(pair, count, seed) for count in article.CLUSTER_COUNTS]
+    as_published = methods.richardson(pair, article.SIGMA_SQUARED, article.RICHARDSON_STEP)
     fixed = {"sigma_squared": article.SIGMA_SQUARED, "step": article.RICHARDSON_STEP}
     iterated = (
-        Result(f"richardson_{steps}", as_published.test_accuracies[steps - 1], settings=fixed)
+        methods.Result(
+            f"richardson_{steps}", as_published.test_accuracies[steps - 1], settings=fixed
+        )
         for steps in article.RICHARDSON_STEPS
     )
     reported, results = article.TEST_ACCURACY if settings.has_articles_digits else {}, {}
-    supervised = chain(classifier_results(pair, seed), iterated, kernel_results(pair, seed))
+    supervised = chain(
+        methods.classifier_results(pair, seed), iterated, methods.kernel_results(pair, seed)
+    )
     for result in chain((clusters.result for clusters in clusterings), supervised):
         results[result.method] = result
         ours, theirs = _rounded(result.test_accuracy), _rounded(reported.get(result.method))
@@ -51,7 +48,7 @@ def run(out: Path, **chosen: Any) -> None:
         print(f"{result.method:<25}{kind:<14}{ours:<8}{theirs}", flush=True)
 
     widths = {article.SIGMA_SQUARED, results["gaussian_kernel_tuned"].settings["sigma_squared"]}
-    courses = [as_published, *(richardson(pair, width) for width in sorted(widths))]
+    courses = [as_published, *(methods.richardson(pair, width) for width in sorted(widths))]
     figures.centroids_figure(pair, clusterings).savefig(out / "centroids.png")
     figures.convergence_figure(courses).savefig(out / "convergence.png")
     figures.ranking_figure(pair, results.values(), reported).savefig(out / "ranking.png")
@@ -59,7 +56,7 @@ def run(out: Path, **chosen: Any) -> None:
     print(f"The table and the pictures are in {out}")
 
 
-def table_row(result: Result, pair: Pair, settings: Settings) -> Row:
+def table_row(result: methods.Result, pair: Pair, settings: Settings) -> Row:
     """Return a method's row of `results.csv`, with the article's figures if they compare."""
     method = result.method if settings.has_articles_digits else ""
     return {

@@ -69,8 +69,7 @@ def workbench_data(workbench: Workbench, beside: Path) -> dict[str, Any]:
 
 def preview_of(fit: Fit, image: int) -> Preview:
     """An image's preview. Bare features have none, so they show as grey."""
-    previews = fit.images.previews
-    return previews[fit.images.pictures[image]] if previews else _GREY
+    return fit.images.previews[fit.images.pictures[image]] if fit.images.previews else _GREY
 
 
 def _thumbnail_addresses(fit: Fit, beside: Path) -> list[str]:

@@ -117,4 +117,5 @@ class TF32(Callback):
     def on_train_batch_end(self, *_: Any) -> None:
         torch.backends.cuda.matmul.allow_tf32 = self.usual
 
-    on_exception = on_train_batch_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_batch_end()

@@ -1,6 +1,7 @@
 """Reading, layering and comparing config files."""
 
 import random
+from importlib import import_module
 
 import pytest
 import yaml
@@ -47,6 +48,7 @@ def test_no_shipped_config_is_a_copy_of_another():
 )
 def test_an_argument_that_a_config_did_not_list_had_its_default(added, changed):
     config = "model: {{class_path: lightning_modules.moco.MoCo, init_args: {{{}}}}}".format
+    import_module("lightning_modules.moco")  # comparing imports no class itself
     assert changed_settings(config(""), config(added)) == changed
 
 
