@@ -13,7 +13,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from clustering.layout import tsne
 from uvl.report.charts import line_chart
-from uvl.report.overview import MOST_CLASSES, compare, galleries
+from uvl.report.confusion import MOST_CLASSES, compare
+from uvl.report.overview import galleries
 from uvl.report.page import write_report
 from uvl.report.sorting import Sorting
 from uvl.report.thumbnails import thumbnails
