@@ -56,8 +56,7 @@ class Diffusion(Clusterer):
 
     def _affinities(self, features: Tensor) -> Tensor:
         fitted = {name: tensor.cpu().numpy() for name, tensor in self.fitted.items()}
-        space = Space.of(fitted)
-        places = space.slowest(space.principal(features.cpu().numpy()))
+        places = Space.of(fitted).place(features.cpu().numpy())
         voters, weights = nearest_voters(fitted["points"], places)
         votes = np.zeros((len(places), self.clusters), np.float32)
         cells = np.arange(len(places))[:, None], fitted["members"][voters]

@@ -62,6 +62,10 @@ class Space:
         """Project principal components on the slow directions, as points of length 1."""
         return _on_sphere(principal @ self.slow, self.lifts[1])
 
+    def place(self, features: Points) -> Points:
+        """Project (N, D) features on the slow directions, as points of length 1."""
+        return self.slowest(self.principal(features))
+
 
 def by_blocks(count: int, compute: Callable[[slice], Points]) -> Points:
     """Join `compute` of each block of `count` rows, so that only one block's work is held."""

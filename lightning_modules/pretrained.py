@@ -15,9 +15,9 @@ from lightning_modules.backbones.foreign import adapt
 from lightning_modules.backbones.loaded import IMAGENET_MEAN, IMAGENET_STD, Loaded, class_features
 from lightning_modules.backbones.pretrained import library_of, load_network, trained_side
 from lightning_modules.method import Method
-from lightning_modules.shared.modes import half_precision_if_fast, integers_are_fast
+from lightning_modules.shared.modes import half_precision_if_fast
 
-IMAGES_FOR_A_THREAD = 4  # their activations stay in a processor's cache
+PIXELS_FOR_A_THREAD = 4 * 224**2  # their activations stay in a processor's cache
 
 
 class Pretrained(Method):
@@ -48,7 +48,7 @@ class Pretrained(Method):
             side: Resize images to this first, unless the network takes only one size. `trained`
                 is the side that its weights were trained at; null leaves images as they are.
             revision: A commit, branch or tag of the backbone's repository on Hugging Face.
-            integers: Compute a transformer's products in 8 bits, where that is faster still.
+            integers: Compute a transformer's products in 8 bits, if it runs on the CPU.
             normalise: Scale the features to the length 1.
         """
         super().__init__()
@@ -76,7 +76,8 @@ class Pretrained(Method):
         if (precision := self._precision(images)) is None:
             features = self._features(images)
         else:
-            few = IMAGES_FOR_A_THREAD * torch.get_num_threads() if images.is_cpu else len(images)
+            for_a_thread = math.ceil(PIXELS_FOR_A_THREAD / math.prod(self.size or images.shape[2:]))
+            few = for_a_thread * torch.get_num_threads() if images.is_cpu else len(images)
             with precision:
                 features = torch.cat([self._features(part).float() for part in images.split(few)])
         return F.normalize(features) if self.normalise else features
@@ -90,8 +91,8 @@ class Pretrained(Method):
             return None
         plain = images.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
         wanted = self.integers and plain and not torch.is_grad_enabled()
-        if wanted and integers_are_fast(images.device):
-            from lightning_modules.backbones.integers import IntegerProducts  # it loads Numba
+        if wanted and images.is_cpu:
+            from lightning_modules.backbones.integers import IntegerProducts  # it is slow to load
 
             return IntegerProducts()
         return half_precision_if_fast(images.device) if self.half_precision else None

@@ -33,7 +33,7 @@ class TwoPretrained(Method):
             second: The second network.
             second_side: The side at which it sees the images.
             second_weight: The length of its features. With 0 it is left out.
-            integers: Compute in 8 or 16 bits, on a device that has instructions for them.
+            integers: Compute in 8 bits on the CPU, and in 16 on a GPU.
             revision: A commit, branch or tag of the first's repository on Hugging Face.
             second_revision: One of the second's.
         """

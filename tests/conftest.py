@@ -10,6 +10,7 @@ from uvl.cli.process import keep_freed_memory, quick_imports
 
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # nor may the peers call home
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.hookimpl(wrapper=True)

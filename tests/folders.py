@@ -4,12 +4,13 @@ import sys
 from functools import partial
 
 import numpy as np
+import yaml
 from PIL import Image, ImageDraw
 
 from datamodules.files.listing import Skipped
 from datamodules.files.reading import depth_notices, prepared, read_each
 from datamodules.sources import Files
-from tests.helpers import real_digits
+from tests.helpers import CONFIGS, real_digits
 
 
 def digit_picture(index):
@@ -95,6 +96,22 @@ def write_tiny_siglip(folder, patch_size=32):
         folder
     )
     return folder
+
+
+def write_tiny_pair(folder):
+    """A config of two imitations, in place of the two networks that the default one names."""
+    config = yaml.safe_load((CONFIGS / "folder_two_pretrained.yaml").read_text())
+    large, small = write_tiny_siglip(folder / "large"), write_tiny_dinov2(folder / "small")
+    config["model"]["init_args"] |= {"backbone": str(large), "second": str(small)}
+    config["model"]["init_args"]["second_side"] = config["data"]["init_args"]["size"] = 28
+    (folder / "pair.yaml").write_text(yaml.safe_dump(config))
+    return folder / "pair.yaml"
+
+
+def small_screening(patch):
+    """Let the large network see only a part of a small folder, too."""
+    patch.setattr("uvl.features.screening.SAMPLE", 30)
+    patch.setattr("uvl.features.screening.ALWAYS_SEEN", 60)
 
 
 def read_images(root, names, preparation):

@@ -14,6 +14,7 @@ from uvl.labelling.voting import NeighbourClassifier
 from uvl.training.run_files.folder import RunFolder
 
 OWN_FEATURES = "own-features"  # the method of a sorter that was given its features
+FIRST_OF = "first_result_of"  # in the record of a first result: how many images the whole has
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,13 @@ class Split:
     by: str | None = None
 
 
+class Estimates(NamedTuple):
+    """The features that the large network did not give, and that are estimated from the rest."""
+
+    pictures: NDArray[np.bool_]
+    columns: int  # so many of the first
+
+
 class Origin(NamedTuple):
     """The result that a fit was built on, as a person saw it when they answered."""
 
@@ -110,6 +117,7 @@ class Fit:
     verdict: Verdict[Any]
     choice: CountChoice | None  # if the number of clusters was chosen
     name_scores: NameScores | None = None
+    estimates: Estimates | None = None
     answers: Answers[str] = field(default_factory=Answers)  # those of absent pictures too
     given_labels: GivenLabels = field(default_factory=GivenLabels)
     split: Split = field(default_factory=Split)

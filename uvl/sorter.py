@@ -1,9 +1,10 @@
 """The sorter, as a scikit-learn estimator. The commands only call it."""
 
 import os
+import sys
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -17,26 +18,31 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from clustering.space import by_blocks, unit
+from clustering.neighbours.search import Points
+from clustering.space import unit
 from datamodules.files.listing import EXTENSIONS
-from datamodules.sources import source_of
+from datamodules.sources import Source, source_of
 from datamodules.sources.items import is_path
 from lightning_modules.shared.encoder import Encoder
 from lightning_modules.shared.plain import OWN_MODULE
 from uvl.exports.dataset import checked
 from uvl.exports.onnx import require_onnx
 from uvl.features.given import is_matrix, read_features
+from uvl.features.network import NetworkSettings
 from uvl.labelling import teaching
 from uvl.labelling.answers import with_feedback
 from uvl.labelling.given import labels_of_images, scoring_of
-from uvl.model import Model
+from uvl.model import FIRST_OF, Model
 from uvl.pipeline.analysis import Analysis, threads_for
-from uvl.pipeline.fitting import fit_images
+from uvl.pipeline.early import first_fit, print_forecast
+from uvl.pipeline.fitting import embed_share, fit_images
 from uvl.pipeline.prediction import Sorted
-from uvl.pipeline.settings import checked_settings, network_parameters
+from uvl.pipeline.search import likeness_of_pictures
+from uvl.pipeline.settings import Settings, checked_settings, network_parameters
 from uvl.pipeline.updating import update_fit, with_labels
 from uvl.quality.copies import group_copies
 from uvl.records import Derived, Estimate, ExportOptions, FileMode, Fit, GivenLabels, Split
+from uvl.store.first import remove_first_result
 from uvl.store.fit import read_fit
 from uvl.store.model import read_model, write_labeller, write_model
 from uvl.store.report import results_of
@@ -75,8 +81,11 @@ class Sorter(
         device: Where networks run, such as `cpu` or `cuda:1`. None takes the one that
             `trainer.accelerator` names, or else a GPU if there is one.
         devices: Embed on this many GPUs at once.
+        machines: So many machines fill the `cache` at once; the others call `embed_share`.
         cache: A folder for features and checkpoints, so that no work is done twice.
         exclude: Patterns, such as `"thumbs"` or `"*_mask.png"`, of what a folder's fit passes over.
+        thorough: Show every image to the large network. On a CPU it otherwise sees a part of a
+            large folder, and its features of the rest are estimated.
 
     Attributes:
         labels_: Each image's cluster, in the order of the input.
@@ -110,15 +119,19 @@ class Sorter(
     word_model: str = SIGLIP2
     device: str | torch.device | None = None
     devices: int = 1
+    machines: int = 1
     cache: str | Path | None = None
     exclude: Sequence[str] | str | None = None
+    thorough: bool = False
 
     _model: Model = field(init=False)
     _analysis: Analysis | None = field(init=False)  # a run of `train.py` has none
     _encoder: nn.Module | None = field(init=False)
     _vectors: dict[str, NDArray[np.float32]] = field(init=False)  # of the images, by word model
 
-    def fit(self, X: Any, y: object = None, *, embeddings: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: object = None, *, embeddings: Any = None, first: str | Path | None = None
+    ) -> Self:
         """Sort images into clusters.
 
         Args:
@@ -126,6 +139,8 @@ class Sorter(
             y: It is ignored.
             embeddings: Features that replace the network: a matrix, (N, D), a `.npy` file of one,
                 or a `.npz` file or dictionary that holds `paths` and `embeddings`.
+            first: A folder into which a first result is saved early, if there are many images.
+                It replaces an earlier first result, and no other.
 
         Returns:
             This sorter.
@@ -137,14 +152,35 @@ class Sorter(
                 "flattened images, reshape them to (N, H, W)"
             )
         started, settings = time.monotonic(), checked_settings(vars(self))
+        if embeddings is None and not is_matrix(X):
+            X = source_of(X, settings.progress, settings.exclude)
+            if settings.progress:
+                print_forecast(X, settings)
+            if first:
+                self._save_first_result(X, settings, Path(first).expanduser())
         with isolated(settings.seed):
             return self._finish(started, *fit_images(X, embeddings, settings))
+
+    def embed_share(self, X: Any, rank: int) -> int:
+        """Embed a share of the images into the `cache`, while the machine of rank 0 sorts them.
+
+        Args:
+            X: All the images. None stands for the fitted ones.
+            rank: This machine's number, from 1 to one less than `machines`.
+
+        Returns:
+            How many pictures the share holds, which is none if the network must be trained first.
+        """
+        is_whole = hasattr(self, "clusterer_") and FIRST_OF not in self._model.record
+        model, settings = self._trained if is_whole else None, checked_settings(vars(self))
+        with isolated(settings.seed):
+            return embed_share(self._or_fitted(X), settings, model, rank)
 
     def update(self, X: Any = None, *, embeddings: Any = None) -> Self:
         """Sort again, but keep the network, the features, the answers and the given labels.
 
-        Before this call, `set_params` may change `clusters`, `random_state`, `head`, `classes`
-        and `exclude`.
+        Before this call, `set_params` may change `clusters`, `random_state`, `head`, `classes`,
+        `exclude` and `thorough`.
 
         Args:
             X: The images; by default the fitted folder, as it is now.
@@ -158,8 +194,7 @@ class Sorter(
             raise ValueError(
                 "an earlier result keeps the network and its config; to change them, sort anew"
             )
-        if X is None and not (X := earlier and (self._fit.images.root or self._fit.images.paths)):
-            raise ValueError("the earlier result names no files; give the images")
+        X = self._or_fitted(X)
         settings = checked_settings(vars(self), self._fit if earlier else None)
         if model.network:
             settings = replace(settings, device=model.network.device)
@@ -263,7 +298,6 @@ class Sorter(
         Returns:
             Their places among the fitted images, best first.
         """
-        features = self._fit.features
         if not isinstance(count, Integral) or count < 1:
             raise ValueError(f"count must be 1 or more, not {count!r}")
         if isinstance(query, str) and not query.lower().endswith(tuple(EXTENSIONS)):
@@ -271,12 +305,15 @@ class Sorter(
                 raise ValueError("the text to search for is empty")
             with isolated():
                 model = self._word_model()
-                likeness = self._word_vectors(model) @ model.of_names([query.strip()])[0]
-        else:
-            mean = features.mean(0)
-            wanted = self.sort([query]).features[0] - mean
-            likeness = by_blocks(len(features), lambda rows: unit(features[rows] - mean) @ wanted)
-        return np.argsort(-self._by_image(likeness), kind="stable")[:count].tolist()
+                wanted = model.of_names([query.strip()])[0]
+                if not model.gave_the_features:
+                    return self._best(self._word_vectors(model) @ wanted, count)
+            return self._search(
+                lambda rows: model.of_images(self._fit.images, rows) @ wanted, count
+            )
+        mean = self._fit.features.mean(0)
+        wanted = self.sort([query]).features[0] - mean
+        return self._search(lambda rows: unit(rows - mean) @ wanted, count)
 
     def suggest_words(self) -> list[list[str]]:
         """Return three everyday words for each cluster, the best first."""
@@ -437,15 +474,44 @@ class Sorter(
     def _by_image(self, of_pictures: NDArray[Any]) -> NDArray[Any]:
         return of_pictures[self._fit.images.pictures]
 
-    def _word_model(self) -> WordModel:
+    def _or_fitted(self, X: Any) -> Any:
+        """The given images, or else the fitted files."""
+        images = self._fit.images if X is None and self._analysis else None
+        if X is None and not (X := images and (images.root or images.paths)):
+            raise ValueError("the earlier result names no files; give the images")
+        return X
+
+    def _save_first_result(self, source: Source, settings: Settings, folder: Path) -> None:
+        started = time.monotonic()
+        remove_first_result(folder)
+        with isolated(settings.seed):
+            first = None if RunFolder(folder).results.exists() else first_fit(source, settings)
+            if first:
+                Sorter(progress=False)._finish(started, *first).save(folder)
+        if first and self.progress:
+            print(f"A first result is in {folder / 'report.html'}", file=sys.stderr)
+
+    def _search(self, likeness: Callable[[Points], Points], count: int) -> list[int]:
+        with isolated():
+            network, settings = self._trained.network, self._network_settings()
+            return self._best(
+                likeness_of_pictures(self._fit, likeness, count, network, settings), count
+            )
+
+    def _best(self, scores: Points, count: int) -> list[int]:
+        return np.argsort(-self._by_image(scores), kind="stable")[:count].tolist()
+
+    def _network_settings(self) -> NetworkSettings:
         caches = Path(self.cache).expanduser() if self.cache else None
-        name = os.fspath(self.word_model)
-        return WordModel(name, self._model.network, caches, self.progress, self.device)
+        return NetworkSettings(device=self.device, caches=caches, progress=self.progress)
+
+    def _word_model(self) -> WordModel:
+        return WordModel(os.fspath(self.word_model), self._model.network, self._network_settings())
 
     def _word_vectors(self, model: WordModel) -> NDArray[np.float32]:
         if model.name not in self._vectors:
             fit = self._fit
-            self._vectors = {model.name: model.of_images(fit.images, fit.features, None)}
+            self._vectors = {model.name: model.of_images(fit.images, fit.features)}
         return self._vectors[model.name]
 
     def _words_if_at_hand(self) -> list[list[str]]:

@@ -11,7 +11,6 @@ from torch.nn import functional as F
 
 from lightning_modules.backbones.hub import from_hub, hub_file
 from lightning_modules.backbones.loaded import Loaded, naming_faults
-from lightning_modules.shared.modes import half_precision_if_fast, integers_are_fast
 
 FAMILIES = "dinov2", "vit", "clip", "siglip"
 VISION_HALVES = {
@@ -50,15 +49,14 @@ class TextTower:
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         """Embed texts, padded to the network's full length, since it errs on any other."""
-        from lightning_modules.backbones.integers import IntegerProducts  # it loads Numba
+        from lightning_modules.backbones.integers import IntegerProducts  # it is slow to load
 
-        length, cpu = self.network.config.max_position_embeddings, torch.device("cpu")
+        length = self.network.config.max_position_embeddings
         valid = [text.encode(errors="replace").decode() for text in texts]
         tokens = self.tokeniser(
             valid, return_tensors="pt", padding="max_length", max_length=length, truncation=True
         ).input_ids
-        precision = IntegerProducts() if integers_are_fast(cpu) else half_precision_if_fast(cpu)
-        with torch.no_grad(), precision:
+        with torch.no_grad(), IntegerProducts():
             vectors = [self.network(batch).pooler_output for batch in tokens.split(TEXTS_AT_ONCE)]
         return F.normalize(torch.cat(vectors).float())
 

@@ -1,27 +1,61 @@
-"""Computes a frozen transformer's products in 8-bit integers, twice as fast on x86 as bfloat16.
+"""Computes a frozen transformer's products in 8-bit integers, with ONNX Runtime's kernels.
 
-Each token and each row of weights has a scale of its own. With one for a whole tensor, the few
-tokens that hold huge values would leave no levels for the rest.
+A few tokens and a few channels hold huge values, which would leave no levels for the rest. So each
+token and each row of weights has a scale of its own, and the channels are first mixed by a Hadamard
+matrix, as in QuaRot (Ashkboos et al. 2024). That matrix is orthogonal, and so changes no product.
 """
 
+import math
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
+import onnx
 import torch
-from numba import float32, njit
+from scipy.linalg import hadamard
 from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
 
-from lightning_modules.shared.kernels import OPTIONS, sigmoid
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # else it reports to its makers when imported
+import onnxruntime
 
-_rounded_weights = WeakTensorKeyDictionary()
+MIXED_CHANNELS = 32
+WEIGHT_LEVELS = 64  # AVX2 adds pairs of products in 16 bits, which larger weights would overflow
+HEADER = '<ir_version: 9, opset_import: ["": 20, "com.microsoft": 1]>'
+LINEAR = """
+linear (float[rows, inputs] x) => (float[rows, outputs] y)
+<int64[1] across = {1}, float top = {127}, float one = {1},
+ float least = {1e-30}, uint8 zero = {128}>
+{
+    count = Shape <end = 1> (x)
+    shape = Shape (x)
+    blocks = Reshape (x, block_shape)
+    mixed_blocks = MatMul (blocks, mixing)
+    mixed = Reshape (mixed_blocks, shape)
+    sizes = Abs (mixed)
+    largest = ReduceMax (sizes, across)
+    exact_scales = Div (largest, top)
+    scales = Max (exact_scales, least)
+    row_scales = Squeeze (scales, across)
+    zeros = Expand (zero, count)
+    levels = QuantizeLinear <axis = 0> (mixed, row_scales, zeros)
+    sums = com.microsoft.MatMulIntegerToFloat (levels, weights, one, weight_scales, zero)
+    products = Mul (sums, scales)
+    y = Add (products, bias)
+}
+"""
+GELU = 'gelu (float[rows, n] x) => (float[rows, n] y) { y = Gelu <approximate = "tanh"> (x) }'
+
+_layers = WeakTensorKeyDictionary()  # a session for each linear layer, by its weights
 
 
 class IntegerProducts(TorchFunctionMode):
-    """A context in which linear layers compute in 8 bits, for inference only.
+    """A context in which linear layers compute in 8 bits, for inference on the CPU only.
 
     Like autocast, it holds in one thread and leaves the network as it is.
     """
@@ -32,52 +66,59 @@ class IntegerProducts(TorchFunctionMode):
         kwargs = kwargs or {}
         if function is F.linear and args[0].ndim == 3 and args[0].shape[1] > 1:
             return _linear(*args, **kwargs)
-        if function is F.gelu and kwargs.get("approximate") == "tanh":
-            result = torch.empty(args[0].shape)
-            _gelu(args[0].reshape(-1).numpy(), result.view(-1).numpy())
-            return result
+        if function is F.gelu and kwargs.get("approximate") == "tanh":  # PyTorch's own is slow
+            return _run(_gelu(), args[0])
         return function(*args, **kwargs)
 
 
 def _linear(tokens: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if weight not in _rounded_weights:
-        _rounded_weights[weight] = _rounded(weight.detach())
-    (rows, row_scales), (columns, column_scales) = _rounded(tokens), _rounded_weights[weight]
-    sums = torch._int_mm(rows, columns.T).numpy()
-    offsets = np.zeros_like(column_scales) if bias is None else bias.detach().numpy()
-    _rescale(sums, row_scales, column_scales, offsets)
-    return torch.from_numpy(sums.view(np.float32)).view(*tokens.shape[:-1], -1)
+    if weight not in _layers:
+        _layers[weight] = _rounded_layer(weight.detach(), bias)
+    return _run(_layers[weight], tokens)
 
 
-def _rounded(values: Tensor) -> tuple[Tensor, np.ndarray]:
-    rows = values.flatten(0, -2).contiguous()
-    scales = torch.maximum(rows.amax(1), -rows.amin(1)).div_(127).clamp_(min=1e-30).numpy()
-    levels = np.empty(rows.shape, np.int8)
-    _round(rows.numpy(), scales, levels)
-    return torch.from_numpy(levels), scales
+def _rounded_layer(weight: Tensor, bias: Tensor | None) -> onnxruntime.InferenceSession:
+    width = math.gcd(MIXED_CHANNELS, weight.shape[1])
+    mixing = torch.tensor(hadamard(width) / math.sqrt(width), dtype=torch.float32)
+    mixed = (weight.reshape(-1, width) @ mixing).view(weight.shape)
+    scales = (mixed.abs().amax(1) / WEIGHT_LEVELS).clamp(min=1e-30)
+    return _session(
+        LINEAR,
+        block_shape=torch.tensor([-1, width]),
+        mixing=mixing,
+        weights=(mixed / scales[:, None]).round().to(torch.int8).T,
+        weight_scales=scales,
+        bias=torch.zeros_like(scales) if bias is None else bias.detach(),
+    )
 
 
-@njit(nogil=True, **OPTIONS)
-def _round(rows: np.ndarray, scales: np.ndarray, levels: np.ndarray) -> None:
-    for row in range(len(rows)):
-        values, result, factor = rows[row], levels[row], float32(1) / scales[row]
-        for place in range(len(values)):
-            result[place] = np.int32(np.rint(values[place] * factor))
+@cache
+def _gelu() -> onnxruntime.InferenceSession:
+    return _session(GELU)
 
 
-@njit(nogil=True, **OPTIONS)
-def _rescale(sums: np.ndarray, rows: np.ndarray, columns: np.ndarray, offsets: np.ndarray) -> None:
-    """Turn the integer sums into floats, in place."""
-    for row in range(len(rows)):
-        values = sums[row].astype(np.float32)
-        result, scale = sums[row].view(np.float32), rows[row]
-        for column in range(len(columns)):
-            result[column] = values[column] * scale * columns[column] + offsets[column]
+def _session(graph: str, **constants: Tensor) -> onnxruntime.InferenceSession:
+    model = onnx.parser.parse_model(HEADER + graph)
+    for name, values in constants.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values.numpy(), name))
+    options = onnxruntime.SessionOptions()
+    # Else each of a hundred sessions would keep threads and memory of its own.
+    options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
+    return onnxruntime.InferenceSession(
+        model.SerializeToString(), options, ["CPUExecutionProvider"]
+    )
 
 
-@njit(nogil=True, **OPTIONS)
-def _gelu(values: np.ndarray, result: np.ndarray) -> None:
-    """GELU by its tanh formula. PyTorch's own would take a fifth of the time that is left."""
-    for place in range(len(values)):
-        x = values[place]
-        result[place] = x * sigmoid(x * (float32(1.5957691) + float32(0.0713548) * x * x))
+def _run(session: onnxruntime.InferenceSession, tokens: Tensor) -> Tensor:
+    """Run a session on each token, with as many threads as PyTorch would take."""
+
+    def outputs_of(rows: Tensor) -> np.ndarray:
+        return session.run(None, {"x": rows.numpy()})[0]
+
+    parts = tokens.detach().reshape(-1, tokens.shape[-1]).chunk(torch.get_num_threads())
+    if len(parts) == 1:
+        outputs = outputs_of(parts[0])
+    else:
+        with ThreadPoolExecutor(len(parts)) as pool:
+            outputs = np.concatenate(list(pool.map(outputs_of, parts)))
+    return torch.from_numpy(outputs).view(*tokens.shape[:-1], -1)

@@ -37,12 +37,6 @@ def half_precision_if_fast(device: torch.device) -> AbstractContextManager[objec
     return torch.autocast("cpu", torch.bfloat16) if fast else nullcontext()
 
 
-def integers_are_fast(device: torch.device) -> bool:
-    """Return whether 8-bit products gain time. With AMX, bfloat16 is faster still."""
-    units = torch.cpu.get_capabilities()
-    return device.type == "cpu" and bool(units.get("avx512_vnni")) and not units.get("amx_bf16")
-
-
 def has_bfloat16_units() -> bool:
     """Return whether the processor computes fast in bfloat16.
 

@@ -24,7 +24,7 @@ def scores_by_setting(trial: Trial) -> Scores:
     images = Catalogue.of(source, None, progress=False)
     features = dict.fromkeys(SHARPNESSES, trial.features[images.firsts])
     if not trial.trained:
-        embedder = Embedder(images, source.take(images.firsts.tolist()), trial.cache, 1, False)
+        embedder = Embedder(images, source.take(images.firsts.tolist()), trial.cache, False)
         network, pictures = frozen_network(embedder.source), range(len(images.firsts))
         first, second = (embedder.rows(network, pictures, m) for m, _ in network.method.members())
         for sharpness in SHARPNESSES:

@@ -14,6 +14,7 @@ from transformers import Dinov2Config, Dinov2Model
 from lightning_modules.backbones.hub import Unreachable
 from lightning_modules.pretrained import Pretrained
 from tests.folders import write_tiny_siglip
+from uvl.features.network import NetworkSettings
 from uvl.words.model import WordModel
 
 NAME, OLD, NEW = "owner/model", "a" * 40, "b" * 40
@@ -109,7 +110,10 @@ def test_an_interrupted_download_of_the_word_model_is_completed(last, hub, tmp_p
     for file in folder.iterdir():
         if file.name != last:
             hf_hub_download(NAME, file.name)
-    models = (WordModel(name, None, tmp_path / "words", False) for name in (NAME, str(folder)))
+    models = (
+        WordModel(name, None, NetworkSettings(caches=tmp_path / "words"))
+        for name in (NAME, str(folder))
+    )
     np.testing.assert_array_equal(*(model.of_names(["ant"]) for model in models))
 
 

@@ -1,7 +1,9 @@
 """Pretrained backbones, as small imitations, so that no test downloads one."""
 
+import subprocess
 import sys
 from collections import OrderedDict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from lightning_modules.both_networks import BothNetworks
 from lightning_modules.pretrained import Pretrained
 from lightning_modules.shared.modes import has_bfloat16_units
 from tests.folders import photograph, scene, write_tiny_siglip
-from tests.helpers import clusters_of, results_of, train
+from tests.helpers import REPOSITORY, clusters_of, results_of, train
 
 
 @pytest.mark.real_report
@@ -186,6 +188,29 @@ def test_a_token_of_huge_values_spoils_no_other():
         rounded = nn.functional.gelu(layer(tokens), approximate="tanh")
     plain = nn.functional.gelu(layer(tokens), approximate="tanh")
     torch.testing.assert_close(rounded[0, 1:], plain[0, 1:], atol=0.03, rtol=0)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_channel_of_huge_values_spoils_no_other_and_no_sum_overflows(threads, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    tokens, layer = torch.randn(2, 5, 64), nn.Linear(64, 16, bias=False).requires_grad_(False)
+    tokens[0, :, 0], layer.weight[:, 0] = 200, 0
+    tokens[1], layer.weight[0] = (
+        torch.eye(32)[0].repeat(2),
+        torch.eye(32)[0].repeat(2),
+    )  # all levels are the highest
+    with IntegerProducts():
+        rounded = layer(tokens)
+    assert rounded[1, :, 0].tolist() == pytest.approx([2] * 5)
+    assert (rounded - layer(tokens))[0, :, 1:].std() < 0.25
+
+
+def test_the_runtime_keeps_no_identifier_of_the_machine(tmp_path):
+    script = "import lightning_modules.backbones.integers as module; module._gelu()"
+    environment = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path), "PATH": ""}
+    subprocess.run([sys.executable, "-c", script], cwd=REPOSITORY, env=environment, check=True)
+    assert not list(tmp_path.rglob("*onnxruntime*"))
 
 
 def test_adapting_trains_the_last_blocks_alone_and_its_result_predicts(tmp_path):

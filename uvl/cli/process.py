@@ -16,6 +16,11 @@ from pathlib import Path
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 PR_SET_PDEATHSIG = 1
 LAUNCHER = "UVL_LAUNCHER_PID"
+# The variables by which each is known, and that hold a process's rank and the number of ranks.
+LAUNCHERS = (
+    ("TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE"),
+    ("SLURM_STEP_ID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
+)
 OUR_PACKAGES = "clustering", "datamodules", "lightning_modules", "render"
 
 
@@ -26,6 +31,14 @@ def prepare_process() -> None:
     # Else DDP advises against a setting that exact resume needs; see `make_trainer`.
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     os.environ.setdefault("PYTORCH_ENABLE_MPS_FALLBACK", "1")  # the CPU takes what MPS lacks
+
+
+def rank_among_machines() -> tuple[int, int]:
+    """This process's rank and the number of ranks, if `torchrun` or `srun` has started several."""
+    for sign, rank, count in LAUNCHERS:
+        if {sign, rank, count} <= os.environ.keys():
+            return int(os.environ[rank]), int(os.environ[count])
+    return 0, 1
 
 
 @contextmanager

@@ -10,13 +10,32 @@ import yaml
 from platformdirs import user_cache_path
 
 from uvl.cli.flags import Parser, as_a_command, path, print_facts
-from uvl.cli.process import quick_imports
+from uvl.cli.process import quick_imports, rank_among_machines
 
 SECTIONS = "model.", "data.", "evaluation.", "trainer."
-SETTINGS = "clusters", "config", "backbone", "random_state", "head", "word_model", "overrides"
+SETTINGS = (
+    "clusters",
+    "config",
+    "backbone",
+    "random_state",
+    "head",
+    "word_model",
+    "overrides",
+    "thorough",
+)
 OF_THIS_MACHINE = "device", "devices", "cache"
 OPTIONS = "files", "split", "split_by", "select", "clean", "onnx"  # of `Sorter.save`
-FORGETTABLE = "classes", "exclude", "labels", "split", "select", "files", "keep_all", "onnx"
+FORGETTABLE = (
+    "classes",
+    "exclude",
+    "labels",
+    "split",
+    "select",
+    "files",
+    "keep_all",
+    "onnx",
+    "thorough",
+)
 FORGOTTEN_WITH = {"clean": "keep_all", "split_by": "split"}  # options that go by another word
 
 
@@ -41,7 +60,16 @@ def main(arguments: list[str] | None = None) -> None:
         sorter = load(flags.earlier, device=None, lazy=True) if flags.earlier else Sorter()
         if not hasattr(sorter, "labels_"):  # a run of `train.py` has a number for its own data
             sorter.clusters = "auto"
-        sorter.set_params(progress=True, **_given(flags, SETTINGS + OF_THIS_MACHINE))
+        rank, machines = rank_among_machines()
+        sorter.set_params(
+            progress=True, machines=machines, **_given(flags, SETTINGS + OF_THIS_MACHINE)
+        )
+        sorter.set_params(**dict.fromkeys({*flags.forget} & {"classes", "exclude", "thorough"}))
+        sorter.exclude = list(dict.fromkeys([*(sorter.exclude or ()), *flags.exclude])) or None
+        if rank:
+            count = 0 if only_search or flags.embeddings else sorter.embed_share(flags.images, rank)
+            print(f"Rank {rank} has embedded {count:,} images; rank 0 writes the result.")
+            return
         if not only_search:
             print_facts(_sort(sorter, flags), flags.out)
         if flags.search is not None:
@@ -54,6 +82,7 @@ def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
     from uvl.exports.dataset import checked
     from uvl.exports.onnx import require_onnx
     from uvl.records import ExportOptions
+    from uvl.store.first import FIRST_RESULT, remove_first_result
     from uvl.store.sorted_folder import NAMES
     from uvl.store.staging import refuse_early
     from uvl.words.names import joined_class_names
@@ -62,7 +91,6 @@ def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
     has_classes = any(getattr(sorter, "classes_", ()))
     if flags.labels and (flags.answers or flags.classes or not has_classes):
         forgotten.add("labels")  # the new labels only score; else they may replace mended ones
-    sorter.set_params(**dict.fromkeys(forgotten & {"classes", "exclude"}))
     for what in forgotten & {"labels", "split"} if hasattr(sorter, "labels_") else ():
         sorter.forget(what)
     stored = getattr(sorter, "export_options_", {})
@@ -72,11 +100,15 @@ def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
         require_onnx()
     refuse_early(flags.out, NAMES, flags.images, flags.labels, *flags.answers)
     sorter.classes = joined_class_names(sorter.classes or [], flags.classes) or None
-    sorter.exclude = list(dict.fromkeys([*(sorter.exclude or ()), *flags.exclude])) or None
-    (sorter.update if flags.earlier else sorter.fit)(flags.images, embeddings=flags.embeddings)
+    if flags.earlier:
+        sorter.update(flags.images, embeddings=flags.embeddings)
+    else:
+        sorter.fit(flags.images, embeddings=flags.embeddings, first=flags.out / FIRST_RESULT)
     if flags.answers:
         sorter.teach(flags.answers)
-    return sorter.save(flags.out, labels=flags.labels, **options)
+    facts = sorter.save(flags.out, labels=flags.labels, **options)
+    remove_first_result(flags.out / FIRST_RESULT)
+    return facts
 
 
 def _given(flags: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
@@ -114,6 +146,8 @@ def _parser() -> Parser:
     add("--search", metavar="TEXT|IMAGE",
         help="Print the images that are most like it. With --from, it needs no --out.")  # fmt: skip
     add("--count", type=int, default=10, metavar="N", help="How many images a search prints.")
+    add("--thorough", action="store_true", default=None,
+        help="Show every image to the large network, which is slower on a CPU.")  # fmt: skip
     add("--word_model", metavar="NAME", help="Another SigLIP model, by name or by folder.")
     add("--config", metavar="NAME", help="The config that gives the features; by default chosen.")
     add("--backbone", metavar="NAME", help="Another network, by name or by folder.")

@@ -34,8 +34,11 @@ from lightning_modules.backbones.hub import Unreachable
 from lightning_modules.backbones.pretrained import names_weights, trained_side
 from lightning_modules.cluster_heads import HeadsOnFeatures
 from lightning_modules.method import Method
+from lightning_modules.pretrained import Pretrained
+from lightning_modules.two_pretrained import TwoPretrained
 from uvl.features.embedding import Embedder
 from uvl.features.network import FULL_GPU, Device, Network, NetworkSettings, gpu_is_full
+from uvl.features.screening import SAMPLE
 from uvl.training.configs.for_images import ImageConfig
 from uvl.training.run_files.record import digest_of, environment
 from uvl.training.runner import train_method
@@ -46,14 +49,15 @@ SAVE_MINUTES = 0.25
 # The longer training of a large folder tears a class into its styles, unless it is warmer.
 FOLDER_SIZES, TEMPERATURES = (2000, 8000), (0.3, 1.0)
 
-SAMPLE, LINKS, MODES = 300, 10, 15
+LINKS, MODES = 10, 15
 SHARPNESS = 4  # a network weighs by its clarity to this power
-LIGHTEST, HEAVIEST = 0.35, 2.0  # below the first, the second network does not repay its time
+LIGHTEST, HEAVIEST = 0.1, 2.0
 # A network looks this much clearer on the images that it was trained on. Solid shapes it groups
 # by their outlines and shades, which is clear, and often not what a person means.
 BONUS_ON_STROKES, BONUS_ON_SOLIDS = 1.3, 2.5
 
 T = TypeVar("T")
+S = TypeVar("S", bound=NetworkSettings)
 
 
 class Built(NamedTuple):
@@ -102,6 +106,27 @@ def frozen_network(
 ) -> Network:
     """Build the pair of pretrained networks, to embed these images with."""
     return _build(NetworkSettings(device=device), source, TWO_PRETRAINED, overrides or {}).network
+
+
+def untrained_network(source: Source, settings: NetworkSettings) -> Network | None:
+    """Build the settings' network if it is frozen, which lets several machines share its work."""
+    asked = _asked_config(settings) or (TWO_PRETRAINED, {})
+    return _build(settings, source, *asked).network if _frozen_config(settings) else None
+
+
+def small_network(settings: S) -> S | None:
+    """The settings that ask for the small network alone. None if there is no frozen pair."""
+    if not (config := _frozen_config(settings)):
+        return None
+    given = config.parsed.model.init_args
+    if not given.get("second_weight"):
+        return None
+    # With the pair's very arguments, it fills the same cache.
+    model = {"backbone": given["second"], "side": given["second_side"], "normalise": True}
+    model |= {"revision": given["second_revision"], "integers": given["integers"]}
+    model |= {"half_precision": given["integers"]}
+    overrides = {f"model.{key}": value for key, value in model.items()} | {"data": config.data}
+    return replace(settings, config=PRETRAINED, backbone=None, overrides=overrides)
 
 
 @_again_on_cpu_if_gpu_is_full
@@ -171,6 +196,14 @@ def _asked_config(settings: NetworkSettings) -> tuple[str, dict[str, Any]] | Non
     if frozen and not config and (side := trained_side(backbone)):
         given["data.size"] = side
     return str(config or (PRETRAINED if frozen else SCRATCH)), given
+
+
+def _frozen_config(settings: NetworkSettings) -> ImageConfig | None:
+    """The config that the settings ask for, or else the pair's, unless it learns."""
+    name, defaults = _asked_config(settings) or (TWO_PRETRAINED, {})
+    config = ImageConfig(name, {**defaults, **settings.overrides})
+    frozen = pkgutil.resolve_name(config.parsed.model.class_path) in (Pretrained, TwoPretrained)
+    return config if frozen else None
 
 
 def _config_with(keys: list[str]) -> str:
@@ -254,11 +287,11 @@ def _choose(embedder: Embedder, settings: NetworkSettings) -> tuple[Built, str]:
 
 def weigh(first: Points, second: Points, sharpness: float = SHARPNESS) -> tuple[float, float]:
     """The weight of the second features beside the first, and the factor on them that gives it."""
-    weight = min((clarity(second) / clarity(first)) ** sharpness, HEAVIEST)
+    weight = min(max((clarity(second) / clarity(first)) ** sharpness, LIGHTEST), HEAVIEST)
     spreads = [float(np.sqrt(rows.var(0).sum())) for rows in (first, second)]
-    if weight < LIGHTEST or not spreads[1]:
+    if not spreads[1]:
         return 0, 0
-    return weight, round(weight * spreads[0] / spreads[1], 2)
+    return weight, round(weight * spreads[0] / spreads[1], 3)
 
 
 def _weigh_pretrained(

@@ -29,7 +29,7 @@ FULL_GPU = "the GPU's memory is full, so the work goes on on the CPU"
 
 @dataclass(frozen=True)
 class NetworkSettings:
-    """The sorter's settings that decide which network is built, and how it is trained."""
+    """The sorter's settings that decide which network is built, and how it runs."""
 
     config: str | Path | None = None
     backbone: Any = None
@@ -39,6 +39,14 @@ class NetworkSettings:
     device: Device = None
     caches: Path | None = None
     progress: bool = False
+    thorough: bool = False
+    devices: int = 1
+    machines: int = 1
+
+    @property
+    def sees_all(self) -> bool:
+        """Whether the large network is to see every new image, even on a CPU."""
+        return self.thorough or self.devices * self.machines > 1
 
 
 @dataclass

@@ -38,8 +38,7 @@ class NeighbourClassifier:
         votes = np.c_[self.probabilities, self.numbers == NO_CLASS]
 
         def mean_votes(rows: slice) -> Points:
-            places = self.space.slowest(self.space.principal(features[rows]))
-            voters, weights = nearest_voters(self.points, places)
+            voters, weights = nearest_voters(self.points, self.space.place(features[rows]))
             return np.einsum("nv,nvc->nc", weights, votes[voters])
 
         shares = by_blocks(len(features), mean_votes).astype(np.float32)

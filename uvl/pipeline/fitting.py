@@ -1,8 +1,5 @@
 """The steps from images to clusters: identities, features, duplicates, clusters and names."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -22,17 +19,18 @@ from clustering.storage import with_count
 from datamodules.files.listing import FEWEST_IMAGES
 from datamodules.sources import Source, source_of
 from datamodules.sources.catalogue import Catalogue
-from uvl.features.embedding import Embedder
+from uvl.features.embedding import Embedder, embedder_for, share_of
 from uvl.features.given import features_of_images, is_matrix, read_features
 from uvl.features.network import Network
+from uvl.features.screening import Known, all_features, measured, most_seen
 from uvl.messages import working
 from uvl.model import OWN_FEATURES, Model
 from uvl.pipeline.analysis import threads_for
 from uvl.pipeline.settings import Settings
 from uvl.quality.copies import find_originals
-from uvl.records import Count, Derived, Fit, Hierarchy, NameScores
+from uvl.records import Count, Derived, Estimates, Fit, Hierarchy, NameScores
 from uvl.training.run_files.record import environment
-from uvl.words.model import WordModel, score_names
+from uvl.words.model import WordModel, in_doubt, score_names
 
 MOST_FITTED = 30_000  # of the pictures that are left when duplicates are taken out, to spare a copy
 
@@ -53,6 +51,7 @@ class Features(NamedTuple):
     kind: Clusterer
     wanted: Count
     embedded: int = 0  # how many pictures a network had to run on
+    estimates: Estimates | None = None
 
 
 class Reusable(NamedTuple):
@@ -72,7 +71,7 @@ def fit_images(
 ) -> tuple[Model, Fit, Derived]:
     """Sort images for the first time, with a new network or with that of a `trained` model."""
     inputs = read_inputs(given, embeddings, settings, None)
-    features = features_of(inputs, settings, trained, {})
+    features = features_of(inputs, settings, trained, None)
     kind = features.kind
     has_own_clusters = isinstance(kind, LinearHead) and kind.fitted and not settings.head
     kept = Reusable(clusterer=kind if has_own_clusters else None)
@@ -95,53 +94,68 @@ def read_inputs(given: Any, embeddings: Any, settings: Settings, known: Catalogu
 
 
 def features_of(
-    inputs: Inputs, settings: Settings, model: Model | None, known: Mapping[str, Points]
+    inputs: Inputs, settings: Settings, model: Model | None, known: Known | None
 ) -> Features:
     """Take the user's features, or else embed the pictures that are not `known` by identity."""
     images, source, own = inputs
-    if own is None and model and not model.network and known.keys() >= images.places.keys():
-        own = np.stack([known[identity] for identity in images.identities])
+    if own is None and model and not model.network and known:
+        places = known.places_of(images.identities)
+        own = known.features[places] if places.min() >= 0 else None
     if own is not None:
         kind = model.clusterer if model else Diffusion()
         return Features(own, None, kind, settings.count or "auto")
     assert source is not None
-    with TemporaryDirectory() as spare:
-        caches = settings.caches or Path(spare)
-        embedder = Embedder(images, source, caches, settings.devices, settings.progress)
+    with embedder_for(images, source, settings) as embedder:
         if model:
             network, kind, count = model.require_network(), model.clusterer, settings.count
         else:
             from uvl.features.building import network_for  # it loads Lightning
 
             network, kind, count = network_for(embedder, settings)
-        rows = embedder.all_rows(network, known)
-    return Features(rows, network, kind, count or kind.clusters, len(embedder.embedded))
+        rows, estimates = all_features(embedder, network, known, settings)
+    return Features(rows, network, kind, count or kind.clusters, len(embedder.embedded), estimates)
+
+
+def embed_share(given: Any, settings: Settings, model: Model | None, rank: int) -> int:
+    """Embed one machine's share of the images into the cache, and return how many it holds."""
+    if not (0 < rank < settings.machines and settings.caches):
+        raise ValueError("a share needs a cache, and a rank from 1 that is below `machines`")
+    from uvl.features.building import untrained_network  # it loads Lightning
+
+    images, source, _ = read_inputs(given, None, settings, None)
+    assert source is not None
+    network = model.require_network() if model else untrained_network(source, settings)
+    share = share_of(range(len(images.identities)), rank, settings.machines) if network else ()
+    if network and share:
+        Embedder(
+            images, source, settings.caches, settings.progress, settings.devices, rank=rank
+        ).rows(network, share)
+    return len(share)
 
 
 def sort_features(
     inputs: Inputs, features: Features, settings: Settings, kept: Reusable
 ) -> tuple[Model, Fit, Derived]:
     """Find the duplicates and the clusters, and match the pictures to any class names."""
-    (images, source, _), (rows, network, _, wanted, embedded) = inputs, features
+    (images, source, _), (rows, network, _, wanted, embedded, estimates) = inputs, features
     different = distinct_sample(rows, 2 if wanted == "auto" else wanted, seed=0)
     _refuse_too_few(len(images.names), len(different), wanted)
     originals, scores = kept.originals, kept.name_scores
     with threads_for(len(rows)):
         if originals is None:
-            originals = find_originals(images, source, rows, settings.progress)
+            originals = find_originals(images, source, measured(rows, estimates), settings.progress)
         clusterer, choice, levels = _cluster(features, originals, settings, kept)
-        verdict, novelty = clusterer.judge(rows), Novelty.of(rows)
+        verdict = clusterer.judge(rows)
+        # New images are measured, and would all look unfamiliar beside smooth estimates.
+        novelty = Novelty.of(rows[~estimates.pictures] if estimates else rows)
     if settings.classes and not scores:
-        words = WordModel(
-            settings.word_model, network, settings.caches, settings.progress, settings.device
-        )
-        scores = score_names(settings.classes, words.of_images(images, rows, source), words)
+        scores = _score_names(inputs, features, settings.classes, settings)
 
     own = {"method": OWN_FEATURES, "method_details": {}, **environment(torch.device("cpu"), 1)}
     of_run = {"seed": settings.seed, "head": settings.head, "n_embedded": embedded}
     record = (network.record if network else own) | of_run
     model = Model(network, NamedClusters(clusterer, {}), record, novelty)
-    fit = Fit(settings.parameters, images, rows, originals, verdict, choice, scores)
+    fit = Fit(settings.parameters, images, rows, originals, verdict, choice, scores, estimates)
     hierarchy = levels and levels | {clusterer.clusters: verdict.clusters}
     return model, fit, kept.derived._replace(hierarchy=hierarchy)
 
@@ -190,6 +204,24 @@ def _cluster(
     if kept.clusters is not None:
         keep_numbers(clusterer, rows, kept.clusters)
     return clusterer, choice, levels
+
+
+def _score_names(
+    inputs: Inputs, features: Features, names: list[str], settings: Settings
+) -> NameScores:
+    """Match the pictures to the names, and show the large network those whose class is in doubt."""
+    (images, source, _), network = inputs, features.network
+    words = WordModel(settings.word_model, network, settings)
+    scores = score_names(names, words.of_images(images, features.rows, source), words)
+    if features.estimates and words.gave_the_features and network and source:
+        doubtful = in_doubt(scores, features.estimates.pictures)[
+            : most_seen(len(features.rows)) // 4
+        ]
+        with embedder_for(images, source, settings) as embedder:
+            if doubtful:
+                vectors = words.of_images(images, embedder.rows(network, doubtful), source)
+                scores.logits[doubtful] = score_names(names, vectors, words).logits
+    return scores
 
 
 def _rows_to_fit(features: Points, originals: Indices, wanted: Count) -> Points:

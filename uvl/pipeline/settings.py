@@ -21,7 +21,6 @@ class Settings(NetworkSettings):
     """The settings of the network, and those of the steps after it."""
 
     head: str | None
-    devices: int
     exclude: list[str]
     classes: list[str] | None
     word_model: str
@@ -30,9 +29,10 @@ class Settings(NetworkSettings):
 
 def checked_settings(given: Mapping[str, Any], earlier: Fit | None = None) -> Settings:
     """Check a sorter's parameters, and read any file that they name."""
-    devices, exclude = given["devices"], given["exclude"] or []
-    if not isinstance(devices, Integral) or int(devices) < 1:
-        raise ValueError(f"devices must be 1 or more, not {devices!r}")
+    for name in "devices", "machines":
+        if not isinstance(given[name], Integral) or given[name] < 1:
+            raise ValueError(f"{name} must be 1 or more, not {given[name]!r}")
+    exclude = given["exclude"] or []
     exclude = [exclude] if isinstance(exclude, str) else list(exclude)
     count, seed = _count(given["clusters"]), _seed(given["random_state"])
     classes = None if given["classes"] is None else read_class_names(given["classes"])
@@ -43,13 +43,16 @@ def checked_settings(given: Mapping[str, Any], earlier: Fit | None = None) -> Se
         )
     own = {key: given[key] for key in ("word_model", "progress", "head")}
     own |= {"clusters": count, "random_state": seed, "classes": classes, "exclude": exclude or None}
+    own |= {"thorough": True} if given["thorough"] else {}
     return Settings(
         **{key: given[key] for key in ("config", "backbone", "device", "progress", "head")},
         overrides=given["overrides"] or {},
         count=count,
         seed=seed,
         caches=Path(given["cache"]).expanduser() if given["cache"] else None,
-        devices=int(devices),
+        thorough=bool(given["thorough"]),
+        devices=int(given["devices"]),
+        machines=int(given["machines"]),
         exclude=exclude,
         classes=classes,
         word_model=os.fspath(given["word_model"]),

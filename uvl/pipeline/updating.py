@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from uvl.features.screening import Known
 from uvl.labelling.answers import present_answers
 from uvl.labelling.given import given_labels, labels_by_image, refreshed
-from uvl.model import Model
+from uvl.model import FIRST_OF, Model
 from uvl.pipeline.analysis import Analysis
 from uvl.pipeline.fitting import Features, Inputs, Reusable, features_of, read_inputs, sort_features
 from uvl.pipeline.settings import Settings
@@ -24,10 +25,11 @@ def update_fit(
     inputs = read_inputs(given, embeddings, settings, migrations.reliable_images(earlier))
     aliases = migrations.aliases_by_file(earlier, inputs.images, settings.progress)
     identities = [aliases.get(identity, identity) for identity in earlier.images.identities]
-    known = dict(zip(identities, earlier.features, strict=True))
-    features = features_of(inputs, settings, model, known)
+    is_first = FIRST_OF in model.record  # then only what a person added is kept
+    known = Known(identities, earlier.features, earlier.estimates)
+    features = features_of(inputs, settings, *((None, None) if is_first else (model, known)))
     earlier, aliases = migrations.identified_anew(earlier, inputs.images, features.rows, aliases)
-    kept = _reusable(earlier, analysis, inputs, features, settings)
+    kept = Reusable() if is_first else _reusable(earlier, analysis, inputs, features, settings)
     updated, fit, derived = sort_features(inputs, features, settings, kept)
 
     questions = [aliases.get(identity, identity) for identity in analysis.question_identities()]
@@ -56,7 +58,9 @@ def _reusable(
     """Decide what the earlier result supplies."""
 
     def same(*parameters: str) -> bool:
-        return all(earlier.parameters.get(key) == settings.parameters[key] for key in parameters)
+        return all(
+            earlier.parameters.get(key) == settings.parameters.get(key) for key in parameters
+        )
 
     cluster_of = dict(zip(earlier.images.identities, earlier.verdict.clusters, strict=True))
     before = np.array([cluster_of.get(identity, -1) for identity in inputs.images.identities])
@@ -66,7 +70,8 @@ def _reusable(
 
     unchanged = earlier.images.identities == inputs.images.identities
     unchanged = unchanged and np.array_equal(earlier.features, features.rows)
-    same_clusters = same("random_state", "head") and (unchanged or inputs.own_features is None)
+    measured_anew = inputs.own_features is not None or (earlier.estimates and settings.thorough)
+    same_clusters = same("random_state", "head") and (unchanged or not measured_anew)
     scores, (graph, findings, *_) = earlier.name_scores, analysis.known
     same_names = unchanged and scores and scores.given == settings.classes and same("word_model")
     hierarchy = analysis.hierarchy() if unchanged and same_clusters else None

@@ -26,6 +26,7 @@ from datamodules.files.preview import Preview
 from datamodules.preparation.picture import Picture
 from datamodules.sources import Source
 from datamodules.sources.catalogue import Catalogue
+from uvl.features.screening import measured
 from uvl.quality.duplicates import best_copy, duplicate_groups
 from uvl.records import TRAIN, VAL, Copies, Fit
 
@@ -83,7 +84,8 @@ def clip_links(
     fit: Fit, graph: FeatureGraph, labels: Sequence[str], earlier_sides: Mapping[str, str]
 ) -> Iterator[tuple[int, int]]:
     """Pairs of pictures that join near copies, and the frames of each clip."""
-    features, previews, sizes = fit.features, fit.images.previews, Counter(labels)
+    features = measured(fit.features, fit.estimates)
+    previews, sizes = fit.images.previews, Counter(labels)
     pairs = _neighbour_pairs(graph)
     lengths = by_blocks(len(pairs), lambda at: norm(np.subtract(*features[pairs[at].T]), axis=1))
     nearest = np.full(len(features), np.inf)

@@ -14,6 +14,7 @@ from clustering.layout import tsne_of_many
 from clustering.neighbours.search import Points, nearest
 from clustering.space import ROWS_AT_ONCE, distinct_sample
 from datamodules.files.preview import Preview, pack_measures
+from uvl.features.screening import measured
 from uvl.messages import working
 from uvl.records import Findings, Fit
 
@@ -34,7 +35,7 @@ CLEAN_REACH, SCALE_ERROR = 2.4, 4
 
 
 def inspect_pictures(fit: Fit, graph: FeatureGraph, progress: bool) -> Findings:
-    features, previews = fit.features, fit.images.previews
+    features, previews = measured(fit.features, fit.estimates), fit.images.previews
     flaws = np.full(len(features), "") if previews is None else find_flaws(previews)
     with working("Finding outliers", progress):
         scores, outliers = find_outliers(features, previews)

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from datamodules.files.preview import Preview
+from uvl.links import write_or_link
 from uvl.records import Fit, Outcome, Suspect
 
 THUMBNAILS = "thumbnails"
@@ -27,6 +28,7 @@ class Workbench(NamedTuple):
     cluster_words: list[list[str]]
     note: str  # why these features
     out: Path  # the folder that the page will lie in
+    earlier: Path | None  # a result that may have the same thumbnails
 
 
 def workbench_data(workbench: Workbench, beside: Path) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def workbench_data(workbench: Workbench, beside: Path) -> dict[str, Any]:
         "originals": images.root and _relative_address(images.root, workbench.out),
         "identities": identities,
         "names": images.names,
-        "thumbnails": _thumbnail_addresses(fit, beside),
+        "thumbnails": _thumbnail_addresses(fit, beside, workbench.earlier),
         "places": np.rint(scaled[rows] * 100_000).astype(int).tolist(),
         "neighbours": images.firsts[found.neighbours[rows]].tolist(),
         "classNames": classes.names,
@@ -72,7 +74,7 @@ def preview_of(fit: Fit, image: int) -> Preview:
     return fit.images.previews[fit.images.pictures[image]] if fit.images.previews else _GREY
 
 
-def _thumbnail_addresses(fit: Fit, beside: Path) -> list[str]:
+def _thumbnail_addresses(fit: Fit, beside: Path, earlier: Path | None) -> list[str]:
     addresses, count = [], len(fit.images.names)
     for image in range(count):
         content = preview_of(fit, image).thumbnail
@@ -80,9 +82,9 @@ def _thumbnail_addresses(fit: Fit, beside: Path) -> list[str]:
         if count <= MOST_INLINE:
             addresses.append(f"data:image/{kind};base64,{base64.b64encode(content).decode()}")
             continue
-        addresses.append(f"{THUMBNAILS}/{image // FILES_IN_A_FOLDER}/{image}.{kind}")
-        (beside / addresses[-1]).parent.mkdir(parents=True, exist_ok=True)
-        (beside / addresses[-1]).write_bytes(content)
+        addresses.append(name := f"{THUMBNAILS}/{image // FILES_IN_A_FOLDER}/{image}.{kind}")
+        (beside / name).parent.mkdir(parents=True, exist_ok=True)
+        write_or_link(beside / name, [content].copy, earlier and earlier / name)
     return addresses
 
 

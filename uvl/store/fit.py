@@ -1,8 +1,9 @@
 """A `Fit` on disk: `sorter.json`, `store.npz`, `thumbnails.bin` and `embeddings.npy`."""
 
+import io
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from clustering.space import ROWS_AT_ONCE
 from datamodules.files.preview import Preview, pack_measures, unpack_previews
 from datamodules.sources.catalogue import Catalogue
 from uvl import records
+from uvl.links import write_or_link
 from uvl.model import Model
 from uvl.records import Derived, Findings, Fit, Outcome
 from uvl.store.migrations import FORMAT_VERSION, Stored, current_fit
@@ -24,9 +26,10 @@ THUMBNAILS, EMBEDDINGS = "thumbnails.bin", "embeddings.npy"
 NAMES = INDEX, ARRAYS, THUMBNAILS, EMBEDDINGS
 
 
-def write_fit(folder: Path, outcome: Outcome) -> None:
+def write_fit(folder: Path, outcome: Outcome, earlier: Path | None) -> None:
+    """Write a fit. Features and thumbnails are shared with an `earlier` folder that has them."""
     fit, images, scores = outcome.fit, outcome.fit.images, outcome.fit.name_scores
-    write_rows(folder / EMBEDDINGS, fit.features, images.pictures)
+    write_rows(folder / EMBEDDINGS, fit.features, images.pictures, earlier and earlier / EMBEDDINGS)
     arrays = outcome.findings._asdict() | {
         "identities": np.array(images.identities, bytes),
         "pictures": images.pictures,
@@ -37,11 +40,16 @@ def write_fit(folder: Path, outcome: Outcome) -> None:
         "questions": np.array(outcome.questions, np.int64),
         "checksum": _checksum(fit.features),
     }
+    if fit.estimates:
+        arrays["estimated"], arrays["estimated_columns"] = fit.estimates
     if scores:
         arrays["word_logits"] = scores.logits
     if previews := images.previews:
-        with (folder / THUMBNAILS).open("wb") as file:
-            file.writelines(preview.thumbnail for preview in previews)
+        write_or_link(
+            folder / THUMBNAILS,
+            lambda: (preview.thumbnail for preview in previews),
+            earlier and earlier / THUMBNAILS,
+        )
         sums = [(len(preview.thumbnail), zlib.crc32(preview.thumbnail)) for preview in previews]
         arrays |= pack_measures(previews) | {"thumbnail_sums": np.array(sums)}
     write_arrays(folder / ARRAYS, arrays)
@@ -85,13 +93,17 @@ def read_fit(folder: Path, model: Model) -> tuple[Fit, Derived] | None:
     raise ValueError(f"{folder / INDEX} was written by a newer release; upgrade to read it")
 
 
-def write_rows(path: Path, features: Points, rows: Indices) -> None:
+def write_rows(path: Path, features: Points, rows: Indices, earlier: Path | None = None) -> None:
     """Do what `np.save(path, features[rows])` does, but with no copy, and name a full disk."""
     header = {"descr": "<f4", "fortran_order": False, "shape": (len(rows), features.shape[1])}
-    with path.open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, header)
+    np.lib.format.write_array_header_1_0(heading := io.BytesIO(), header)
+
+    def blocks() -> Iterator[bytes]:
+        yield heading.getvalue()
         for start in range(0, len(rows), ROWS_AT_ONCE):
-            file.write(features[rows[start : start + ROWS_AT_ONCE]].tobytes())
+            yield features[rows[start : start + ROWS_AT_ONCE]].tobytes()
+
+    write_or_link(path, blocks, earlier)
 
 
 def _checksum(features: Points) -> int:
@@ -122,12 +134,19 @@ def _fit(stored: Stored, embeddings: Path, model: Model) -> Fit:
         model.clusterer.judge(features)._replace(clusters=stored["clusters"]),
         chosen and CountChoice({int(count): score for count, score in chosen["scores"].items()}),
         stored["words"] and records.NameScores(**stored["words"], logits=stored["word_logits"]),
+        _estimates(stored),
         records.Answers(dict(stored["answers"]), asked, stored["grouped"], stored["verdicts"]),
         records.GivenLabels(**stored["given_labels"]),
         records.Split(**stored["split"]),
         records.ExportOptions(**stored["options"]),
         outdated=stored["outdated"],
     )
+
+
+def _estimates(stored: Stored) -> records.Estimates | None:
+    if "estimated" not in stored:
+        return None
+    return records.Estimates(stored["estimated"], int(stored["estimated_columns"]))
 
 
 def _derived(stored: Stored) -> Derived:

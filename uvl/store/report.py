@@ -10,7 +10,7 @@ from uvl.labelling.answers import present_answers
 from uvl.labelling.given import Scoring
 from uvl.labelling.spreading import given_classes
 from uvl.messages import counted
-from uvl.model import OWN_FEATURES, Model
+from uvl.model import FIRST_OF, OWN_FEATURES, Model
 from uvl.quality.findings import BLANK, BLURRED
 from uvl.records import Classes, Fit, Outcome, Suspect
 from uvl.report.sorting import Sorting
@@ -43,6 +43,9 @@ def results_of(model: Model, fit: Fit, classes: Classes, scoring: Scoring) -> di
         "cluster_choice": choice
         and {key: getattr(choice, key) for key in ("reason", "scores", "levels")},
         "evaluations": {clusterer.name: settings(clusterer) | scores},
+        "n_estimated": int(fit.estimates.pictures[fit.images.pictures].sum())
+        if fit.estimates
+        else 0,
         "answers": len(present_answers(fit).given),
         "estimated_accuracy": estimate and {k: round(v, 4) for k, v in estimate._asdict().items()},
         "answered_accuracy": scoring.class_accuracy,
@@ -65,6 +68,13 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
         "Clusters": f"{len(sizes)}, of {sizes.min():,} to {sizes.max():,} images",
         "Found": ", ".join(findings),
     }
+    if whole := record.get(FIRST_OF):
+        told["Images"] = f"{len(rows):,} of {whole:,}, as a first result by the small network"
+    if estimated := record["n_estimated"]:
+        told["Seen"] = (
+            f"the large network saw {len(rows) - estimated:,} images, and the small one all; "
+            "--thorough shows all to both"
+        )
     if fit.choice:
         told["Number"] = fit.choice.reason
     if classes.names:
@@ -86,7 +96,12 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
 
 
 def page_of(
-    out: Path, outcome: Outcome, record: dict[str, Any], facts: dict[str, str], suspects: Suspects
+    out: Path,
+    earlier: Path | None,
+    outcome: Outcome,
+    record: dict[str, Any],
+    facts: dict[str, str],
+    suspects: Suspects,
 ) -> Sorting:
     """What the report shows. Its links start from `out`, the folder that it will lie in."""
     fit, note = outcome.fit, record.get("features_choice", "")
@@ -106,5 +121,5 @@ def page_of(
         skipped=list(images.skipped.items()),
         count_scores=choice.scores if choice else {},
         count_reason=choice.reason if choice else "",
-        workbench=Workbench(outcome, suspects, record["cluster_words"] or [], note, out),
+        workbench=Workbench(outcome, suspects, record["cluster_words"] or [], note, out, earlier),
     )

@@ -11,6 +11,7 @@ from uvl.exports import tools
 from uvl.exports.dataset import CLUSTER, Dataset, build_dataset, describe_dataset, dropped_images
 from uvl.exports.tools import copy_function, write_class_folders, write_cluster_folders
 from uvl.labelling.given import scoring_of, suspect_labels
+from uvl.links import link_if_same
 from uvl.messages import counted, working
 from uvl.model import Model
 from uvl.quality.copies import find_leaks
@@ -51,7 +52,7 @@ def write_sorted_folder(
     Returns:
         The facts at the top of the report, and the sides that a later export must keep.
     """
-    started, fit = time.monotonic(), outcome.fit
+    started, fit, earlier = time.monotonic(), outcome.fit, model.folder and model.folder.path
     if fit.options.files and not fit.images.paths:
         raise ValueError("the images were not files, so none can be linked or copied")
     scoring = scoring_of(fit, outcome.classes, labels, model.clusterer.clusters)
@@ -76,9 +77,9 @@ def write_sorted_folder(
             facts["Suspects"] = f"{counted(len(suspects), 'given label')} may be wrong"
 
         write_tables(folder, outcome)
-        fit_files.write_fit(folder, outcome)
+        fit_files.write_fit(folder, outcome, earlier)
         with working("Writing the report", progress):
-            page = page_of(out, outcome, record, facts, suspects)
+            page = page_of(out, earlier, outcome, record, facts, suspects)
             scoring.show_in(page)
             write_report(page, folder / _RUN.report)
         with working("Exporting", progress):
@@ -90,6 +91,9 @@ def write_sorted_folder(
                 _write_folders(folder, model, outcome, dataset)
         record["wall_seconds"] = round(record["wall_seconds"] + time.monotonic() - started, 1)
         write_model(RunFolder(folder), model, record)
+        for name in _RUN.novelty, _RUN.clusterer:  # they hold samples of the features
+            if earlier and (folder / name).exists():
+                link_if_same(folder / name, earlier / name)
     return facts, outcome.fit.split
 
 

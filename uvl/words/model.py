@@ -7,25 +7,23 @@ import hashlib
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
 from huggingface_hub import constants
+from numpy.typing import NDArray
 
 from clustering.neighbours.search import Indices, Points
 from clustering.space import by_blocks, unit
 from datamodules.files.cache import cache_key
 from datamodules.sources import Source, source_of
 from datamodules.sources.catalogue import Catalogue
-from lightning_modules.shared.modes import has_bfloat16_units, integers_are_fast
 from uvl.features.cache import FeatureCache
-from uvl.features.embedding import Embedder
-from uvl.features.network import Device, Network
+from uvl.features.embedding import embedder_for
+from uvl.features.network import Network, NetworkSettings
 from uvl.messages import working
 from uvl.records import NameScores
 
@@ -33,6 +31,7 @@ SIGLIP2 = "google/siglip2-base-patch16-224"
 CAPTIONS = "this is a photo of {}.", "a photo of a {}.", "{}"
 JOINERS = re.compile(r"_|(?<=\w)-(?=\w)|(?<=[a-z])(?=[A-Z])")  # as in folders' names
 SCALE = 112.0  # SigLIP2's own factor from cosines to logits
+CLEAR_LEAD = 2.0  # in logits
 SUGGESTED, SUGGESTION_CENTRING = 3, 0.3
 
 _remembered: dict[str, bytes] = {}  # the vectors of texts that this process has read
@@ -49,9 +48,7 @@ class WordModel:
 
     name: str
     network: Network | None  # the sorter's own
-    caches: Path | None
-    progress: bool
-    device: Device = None  # by default that of the sorter's network
+    settings: NetworkSettings  # with no device, that of the sorter's network is taken
 
     def __post_init__(self) -> None:
         if (folder := Path(self.name).expanduser()).is_dir():
@@ -66,42 +63,44 @@ class WordModel:
 
     def of_names(self, names: Sequence[str], captions: Sequence[str] = CAPTIONS) -> Points:
         """A vector for each name: the mean over some captions that hold it."""
-        caches = self.caches
+        caches = self.settings.caches
         if caches is None and set(names) <= set(vocabulary()):  # a user's own words are not kept
             caches = Path(constants.HF_ASSETS_CACHE, "unsupervised-visual-learning")
         words = [JOINERS.sub(" ", name).lower() for name in names]  # SigLIP2 saw lower case alone
         texts = [caption.format(word) for word in words for caption in captions]
         return unit(self._of_texts(texts, caches).reshape(len(names), len(captions), -1).sum(1))
 
-    def of_images(self, images: Catalogue, features: Points, source: Source | None) -> Points:
+    def of_images(
+        self, images: Catalogue, features: Points, source: Source | None = None
+    ) -> Points:
         """A vector for each picture. With no `source`, the files are read, or else thumbnails."""
         if self.gave_the_features:
             own = features[:, : self.of_names(vocabulary()[:1], CAPTIONS[:1]).shape[1]]
-            return own if np.isclose(np.linalg.norm(own[0]), 1, atol=1e-3) else unit(own)
-        caches = self.caches
+            normalised = self.network and self.network.record["method"] == "two-pretrained"
+            return own if normalised else unit(own)
+        settings = replace(self.settings, devices=1, machines=1)
         if source is None and images.paths:
             source = source_of([images.file(image) for image in images.firsts])
         elif source is None and images.previews:
-            source, caches = source_of([preview.picture() for preview in images.previews]), None
+            source = source_of([preview.picture() for preview in images.previews])
+            settings = replace(settings, caches=None)
         if source is None:
             raise ValueError("words need images, and this sorter was given features alone")
         from uvl.features.building import frozen_network  # it loads Lightning
 
         alone = {"model.backbone": self.name, "model.second_weight": 0}
-        device = self.device or (self.network.device if self.network else None)
-        with TemporaryDirectory() as spare:
-            embedder = Embedder(images, source, caches or Path(spare), 1, self.progress)
-            return embedder.all_rows(frozen_network(source, alone, device), {})
+        device = settings.device or (self.network.device if self.network else None)
+        with embedder_for(images, source, settings) as embedder:
+            return embedder.rows(frozen_network(source, alone, device), range(len(features)))
 
     def _of_texts(self, texts: Sequence[str], caches: Path | None) -> Points:
-        precision = "int8" if integers_are_fast(torch.device("cpu")) else has_bfloat16_units()
-        model_key = cache_key(self._version, precision)
+        model_key = cache_key(self._version, "8 bits")
         keys = {text: cache_key(model_key, text) for text in texts}
         if wanted := {text: key for text, key in keys.items() if key not in _remembered}:
             path = caches and caches / "words" / f"{model_key}.sqlite"
             with closing(FeatureCache(path)) as cache:
                 if missing := [text for text, key in wanted.items() if not cache.get(key)]:
-                    with working("Reading words", self.progress):
+                    with working("Reading words", self.settings.progress):
                         vectors = zip(missing, self._tower(missing).numpy(), strict=True)
                     cache.put({keys[text]: vector.tobytes() for text, vector in vectors})
                 _remembered.update({key: cache.get(key) for key in wanted.values()})
@@ -134,6 +133,13 @@ def score_names(given: Sequence[str], vectors: Points, model: WordModel) -> Name
         return np.c_[vectors[rows] @ names.T, (vectors[rows] @ others.T).max(1)]
 
     return NameScores(list(given), list(given), SCALE * by_blocks(len(vectors), cosines))
+
+
+def in_doubt(scores: NameScores, estimated: NDArray[np.bool_]) -> list[int]:
+    """List the estimated pictures whose best name leads the next by little, the closest first."""
+    best = np.sort(scores.logits[:, :-1], axis=1)[:, -2:]
+    leads = np.where(estimated, best[:, -1] - best[:, 0], np.inf)
+    return np.argsort(leads, kind="stable")[: (leads < CLEAR_LEAD).sum()].tolist()
 
 
 def suggest_words(

@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 import torch
-import yaml
 from PIL import ImageFilter
 
 import uvl
 from lightning_modules.two_pretrained import TwoPretrained
-from tests.folders import digit_picture, scene, write_scenes, write_tiny_dinov2, write_tiny_siglip
-from tests.helpers import CONFIGS, results_of, sort
+from tests.folders import digit_picture, scene, write_scenes, write_tiny_pair
+from tests.helpers import results_of, sort
 from uvl.features import building, embedding
 from uvl.features.building import temperature_for
 from uvl.features.network import NetworkSettings
@@ -111,7 +110,7 @@ def test_clarity_falls_as_groups_blur():
 
 
 def test_the_clearer_network_weighs_more_whatever_its_scale():
-    assert building.weigh(groups(0.3), groups(3, seed=1)) == (0, 0)
+    assert building.weigh(groups(0.3), groups(3, seed=1))[0] == building.LIGHTEST
     assert building.weigh(groups(3), groups(0.3, seed=1))[0] > 1
     assert building.weigh(groups(1), 10 * groups(1)) == pytest.approx((1, 0.1), abs=0.01)
 
@@ -123,28 +122,23 @@ def test_a_larger_folder_trains_at_a_higher_temperature(images, temperature):
 
 @pytest.fixture
 def imitations(tmp_path, monkeypatch):
-    """In place of the two networks that the default config names."""
-    config = yaml.safe_load((CONFIGS / f"{building.TWO_PRETRAINED}.yaml").read_text())
-    networks = write_tiny_siglip(tmp_path / "first"), write_tiny_dinov2(tmp_path / "second")
-    config["model"]["init_args"] |= {"backbone": str(networks[0]), "second": str(networks[1])}
-    config["model"]["init_args"]["second_side"] = config["data"]["init_args"]["size"] = 28
-    (tmp_path / "two.yaml").write_text(yaml.safe_dump(config))
-    monkeypatch.setattr(building, "TWO_PRETRAINED", str(tmp_path / "two.yaml"))
+    monkeypatch.setattr(building, "TWO_PRETRAINED", str(write_tiny_pair(tmp_path)))
 
 
 def test_photographs_get_both_networks_and_none_is_embedded_twice(
     imitations, tmp_path, monkeypatch
 ):
-    embedded, usual = [], embedding._Job._fill
+    embedded, usual = [], embedding.run_blocks
     monkeypatch.setattr(building, "SAMPLE", 30)
-    monkeypatch.setattr(building, "LIGHTEST", 0)
-    monkeypatch.setattr(
-        embedding._Job,
-        "_fill",
-        lambda job, cache, pictures: [embedded.extend(pictures), usual(job, cache, pictures)],
-    )
+
+    def counting(network, blocks):
+        for features in usual(network, blocks):
+            embedded.append(len(features))
+            yield features
+
+    monkeypatch.setattr(embedding, "run_blocks", counting)
     sorter = uvl.Sorter(3).fit(PHOTOGRAPHS)
-    assert sorted(embedded) == sorted([*range(len(PHOTOGRAPHS))] * 2)
+    assert sum(embedded) == 2 * len(PHOTOGRAPHS)
     assert [len(set(kind)) for kind in sorter.labels_.reshape(3, -1)] == [1, 1, 1]
     sorter.save(tmp_path / "out")
     assert "clarity" in results_of(tmp_path / "out")["features_choice"]

@@ -47,15 +47,14 @@ def test_new_levels_embed_only_the_images_whose_pixels_they_change(tmp_path):
     np.testing.assert_array_equal(features, embedded([*images, deep(52, 40)], **PIXELS)[0])
 
 
-def test_each_precision_has_its_own_rows_and_nothing_else_of_a_model_counts(tmp_path, monkeypatch):
-    def count(model, units, integers=True):
-        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(units, True))
+def test_each_precision_has_its_own_rows_and_nothing_else_of_a_model_counts(tmp_path):
+    def count(model, integers):
         settings = {"backbone": str(model), "overrides": {"model.integers": integers}}
         return embedded(SCENES, cache=tmp_path / "cache", **settings)[1]
 
     model = write_tiny_siglip(tmp_path / "model", patch_size=8)
-    assert count(model, []) == count(model, ["avx512_vnni"]) == len(SCENES)
-    assert count(model.rename(tmp_path / "moved"), ["avx512_vnni"], integers=False) == 0
+    assert count(model, integers=False) == count(model, integers=True) == len(SCENES)
+    assert count(model.rename(tmp_path / "moved"), integers=False) == 0
 
 
 class Activated(nn.Module):
@@ -148,7 +147,7 @@ def gpu(monkeypatch):
 
     for name, replacement in ("to", to), ("embed_all", embed_all), ("device", property(device)):
         monkeypatch.setattr(Pixels, name, replacement)
-    monkeypatch.setattr("uvl.features.embedding.images_at_once", lambda *_: 16)
+    monkeypatch.setattr("uvl.features.running.images_at_once", lambda *_: 16)
     return state
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import torch
 from safetensors.torch import load_file, save_file
 from transformers import SiglipTextModel
 
 from tests.folders import write_tiny_siglip
+from uvl.features.network import NetworkSettings
 from uvl.words import model as words
 
 
@@ -27,7 +27,9 @@ def read(folder, monkeypatch):
     def read(*names, caches=None):
         runs.clear()
         monkeypatch.setattr(words, "_remembered", {})
-        return words.WordModel(str(folder), None, caches, False).of_names(names), bool(runs)
+        return words.WordModel(str(folder), None, NetworkSettings(caches=caches)).of_names(
+            names
+        ), bool(runs)
 
     return read
 
@@ -53,16 +55,13 @@ def test_with_no_cache_the_vocabulary_is_kept_with_the_model_and_a_users_words_a
     assert [read("my aunt")[1] for _ in range(2)] == [True, True]
 
 
-def test_a_cache_keeps_any_words_but_not_for_other_weights_or_precisions(
-    folder, read, tmp_path, monkeypatch
-):
-    def ran(units):
-        monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(units, True))
+def test_a_cache_keeps_any_words_but_not_for_other_weights(folder, read, tmp_path):
+    def ran():
         return read("my aunt", caches=tmp_path / "cache")[1]
 
-    assert [ran([]), ran([]), ran(["avx512_vnni"])] == [True, False, True]
+    assert [ran(), ran()] == [True, False]
     change_weights(folder, lambda weights, name: weights[name].add_(1))
-    assert ran([])
+    assert ran()
 
 
 def test_a_place_that_cannot_be_written_only_costs_time(read, tmp_path):

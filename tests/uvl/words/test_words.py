@@ -10,6 +10,7 @@ from clustering.space import unit
 from tests.folders import scene, write_scenes, write_tiny_siglip
 from tests.helpers import results_of, rows_of, sort, write_answers
 from uvl.cli.sort import main
+from uvl.features.network import NetworkSettings
 from uvl.words.model import WordModel
 
 NAMES = "cat", "=dog", "bird"
@@ -48,7 +49,7 @@ def test_the_text_tower_is_transformers_own(first):
         ["sea lion"], padding="max_length", max_length=32, return_tensors="pt"
     )
     theirs = hf.SiglipTextModel.from_pretrained(folder)(tokens.input_ids).pooler_output.detach()
-    ours = WordModel(str(folder), None, None, False).of_names(
+    ours = WordModel(str(folder), None, NetworkSettings()).of_names(
         ["SeaLion", "sea_lion", "ant"], ["{}"]
     )
     cosines = ours @ unit(theirs.numpy())[0]
