@@ -1,7 +1,7 @@
-"""Times `python -m uvl` against a plain `transformers` loop, and measures its peak memory.
+"""Times `python -m uvl` against a plain `transformers` loop of SigLIP2, and measures its memory.
 
 Run `python -m benchmarks.sorting IMAGES`. With `--count`, it sorts that many collages of the
-images through a shallow network, which shows the memory that a large folder takes.
+images through shallow networks, which shows the memory that a large folder takes.
 """
 
 import argparse
@@ -16,62 +16,82 @@ import numpy as np
 from PIL import Image
 
 from datamodules.files.listing import list_images
+from uvl.store.first import FIRST_RESULT
 from uvl.tables import write_table
 
+TIMED_IMAGES = 256  # the loop's time grows with their number, so it need not see them all
 PEER = """
-import pathlib, sys, torch
+import pathlib, sys, time, torch
 from PIL import Image
-from sklearn.cluster import KMeans
-from transformers import AutoImageProcessor, AutoModel, SiglipVisionModel
-files, features = sorted(pathlib.Path(sys.argv[1]).rglob("*.*")), []
-for kind, name in [
-    (SiglipVisionModel, "google/siglip2-base-patch16-224"), (AutoModel, "facebook/dinov2-small")
-]:
-    processor, model = AutoImageProcessor.from_pretrained(name), kind.from_pretrained(name)
-    rows = []
-    with torch.inference_mode():
-        for start in range(0, len(files), 32):
-            pictures = [Image.open(file).convert("RGB") for file in files[start : start + 32]]
-            rows.append(model(**processor(pictures, return_tensors="pt")).pooler_output)
-    features.append(torch.nn.functional.normalize(torch.cat(rows)))
-KMeans(10, n_init=10).fit(torch.cat(features, 1).numpy())
+from transformers import AutoImageProcessor, SiglipVisionModel, logging
+logging.set_verbosity_error()
+name, files = "google/siglip2-base-patch16-224", sys.argv[2:]
+processor, model = AutoImageProcessor.from_pretrained(name), SiglipVisionModel.from_pretrained(name)
+times = []
+with torch.inference_mode():
+    for start in range(0, len(files), 32):
+        pictures = [Image.open(file).convert("RGB") for file in files[start : start + 32]]
+        model(**processor(pictures, return_tensors="pt"))
+        times.append(time.perf_counter())
+pathlib.Path(sys.argv[1]).write_text(str((times[-1] - times[0]) / (len(files) - 32)))
 """
 
 
 def main(images: Path, count: int | None, scratch: Path) -> None:
-    os.environ["XDG_CACHE_HOME"] = str(scratch)
     network, answers = [], scratch / "answers.csv"
     if count:
-        from transformers import Dinov2Config, Dinov2Model
-
         images = write_collages(images, scratch / "collages", count)
-        # As wide as DINOv2, so the features take as much memory, but in minutes and not an hour.
-        config = Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6)
-        Dinov2Model(config).save_pretrained(scratch / "network")
-        network = [f"--backbone={scratch}/network", "--data.size=28"]
-    else:  # a first run fetches the networks and embeds the vocabulary, which a machine does once
+        network = shallow_networks(scratch)
+    else:  # a first run fetches the networks and reads the vocabulary, which a machine does once
         few = write_collages(images, scratch / "few", 12)
-        measure("warming up", "-m", "uvl", str(few), f"--out={scratch}/warm")
-    rows = ((name, place % 10) for place, name in enumerate(list_images(images).names[:50]))
-    write_table(answers, ["path", "label"], rows)
-    ours, earlier = ["-m", "uvl", str(images)], f"--from={scratch}/first"
-    seconds = measure("python -m uvl", *ours, f"--out={scratch}/first", *network)
+        measure("warming up", "-m", "uvl", str(few), f"--out={scratch}/warm", f"--cache={scratch}")
+    names = list_images(images).names
+    write_table(answers, ["path", "label"], ((name, n % 10) for n, name in enumerate(names[:50])))
+    ours, earlier = ["-m", "uvl", str(images), f"--cache={scratch}"], f"--from={scratch}/first"
+    early = scratch / "first" / FIRST_RESULT / "results.json"
+    seconds, first = measure("python -m uvl", *ours, f"--out={scratch}/first", *network, file=early)
     measure("another number", *ours, f"--out={scratch}/again", earlier, "--clusters=17")
     measure("answers", *ours, f"--out={scratch}/named", earlier, f"--answers={answers}")
     if not count:
-        print(f"speed-up: {measure('plain loop', '-c', PEER, str(images)) / seconds:.1f}x")
+        files = (str(images / name) for name in names[:TIMED_IMAGES])
+        measure("plain loop", "-c", PEER, f"{scratch}/loop", *files)
+        an_image = float((scratch / "loop").read_text())
+        print(f"the loop embeds {1 / an_image:.2f} images a second, once it has started")
+        print(f"speed-up: {an_image * len(names) / seconds:.2f}x")
+        print(
+            f"the first result takes as long as {(first or seconds) / an_image:.0f} of its images"
+        )
 
 
-def measure(title: str, *words: str) -> float:
-    """Run Python with `words`, print its time and peak memory, and return the time."""
-    started = time.perf_counter()
+def measure(title: str, *words: str, file: Path | None = None) -> tuple[float, float | None]:
+    """Run Python with `words`, and print its time and peak memory.
+
+    Returns:
+        Its seconds, and those until `file` appeared.
+    """
+    started, appeared = time.perf_counter(), None
     process = subprocess.Popen([sys.executable, *words], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        if file and appeared is None and file.exists():
+            appeared = time.perf_counter() - started
+        time.sleep(0.1)
+    _, status, usage = ended
     if status:
         sys.exit(f"{title} failed")
     seconds, gigabytes = time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e9
     print(f"{title:<16}{seconds:>8.1f} s{gigabytes:>7.2f} GB", flush=True)
-    return seconds
+    return seconds, appeared
+
+
+def shallow_networks(folder: Path) -> list[str]:
+    """Write two networks whose features take as much memory as the real ones', and give flags."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    for name in "backbone", "second":
+        config = Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6)
+        Dinov2Model(config).save_pretrained(folder / name)
+    flags = [f"--model.{name}={folder / name}" for name in ("backbone", "second")]
+    return [*flags, "--model.second_side=28", "--data.size=28"]
 
 
 def write_collages(images: Path, folder: Path, count: int) -> Path:

@@ -21,7 +21,9 @@ WEAK_SCORE = 0.12
 GROWTH = 1.13  # from one number tried to the next
 ALWAYS_TRIED, PATIENCE = 40, 4  # past the first, it stops at this many times the best number
 GAPS_TRIED, WIDEST_GAP = 3, 1.5  # a wider one counts no more, or tight little groups would win
-MANY_OBJECTS, FEWEST_OBJECTS, GAP_OF_OBJECTS = 30, 4, 3.0  # in a folder, in a class, and their gap
+# A score is raised by the number to the power `LEAN`, since too many clusters cost a person a few
+# more names, and too few cost many corrections.
+LEAN, POWER = 0.15, 20
 RATE_FLOOR = 0.03  # a mode that fades more slowly than this is as good as a separate piece
 REACH, MOST_JUDGES = 0.1, 2500  # modularity counts links to a tenth of so many images
 OTHER_LEVEL = 1.4  # another level has this many times more or fewer clusters
@@ -30,19 +32,15 @@ FACTORS = 2, 4  # the nested levels have this many times more clusters, and fewe
 
 @dataclass
 class CountChoice:
-    """The scores of the numbers of clusters that were tried, and the choice that they make."""
+    """The scores of the numbers of clusters that were tried, and the one that was chosen."""
 
+    clusters: int
     scores: dict[int, float]  # of each number tried
-
-    @property
-    def clusters(self) -> int:
-        """The number with the best score."""
-        return max(self.scores, key=self.scores.__getitem__)
 
     @property
     def levels(self) -> list[int]:
         """The next best numbers that are clearly coarser or finer, best first."""
-        taken: list[int] = []
+        taken = [self.clusters]
         for count in sorted(self.scores, key=self.scores.__getitem__, reverse=True):
             if all(max(count / kept, kept / count) >= OTHER_LEVEL for kept in taken):
                 taken.append(count)
@@ -53,7 +51,7 @@ class CountChoice:
         """A few sentences that explain the choice to the user."""
         best = self.clusters
         text = (
-            f"Of {min(self.scores)} to {max(self.scores)} clusters, {best} are set apart best, "
+            f"Of {min(self.scores)} to {max(self.scores)} clusters, {best} are set well apart, "
             f"with a score of {self.scores[best]:.2f}."
         )
         if self.scores[best] < WEAK_SCORE:
@@ -80,7 +78,7 @@ def choose_count(
     rows = as_tensor(features).float().cpu().numpy()
     rows = clusterer.fit_preparation(rows[distinct_sample(rows, SAMPLE, seed)])
     if len(rows) <= fewest:
-        return CountChoice({fewest: 0.0})
+        return CountChoice(fewest, {fewest: 0.0})
     graph = FeatureGraph(rows)
     most = max(fewest, min(MOST_CLUSTERS, len(rows) // FEWEST_MEMBERS))
     directions = unit(graph.principal)
@@ -100,26 +98,26 @@ def choose_count(
     scores: dict[int, float] = {}
     counts = list(_ladder(fewest, most))
     for count in progress_bar("Choosing the number of clusters", progress, iterable=counts):
-        if count > ALWAYS_TRIED and scores and count > PATIENCE * CountChoice(scores).clusters:
+        if count > ALWAYS_TRIED and scores and count > PATIENCE * middle_count(scores):
             break
         scores[count] = score(count)
     widest = fewest + np.argsort(-_gaps(graph, max(scores))[fewest - 1 :])[:GAPS_TRIED]
     scores |= {count: score(count) for count in widest.tolist() if count not in scores}
-    best = CountChoice(scores).clusters
-    if best >= MANY_OBJECTS and _gaps(graph, best)[-1] > GAP_OF_OBJECTS:
-        scores = _favouring_classes(scores, best)
-    return CountChoice(dict(sorted(scores.items())))
+    return CountChoice(middle_count(scores), dict(sorted(scores.items())))
 
 
-def _favouring_classes(scores: dict[int, float], objects: int) -> dict[int, float]:
-    """Prefer a coarser level when the best one is many separate objects of a few classes.
+def middle_count(scores: dict[int, float], lean: float = LEAN) -> int:
+    """Choose the median of the numbers, each weighed by a high power of its score.
 
-    The scores of fine levels are lowered to just under the best coarse one, unless that is weak.
+    That is the best number if it stands out. Among many that score alike, the best changes with
+    the seed, and the median does not.
     """
-    coarse = {count: score for count, score in scores.items() if FEWEST_OBJECTS * count <= objects}
-    if (best := max(coarse.values(), default=0)) < WEAK_SCORE:
-        return scores
-    return {count: score * 0.9 * best / scores[objects] for count, score in scores.items()} | coarse
+    counts = np.array(sorted(scores))
+    leaning = np.array([scores[count] for count in counts]) * counts**lean
+    if len(counts) == 1 or not leaning.any():
+        return int(counts[0])
+    weights = (leaning / leaning.max()) ** POWER * np.gradient(np.log(counts))
+    return int(counts[np.searchsorted(weights.cumsum(), weights.sum() / 2)])
 
 
 def modularity(links: csr_array, members: Indices) -> float:

@@ -1,44 +1,54 @@
 """Finds each set's score under the settings that the other sets would choose."""
 
+from collections.abc import Hashable
 from statistics import mean
 
 import numpy as np
 
-from clustering.diffusion import usual_cut
+from clustering.count import middle_count
+from clustering.diffusion import Diffusion, usual_cut
 from clustering.feature_graph import FeatureGraph
-from datamodules.sources import source_of
-from datamodules.sources.catalogue import Catalogue
+from clustering.neighbours.search import Indices
 from studies.suite.trial import Trial
-from uvl.features.building import SAMPLE, frozen_network, weigh
-from uvl.features.embedding import Embedder
+from uvl.features.building import weigh
+from uvl.features.screening import SAMPLE
 
 SHARPNESSES = 0, 2, 4, 8  # of the networks' weights; with 0 they weigh alike
 TOLERANCES = 0, 1, 1.25, 1.5, 2, np.inf  # of K-means against the graph's cut
+LEANS = 0, 0.15, 0.3  # of `auto`, towards more clusters
 
-Scores = dict[tuple[float, float], float]  # by sharpness and tolerance
+Scores = dict[Hashable, float]  # by setting
 
 
-def scores_by_setting(trial: Trial) -> Scores:
-    """Score a set under every setting."""
-    source, count = source_of(trial.set.images, progress=False), trial.set.classes
-    images = Catalogue.of(source, None, progress=False)
-    features = dict.fromkeys(SHARPNESSES, trial.features[images.firsts])
-    if not trial.trained:
-        embedder = Embedder(images, source.take(images.firsts.tolist()), trial.cache, False)
-        network, pictures = frozen_network(embedder.source), range(len(images.firsts))
-        first, second = (embedder.rows(network, pictures, m) for m, _ in network.method.members())
-        for sharpness in SHARPNESSES:
-            _, factor = weigh(first[:SAMPLE], second[:SAMPLE], sharpness)
-            features[sharpness] = np.hstack([first, factor * second]) if factor else first
-    scores: Scores = {}
-    for sharpness, rows in features.items():
-        graph = FeatureGraph(rows)
-        cuts = usual_cut(graph, count, trial.seed), graph.compact(count, trial.seed)
-        for tolerance in TOLERANCES:
-            clusters = graph.better(*cuts, tolerance)[images.pictures].tolist()
-            by_path = dict(zip(images.names, clusters, strict=True))
-            scores[sharpness, tolerance] = trial.set.accuracy(by_path)
+def scores_given_the_number(trial: Trial) -> Scores:
+    """Score a set under each sharpness, and each tolerance."""
+    scores, count = Scores(), trial.set.classes
+    first, second = trial.features_by_network()
+    for sharpness in SHARPNESSES:
+        factor = weigh(first[:SAMPLE], second[:SAMPLE], sharpness)[1] if second.size else 0
+        if second.size or not scores:
+            graph = FeatureGraph(np.hstack([first, factor * second]))
+            cuts = usual_cut(graph, count, trial.seed), graph.compact(count, trial.seed)
+            found = {limit: _accuracy(trial, graph.better(*cuts, limit)) for limit in TOLERANCES}
+        scores |= {(sharpness, limit): accuracy for limit, accuracy in found.items()}
     return scores
+
+
+def scores_of_auto(trial: Trial) -> Scores:
+    """Score a set with the number of clusters that each lean chooses."""
+    choice, features = trial.fit.choice, trial.fit.features
+    assert choice is not None
+    counts = {lean: middle_count(choice.scores, lean) for lean in LEANS}
+    fitted = {
+        count: Diffusion(count).fit(features, seed=trial.seed) for count in {*counts.values()}
+    }
+    return {lean: _accuracy(trial, fitted[counts[lean]].predict(features)) for lean in LEANS}
+
+
+def _accuracy(trial: Trial, clusters: Indices) -> float:
+    images = trial.fit.images
+    by_path = zip(images.names, clusters[images.pictures].tolist(), strict=True)
+    return trial.set.accuracy(dict(by_path))
 
 
 def held_out(scores: dict[str, Scores], name: str) -> float:

@@ -3,19 +3,20 @@
 import json
 import statistics
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
 
 from datamodules.files.listing import refuse_inside
 from studies.formats import markdown_table, write_rows, write_text
-from studies.suite.held_out import Scores, held_out, scores_by_setting
+from studies.suite.held_out import Scores, held_out, scores_given_the_number, scores_of_auto
 from studies.suite.sets import LabelledSet, find_sets
 from studies.suite.trial import HEADS, Figures, Trial
 
 WAYS = "questions", "names", "corrected"  # of labelling
+HELD_OUT = {"held_out": scores_given_the_number, "auto_held_out": scores_of_auto}
 TABLES = {  # the columns of `suite.csv` that each shows
-    "The sets": ["classes", "auto_clusters", "features"],
-    "Matched accuracy": ["given", "held_out", "auto", "kmeans", *HEADS],
+    "The sets": ["classes", "auto_clusters", "features", "seen"],
+    "Matched accuracy": ["given", "held_out", "auto", "auto_held_out", "kmeans", *HEADS],
     "Accuracy of the labels": [*WAYS, "uncorrected"],
     "Area under the ROC curve of the labels' confidence": [f"{way}_auc" for way in WAYS],
     "Error of the estimated accuracy": [f"{way}_error" for way in WAYS],
@@ -33,7 +34,7 @@ def run(
         refuse_inside(own.images, out, "--out")
     _refuse_another_study(out, found, backbone)
     rows: list[Figures] = []
-    by_setting = {seed: dict[str, Scores]() for seed in seeds}
+    by_setting = {(key, seed): dict[str, Scores]() for key in HELD_OUT for seed in seeds}
     for own, other in zip(found, found[1:] + found[:1], strict=True):
         first = None
         for seed in seeds:
@@ -47,12 +48,13 @@ def run(
             if "quality" in parts and other != own:
                 row |= trial.outliers(other)
             if "held-out" in parts and len(found) > 1 and not backbone:
-                by_setting[seed][own.name] = scores_by_setting(trial)
+                for key, score in HELD_OUT.items():
+                    by_setting[key, seed][own.name] = score(trial)
             rows.append(row)
             write_rows(out / "suite.csv", rows)
-    for figures in rows:
-        if scores := by_setting[figures["seed"]]:
-            figures["held_out"] = held_out(scores, figures["set"])
+    for figures, key in product(rows, HELD_OUT):
+        if scores := by_setting[key, figures["seed"]]:
+            figures[key] = held_out(scores, figures["set"])
     write_rows(out / "suite.csv", rows)
     page = "".join(_section(title, keys, rows) for title, keys in TABLES.items())
     which = "median over the seeds" if len(seeds) > 1 else "result of the seed"

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.metrics import roc_auc_score
 
+from clustering.neighbours.search import Points
 from studies.suite import labels
 from studies.suite.planting import plant_strangers
 from studies.suite.sets import LabelledSet
@@ -40,6 +41,17 @@ class Trial:
         self.trained: bool = self.results["steps"] > 0
         self.paths = list(_column(self.auto, "cluster"))  # of the readable images
         self.features = np.load(self.auto / EMBEDDINGS)
+        self.fit = self._opened(self.auto)._fit
+
+    def features_by_network(self) -> tuple[Points, Points]:
+        """The pictures' features from each network of a pair. Any other has no second part."""
+        features = self.fit.features
+        if "and" not in self.results["method_details"]:
+            return features, features[:, :0]
+        width = 1 + int(
+            (np.square(features[0]).cumsum() < 1 - 1e-5).sum()
+        )  # the first's length is 1
+        return features[:, :width], features[:, width:]
 
     def clusters(self) -> Figures:
         """Score the sorter's clusters, and those of K-means on the same features."""
@@ -48,6 +60,7 @@ class Trial:
             "images": self.results["n_test"],
             "classes": self.set.classes,
             "features": "trained" if self.trained else "pretrained",
+            "seen": len(self.paths) - self.results["n_estimated"],
             "given": self.set.accuracy(_column(self.given, "cluster")),
             "auto": self.set.accuracy(_column(self.auto, "cluster")),
             "auto_clusters": self.results["clusters"],

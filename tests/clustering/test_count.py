@@ -1,9 +1,10 @@
 """The number of clusters is found without labels, and the run says why."""
 
+import numpy as np
 import pytest
 import torch
 
-from clustering.count import choose_count
+from clustering.count import choose_count, middle_count
 from clustering.kmeans import KMeans
 from tests.folders import photograph
 from tests.helpers import clusters_of, results_of, train
@@ -41,3 +42,16 @@ def test_auto_sorts_into_the_number_that_it_chose(tmp_path, capsys):
     assert (results["clusters"], clusters) == (4, clusters[:4] * 10)
     assert results["cluster_choice"]["reason"] in capsys.readouterr().out
     assert results["cluster_choice"]["reason"] in (tmp_path / "run/report.html").read_text()
+
+
+def test_a_clear_best_number_is_taken_and_a_plateau_gives_its_upper_middle_whatever_the_noise():
+    counts = np.arange(2, 30)
+    assert (
+        middle_count(dict(zip(counts.tolist(), np.where(counts == 5, 0.5, 0.3), strict=True))) == 5
+    )
+    plateau = np.where((counts >= 6) & (counts <= 14), 0.5, 0.2)
+    noises = np.random.default_rng(0).normal(0, 0.003, (20, len(counts)))
+    chosen = {
+        middle_count(dict(zip(counts.tolist(), plateau + noise, strict=True))) for noise in noises
+    }
+    assert chosen <= {11, 12, 13}

@@ -1,16 +1,15 @@
 """`python -m studies suite`, on two small sets."""
 
 import shutil
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
+from clustering.count import LEAN
 from studies.cli import main
-from studies.suite.held_out import held_out, scores_by_setting
+from studies.suite.held_out import LEANS, held_out, scores_given_the_number, scores_of_auto
 from studies.suite.sets import LabelledSet, matched_names
-from studies.suite.trial import HEADS
-from tests.folders import write_scenes, write_tiny_dinov2
+from studies.suite.trial import HEADS, Trial
+from tests.folders import write_scenes, write_tiny_dinov2, write_tiny_pair
 from tests.helpers import rows_of, write_answers
 from tests.studies.test_sweep import rows_in
 
@@ -27,15 +26,14 @@ def test_a_set_does_not_choose_its_own_setting():
     assert [held_out(scores, name) for name in scores] == [0.1, 0.5, 0.5]
 
 
-def test_trained_features_are_scored_under_every_setting(tmp_path):
-    truth = dict(sorted(write_scenes(tmp_path, [15, 15]).items()))
-    noise = np.random.default_rng(0).normal(0, 0.05, (30, 8))
-    features = np.float32(np.eye(8)[list(truth.values())] + noise)
-    labelled = LabelledSet("a", tmp_path, truth)
-    scores = scores_by_setting(
-        SimpleNamespace(set=labelled, trained=True, features=features, seed=0)
-    )
-    assert list(scores.values()) == [1.0] * 24
+def test_a_set_is_scored_under_every_setting(tmp_path, monkeypatch):
+    monkeypatch.setattr("uvl.features.building.TWO_PRETRAINED", str(write_tiny_pair(tmp_path)))
+    labelled = LabelledSet("a", tmp_path / "images", write_scenes(tmp_path / "images", [20, 20]))
+    trial = Trial(labelled, tmp_path / "out", 0, None, None)
+    assert [part.shape for part in trial.features_by_network()] == [(40, 32), (40, 64)]
+    assert list(scores_given_the_number(trial).values()) == [1.0] * 24
+    assert scores_of_auto(trial).keys() == set(LEANS)
+    assert scores_of_auto(trial)[LEAN] == trial.clusters()["auto"] == 1
 
 
 def test_it_scores_folders_and_zips_and_refuses_to_mix_studies(tmp_path):

@@ -37,8 +37,8 @@ from lightning_modules.method import Method
 from lightning_modules.pretrained import Pretrained
 from lightning_modules.two_pretrained import TwoPretrained
 from uvl.features.embedding import Embedder
-from uvl.features.network import FULL_GPU, Device, Network, NetworkSettings, gpu_is_full
-from uvl.features.screening import SAMPLE
+from uvl.features.network import FULL_GPU, POOR_GUIDE, Device, Network, NetworkSettings, gpu_is_full
+from uvl.features.screening import SAMPLE, most_seen
 from uvl.training.configs.for_images import ImageConfig
 from uvl.training.run_files.record import digest_of, environment
 from uvl.training.runner import train_method
@@ -52,9 +52,10 @@ FOLDER_SIZES, TEMPERATURES = (2000, 8000), (0.3, 1.0)
 LINKS, MODES = 10, 15
 SHARPNESS = 4  # a network weighs by its clarity to this power
 LIGHTEST, HEAVIEST = 0.1, 2.0
-# A network looks this much clearer on the images that it was trained on. Solid shapes it groups
-# by their outlines and shades, which is clear, and often not what a person means.
-BONUS_ON_STROKES, BONUS_ON_SOLIDS = 1.3, 2.5
+POOR = 0.35  # below this weight, the small network is a poor guide to the large one
+# A network that is trained on solid shapes groups them by outline and shade. That is clear, and
+# often not what a person means, so it must be this many times clearer than the pretrained ones.
+BONUS_ON_SOLIDS = 2.5
 
 T = TypeVar("T")
 S = TypeVar("S", bound=NetworkSettings)
@@ -272,7 +273,7 @@ def _choose(embedder: Embedder, settings: NetworkSettings) -> tuple[Built, str]:
     if not drawings:
         return pretrained, reason
     solid = are_solid(source.pictures(DRAWING_SIDE))
-    if (needed := clear * (BONUS_ON_SOLIDS if solid else BONUS_ON_STROKES)) >= 1:
+    if (needed := clear * (BONUS_ON_SOLIDS if solid else 1)) >= 1:
         return pretrained, reason
     trained = train()
     own = clarity(embedder.rows(trained.network, sample))
@@ -302,6 +303,10 @@ def _weigh_pretrained(
     members = [member for member, _ in network.method.members()]
     first, second = rows = [embedder.rows(network, sample, member) for member in members]
     weight, factor = weigh(first, second)
+    count = len(embedder.images.identities)
+    sees_all = settings.sees_all or network.method.device.type != "cpu"
+    if weight < POOR and (sees_all or most_seen(count, poor_guide=True) == count):
+        factor = 0  # it would not repay its time
     measured = " and ".join(
         f"{clarity(features):.2f} by {Path(str(member.details()['backbone'])).name}"
         for features, member in zip(rows, members, strict=True)
@@ -309,4 +314,5 @@ def _weigh_pretrained(
     verdict = f"the second weighs {weight:.1f} of the first" if factor else "the first serves alone"
     reason = f"{len(sample)} images part with a clarity of {measured}, so {verdict}."
     built = _build(settings, embedder.source, TWO_PRETRAINED, {"model.second_weight": factor})
+    built.network.record[POOR_GUIDE] = weight < POOR
     return built, reason, clarity(np.hstack([first, factor * second]))

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
     from lightning_modules.method import Method
 
 Device = str | torch.device | None  # None takes a GPU if there is one
+POOR_GUIDE = "small_network_is_poor"  # in the record, if it tells little of what the large one sees
 RECORD_KEYS = (
     *("method", "method_details", "features_choice", "config", "preparation", "pretrained"),
-    *("steps", "digests", "versions", "hardware"),
+    *("steps", "digests", "versions", "hardware", POOR_GUIDE),
 )
 FULL_GPU = "the GPU's memory is full, so the work goes on on the CPU"
 

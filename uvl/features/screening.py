@@ -16,16 +16,23 @@ from clustering.kmeans import fit_kmeans
 from clustering.neighbours.search import Indices, Points
 from clustering.space import ROWS_AT_ONCE, Space
 from uvl.features.embedding import Embedder, embedding_bar
-from uvl.features.network import Network, NetworkSettings
+from uvl.features.network import POOR_GUIDE, Network, NetworkSettings
 from uvl.features.regression import Regression
 from uvl.records import Estimates
 
 SAMPLE = 300  # the first pictures, whose order is random
 ALWAYS_SEEN, SHARE_SEEN = 600, 0.02  # the large network sees at most so many, and that share more
+# Where the small network parts the sample much less clearly, the large one sees so many times more.
+POOR_GUIDE_FACTOR = 4
 ROUNDS, UNUSUAL_SHARE = 4, 0.25
 LITTLE = 0.01  # it stops once it expects no more than this share of the pictures to move
-LEVELS = 6, 12, 24  # numbers of clusters, so that the features suit any number that is asked for
-MOST_CLUSTERED = MOST_TEACHERS = 3000
+LEVELS = (
+    6,
+    12,
+    24,
+    48,
+)  # numbers of clusters, so that the features suit any number that is asked for
+MOST_CLUSTERED, MOST_TEACHERS = 3000, 5000
 
 Mask = NDArray[np.bool_]
 
@@ -43,9 +50,10 @@ class Known(NamedTuple):
         return np.array([places.get(identity, -1) for identity in identities])
 
 
-def most_seen(pictures: int) -> int:
+def most_seen(pictures: int, poor_guide: bool = False) -> int:
     """How many of so many new pictures the large network sees at most."""
-    return min(pictures, ALWAYS_SEEN + int(SHARE_SEEN * pictures))
+    usual = ALWAYS_SEEN + int(SHARE_SEEN * pictures)
+    return min(pictures, usual * POOR_GUIDE_FACTOR if poor_guide else usual)
 
 
 def measured(features: Points, estimates: Estimates | None) -> Points:
@@ -67,7 +75,8 @@ def all_features(
     if known and (settings.thorough or 2 * (~new).sum() < len(known.identities)):
         new, estimated = new | estimated, np.zeros_like(new)
     pictures, columns = np.flatnonzero(new).tolist(), earlier.columns if earlier else 0
-    screens = len(pictures) > most_seen(len(pictures)) and _screens(network, settings)
+    most = most_seen(len(pictures), network.record.get(POOR_GUIDE, False))
+    screens = len(pictures) > most and _screens(network, settings)
     if new.all() and not screens:
         return embedder.rows(network, pictures), None
     if known:
@@ -75,7 +84,7 @@ def all_features(
     else:
         features = np.empty((len(new), embedder.rows(network, [0]).shape[1]), np.float32)
     if screens:
-        unseen, columns = _screened(embedder, network, features, new, estimated)
+        unseen, columns = _screened(embedder, network, features, new, estimated, most)
         estimated |= unseen
     elif pictures:
         features[pictures] = embedder.rows(network, pictures)
@@ -89,7 +98,7 @@ def _screens(network: Network, settings: NetworkSettings) -> bool:
 
 
 def _screened(
-    embedder: Embedder, network: Network, features: Points, new: Mask, estimated: Mask
+    embedder: Embedder, network: Network, features: Points, new: Mask, estimated: Mask, most: int
 ) -> tuple[Mask, int]:
     """Fill the `new` rows. Returns which of them are estimated, and in how many columns."""
     (large, _), (small, weight) = network.method.members()
@@ -99,20 +108,23 @@ def _screened(
             rows = embedder.rows(network, block.tolist(), small, bar)
             features[block, -rows.shape[1] :] = weight * rows
     columns, title = features.shape[1] - rows.shape[1], "Looking closer"
-    with embedding_bar(
-        desc=title, total=most_seen(len(pictures)), disable=not embedder.progress
-    ) as bar:
+    with embedding_bar(desc=title, total=most, disable=not embedder.progress) as bar:
 
         def look(chosen: Indices) -> Points:
             return embedder.rows(network, chosen.tolist(), large, bar)
 
-        unseen = screen(features, columns, ~new & ~estimated, new, look)
+        unseen = screen(features, columns, ~new & ~estimated, new, look, most)
         bar.total = bar.n
     return unseen, columns
 
 
 def screen(
-    features: Points, columns: int, seen: Mask, new: Mask, look: Callable[[Indices], Points]
+    features: Points,
+    columns: int,
+    seen: Mask,
+    new: Mask,
+    look: Callable[[Indices], Points],
+    most: int,
 ) -> Mask:
     """Fill the first `columns` of the `new` rows, by `look` or by estimates from the other columns.
 
@@ -120,12 +132,13 @@ def screen(
         features: (N, D), which are changed in place.
         seen: The rows whose first columns are measured already.
         look: Measures those columns for some rows.
+        most: How many rows it may be asked for.
 
     Returns:
         Which of the new rows are estimated.
     """
     seen, unseen = seen.copy(), new.copy()
-    chosen, step = np.flatnonzero(new)[:SAMPLE], (most_seen(new.sum()) - SAMPLE) // ROUNDS
+    chosen, step = np.flatnonzero(new)[:SAMPLE], (most - SAMPLE) // ROUNDS
     for done in range(ROUNDS + 1):
         features[chosen, :columns] = look(chosen)
         seen[chosen], unseen[chosen] = True, False

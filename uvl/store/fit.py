@@ -132,7 +132,11 @@ def _fit(stored: Stored, embeddings: Path, model: Model) -> Fit:
         features,
         stored["originals"],
         model.clusterer.judge(features)._replace(clusters=stored["clusters"]),
-        chosen and CountChoice({int(count): score for count, score in chosen["scores"].items()}),
+        chosen
+        and CountChoice(
+            model.clusterer.clusters,
+            {int(count): score for count, score in chosen["scores"].items()},
+        ),
         stored["words"] and records.NameScores(**stored["words"], logits=stored["word_logits"]),
         _estimates(stored),
         records.Answers(dict(stored["answers"]), asked, stored["grouped"], stored["verdicts"]),

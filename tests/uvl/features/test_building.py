@@ -151,13 +151,15 @@ def test_photographs_get_both_networks_and_none_is_embedded_twice(
 @pytest.mark.parametrize(
     ("images", "clarity", "method"),
     [
-        (DIGITS, 0.25, "two-pretrained"),
+        (DIGITS, 0.19, "two-pretrained"),
         (DIGITS, 0.3, "neighbour-contrast"),
         ([digit.filter(ImageFilter.MaxFilter(7)) for digit in DIGITS], 0.3, "two-pretrained"),
     ],
-    ids=["strokes, barely", "strokes", "solid shapes"],
+    ids=["strokes, less clear", "strokes", "solid shapes"],
 )
-def test_a_trained_network_must_be_clearly_better(images, clarity, method, imitations, monkeypatch):
+def test_a_trained_network_must_be_clearer_and_on_solid_shapes_far_clearer(
+    images, clarity, method, imitations, monkeypatch
+):
     features = 24  # which tells the trained network's from the others
     monkeypatch.setattr(
         building, "clarity", lambda rows: clarity if rows.shape[1] == features else 0.2

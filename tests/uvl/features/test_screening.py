@@ -41,7 +41,8 @@ def screened(classes, blur):
     true = np.hstack([large[classes], small[classes]]) + draw.normal(0, 0.3, (len(classes), 64))
     features, everything = true.astype(np.float32), np.ones(len(classes), bool)
     features[:, :32] = np.nan
-    unseen = screening.screen(features, 32, ~everything, everything, lambda rows: true[rows, :32])
+    look, most = true[:, :32].__getitem__, screening.most_seen(len(classes))
+    unseen = screening.screen(features, 32, ~everything, everything, look, most)
     np.testing.assert_allclose(features[~unseen], true[~unseen], rtol=1e-6)
     found = np.square(features[:, None, :32] - large).sum(2).argmin(1)
     return unseen, found
