@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from typing import Any, Literal
 
 import torch
@@ -73,29 +72,27 @@ class Pretrained(Method):
             self.register_buffer(name, torch.tensor(values).view(-1, 1, 1))
 
     def embed(self, images: Tensor) -> Tensor:
-        if (precision := self._precision(images)) is None:
-            features = self._features(images)
-        else:
-            for_a_thread = math.ceil(PIXELS_FOR_A_THREAD / math.prod(self.size or images.shape[2:]))
-            few = for_a_thread * torch.get_num_threads() if images.is_cpu else len(images)
-            with precision:
-                features = torch.cat([self._features(part).float() for part in images.split(few)])
+        features = self._in_fewer_bits(images)
         return F.normalize(features) if self.normalise else features
 
     def details(self) -> dict[str, object]:
         return {"pretrained": True, "backbone": self.backbone}
 
-    def _precision(self, images: Tensor) -> AbstractContextManager[object] | None:
-        """The context in which the network computes in fewer bits, or None for 32."""
+    def _in_fewer_bits(self, images: Tensor) -> Tensor:
+        """Compute the features in 8 or 16 bits, if that is asked for and the device gains by it."""
         if torch.compiler.is_compiling() or torch.jit.is_tracing():  # it may run anywhere
-            return None
+            return self._features(images)
+        few = math.ceil(PIXELS_FOR_A_THREAD / math.prod(self.size or images.shape[2:]))
         plain = images.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        wanted = self.integers and plain and not torch.is_grad_enabled()
-        if wanted and images.is_cpu:
-            from lightning_modules.backbones.integers import IntegerProducts  # it is slow to load
+        if self.integers and plain and images.is_cpu and not torch.is_grad_enabled():
+            from lightning_modules.backbones.integers import in_integers  # it is slow to load
 
-            return IntegerProducts()
-        return half_precision_if_fast(images.device) if self.half_precision else None
+            return in_integers(self._features, images.split(few))
+        if not self.half_precision:
+            return self._features(images)
+        parts = images.split(few * torch.get_num_threads()) if images.is_cpu else [images]
+        with half_precision_if_fast(images.device):
+            return torch.cat([self._features(part).float() for part in parts])
 
     def _features(self, images: Tensor) -> Tensor:
         if self.size and tuple(self.size) != images.shape[2:]:

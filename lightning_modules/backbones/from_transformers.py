@@ -20,7 +20,7 @@ VISION_HALVES = {
 }
 PIL_BICUBIC = 3
 UNUSED = "mask_token"  # only pretraining reads it
-TEXTS_AT_ONCE = 16
+TEXTS_AT_ONCE = 8
 
 T = TypeVar("T")
 
@@ -49,16 +49,15 @@ class TextTower:
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         """Embed texts, padded to the network's full length, since it errs on any other."""
-        from lightning_modules.backbones.integers import IntegerProducts  # it is slow to load
+        from lightning_modules.backbones.integers import in_integers  # it is slow to load
 
         length = self.network.config.max_position_embeddings
         valid = [text.encode(errors="replace").decode() for text in texts]
         tokens = self.tokeniser(
             valid, return_tensors="pt", padding="max_length", max_length=length, truncation=True
         ).input_ids
-        with torch.no_grad(), IntegerProducts():
-            vectors = [self.network(batch).pooler_output for batch in tokens.split(TEXTS_AT_ONCE)]
-        return F.normalize(torch.cat(vectors).float())
+        batches = tokens.split(TEXTS_AT_ONCE)
+        return F.normalize(in_integers(lambda batch: self.network(batch).pooler_output, batches))
 
 
 class _Files:

@@ -7,12 +7,10 @@ matrix, as in QuaRot (Ashkboos et al. 2024). That matrix is orthogonal, and so c
 
 import math
 import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from scipy.linalg import hadamard
@@ -20,6 +18,8 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakTensorKeyDictionary
+
+from lightning_modules.shared.modes import single_threaded_pool
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # else it reports to its makers when imported
 import onnxruntime
@@ -52,6 +52,19 @@ linear (float[rows, inputs] x) => (float[rows, outputs] y)
 GELU = 'gelu (float[rows, n] x) => (float[rows, n] y) { y = Gelu <approximate = "tanh"> (x) }'
 
 _layers = WeakTensorKeyDictionary()  # a session for each linear layer, by its weights
+
+
+def in_integers(network: Callable[[Tensor], Tensor], batches: Sequence[Tensor]) -> Tensor:
+    """Run a network in 8 bits on each batch, on all of PyTorch's threads, and join the rows."""
+
+    def outputs_of(batch: Tensor) -> Tensor:
+        with torch.no_grad(), IntegerProducts():
+            return network(batch)
+
+    if (threads := torch.get_num_threads()) == 1:
+        return torch.cat(list(map(outputs_of, batches)))
+    with single_threaded_pool(threads) as pool:
+        return torch.cat(list(pool.map(outputs_of, batches)))
 
 
 class IntegerProducts(TorchFunctionMode):
@@ -110,15 +123,5 @@ def _session(graph: str, **constants: Tensor) -> onnxruntime.InferenceSession:
 
 
 def _run(session: onnxruntime.InferenceSession, tokens: Tensor) -> Tensor:
-    """Run a session on each token, with as many threads as PyTorch would take."""
-
-    def outputs_of(rows: Tensor) -> np.ndarray:
-        return session.run(None, {"x": rows.numpy()})[0]
-
-    parts = tokens.detach().reshape(-1, tokens.shape[-1]).chunk(torch.get_num_threads())
-    if len(parts) == 1:
-        outputs = outputs_of(parts[0])
-    else:
-        with ThreadPoolExecutor(len(parts)) as pool:
-            outputs = np.concatenate(list(pool.map(outputs_of, parts)))
+    [outputs] = session.run(None, {"x": tokens.reshape(-1, tokens.shape[-1]).numpy(force=True)})
     return torch.from_numpy(outputs).view(*tokens.shape[:-1], -1)

@@ -1,6 +1,7 @@
 """The ways in which a network can run: in evaluation mode, at another precision, or compiled."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -21,6 +22,18 @@ def evaluation_mode(network: nn.Module) -> Iterator[None]:
     finally:
         for module, training in modes.items():
             module.training = training
+
+
+@contextmanager
+def single_threaded_pool(threads: int) -> Iterator[ThreadPoolExecutor]:
+    """Give threads in each of which PyTorch computes on one core, and so waits for no other."""
+    usual = torch.get_num_threads()
+    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(usual)
 
 
 def full_precision(like: Tensor) -> AbstractContextManager[object]:

@@ -13,7 +13,7 @@ from torch import nn
 import uvl
 from datamodules.images import Batch
 from lightning_modules.adapted import Adapted
-from lightning_modules.backbones.integers import IntegerProducts
+from lightning_modules.backbones.integers import IntegerProducts, in_integers
 from lightning_modules.both_networks import BothNetworks
 from lightning_modules.pretrained import Pretrained
 from lightning_modules.shared.modes import has_bfloat16_units
@@ -200,8 +200,7 @@ def test_a_channel_of_huge_values_spoils_no_other_and_no_sum_overflows(threads, 
         torch.eye(32)[0].repeat(2),
         torch.eye(32)[0].repeat(2),
     )  # all levels are the highest
-    with IntegerProducts():
-        rounded = layer(tokens)
+    rounded = in_integers(layer, tokens.split(1))
     assert rounded[1, :, 0].tolist() == pytest.approx([2] * 5)
     assert (rounded - layer(tokens))[0, :, 1:].std() < 0.25
 

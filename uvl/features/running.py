@@ -3,7 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from clustering.neighbours.search import Points
 from datamodules.batches.sizes import images_at_once
+from lightning_modules.shared.modes import single_threaded_pool
 from uvl.features.network import Network, gpu_is_full
 
 if TYPE_CHECKING:  # it loads Lightning
@@ -19,7 +20,7 @@ if TYPE_CHECKING:  # it loads Lightning
 
 Pixels = NDArray[np.uint8]
 Block = tuple["Method", Pixels]  # a member of a network, and the images that it is to embed
-BLOCKS_FOR_A_THREAD = 8  # so that none waits long for the last of the others
+BLOCKS_FOR_A_THREAD = 20  # so that none waits long for the last of the others
 
 
 def block_size(network: Network, images: int) -> int:
@@ -59,13 +60,9 @@ def run_blocks(network: Network, blocks: Iterable[Block]) -> Iterator[Points]:
         return features_of(method, images)
 
     waiting: deque[Future[Points]] = deque()
-    pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
-    try:
+    with single_threaded_pool(threads) as pool:
         for block in blocks:
             waiting.append(pool.submit(features_of, *block))
-            if len(waiting) > 4 * threads:
+            if len(waiting) > 8 * threads:
                 yield waiting.popleft().result()
         yield from (future.result() for future in waiting)
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(cores)

@@ -154,17 +154,18 @@ def screen(
         if done == ROUNDS:
             break
         chances = _chances_to_move(features, rest, variances, teachers, regression)
-        if done and chances.sum() < LITTLE * new.sum():
+        if done and chances.sum(1).max() < LITTLE * new.sum():
             break
-        chances[np.argsort(-variances)[: int(UNUSUAL_SHARE * step)]] = np.inf  # of a rare class?
-        chosen = np.sort(rest[np.argsort(-chances, kind="stable")[:step]])
+        doubts = chances.mean(0)
+        doubts[np.argsort(-variances)[: int(UNUSUAL_SHARE * step)]] = np.inf  # of a rare class?
+        chosen = np.sort(rest[np.argsort(-doubts, kind="stable")[:step]])
     return unseen
 
 
 def _chances_to_move(
     features: Points, rest: Indices, variances: Points, teachers: Points, regression: Regression
 ) -> Points:
-    """Estimate how likely a true row is to lie in another cluster than its estimate does.
+    """Estimate how likely a true row is to lie in another cluster than its estimate, at each level.
 
     The estimates are taken to err as those of the `teachers` would, in the clusters' own space.
     """
@@ -175,7 +176,7 @@ def _chances_to_move(
     steps = (space.place(teachers) - space.place(guesses)) / np.sqrt(errors.variances)[:, None]
     scatter = steps.T @ steps / len(steps)
     places = space.place(features)
-    points, chances = places[rest], np.zeros(len(rest), np.float32)
+    points, chances = places[rest], []
     for count in LEVELS:
         clusters = fit_kmeans(places[:MOST_CLUSTERED], count, restarts=2, seed=0)
         squares = np.square(clusters.transform(points))
@@ -183,5 +184,5 @@ def _chances_to_move(
         across = np.subtract(*clusters.cluster_centers_[two.T])
         leads = np.diff(np.take_along_axis(squares, two, axis=1))[:, 0]
         spreads = 2 * np.sqrt(variances * ((across @ scatter) * across).sum(1))
-        chances += ndtr(-leads / spreads.clip(1e-9)) / len(LEVELS)
-    return chances
+        chances.append(ndtr(-leads / spreads.clip(1e-9)))
+    return np.stack(chances)

@@ -64,7 +64,7 @@ class WordModel:
     def of_names(self, names: Sequence[str], captions: Sequence[str] = CAPTIONS) -> Points:
         """A vector for each name: the mean over some captions that hold it."""
         caches = self.settings.caches
-        if caches is None and set(names) <= set(vocabulary()):  # a user's own words are not kept
+        if set(names) <= set(vocabulary()):  # these are the model's own, and lie beside it
             caches = Path(constants.HF_ASSETS_CACHE, "unsupervised-visual-learning")
         words = [JOINERS.sub(" ", name).lower() for name in names]  # SigLIP2 saw lower case alone
         texts = [caption.format(word) for word in words for caption in captions]
