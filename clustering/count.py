@@ -10,13 +10,13 @@ from scipy.sparse import csr_array
 
 from clustering.arrays import Array, as_tensor, largest_first
 from clustering.clusterer import Clusterer
-from clustering.feature_graph import SAMPLE, FeatureGraph
+from clustering.feature_graph import FeatureGraph
 from clustering.kmeans import fit_kmeans
 from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.search import Indices, Points, progress_bar
 from clustering.space import distinct_sample, unit
 
-MOST_CLUSTERS, FEWEST_MEMBERS = 500, 6
+SAMPLE, MOST_CLUSTERS, FEWEST_MEMBERS = 5000, 500, 6
 WEAK_SCORE = 0.12
 GROWTH = 1.13  # from one number tried to the next
 ALWAYS_TRIED, PATIENCE = 40, 4  # past the first, it stops at this many times the best number

@@ -111,7 +111,7 @@ def write_tiny_pair(folder):
 def small_screening(patch):
     """Let the large network see only a part of a small folder, too."""
     patch.setattr("uvl.features.screening.SAMPLE", 30)
-    patch.setattr("uvl.features.screening.ALWAYS_SEEN", 60)
+    patch.setattr("uvl.features.screening.MOST_SEEN", 60)
 
 
 def read_images(root, names, preparation):

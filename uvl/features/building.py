@@ -314,5 +314,7 @@ def _weigh_pretrained(
     verdict = f"the second weighs {weight:.1f} of the first" if factor else "the first serves alone"
     reason = f"{len(sample)} images part with a clarity of {measured}, so {verdict}."
     built = _build(settings, embedder.source, TWO_PRETRAINED, {"model.second_weight": factor})
+    pair: Any = built.network.method
+    pair.first, pair.second = members[0], pair.second and members[1]  # these are rounded already
     built.network.record[POOR_GUIDE] = weight < POOR
     return built, reason, clarity(np.hstack([first, factor * second]))

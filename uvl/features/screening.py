@@ -21,7 +21,7 @@ from uvl.features.regression import Regression
 from uvl.records import Estimates
 
 SAMPLE = 300  # the first pictures, whose order is random
-ALWAYS_SEEN, SHARE_SEEN = 600, 0.02  # the large network sees at most so many, and that share more
+MOST_SEEN, SHARE_SEEN = 540, 0.05  # the large network sees so many, or that share if it is more
 # Where the small network parts the sample much less clearly, the large one sees so many times more.
 POOR_GUIDE_FACTOR = 4
 ROUNDS, UNUSUAL_SHARE = 4, 0.25
@@ -52,7 +52,7 @@ class Known(NamedTuple):
 
 def most_seen(pictures: int, poor_guide: bool = False) -> int:
     """How many of so many new pictures the large network sees at most."""
-    usual = ALWAYS_SEEN + int(SHARE_SEEN * pictures)
+    usual = max(MOST_SEEN, int(SHARE_SEEN * pictures))
     return min(pictures, usual * POOR_GUIDE_FACTOR if poor_guide else usual)
 
 

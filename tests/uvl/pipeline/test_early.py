@@ -91,6 +91,6 @@ def test_the_forecast_counts_what_each_network_will_see(home, monkeypatch):
     usual, thorough = (
         forecast.seconds_to_sort(source, True, all) - on_gpu for all in (False, True)
     )
-    assert usual == pytest.approx((9000 * forecast.SMALL + 780 * forecast.LARGE) / 1e11)
+    assert usual == pytest.approx((9000 * forecast.SMALL + 540 * forecast.LARGE) / 1e11)
     assert thorough == pytest.approx(9000 * (forecast.SMALL + forecast.LARGE) / 1e11)
     assert list(map(forecast.in_words, [20, 200, 40_000])) == ["a minute", "3 minutes", "11 hours"]
