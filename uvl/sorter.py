@@ -300,6 +300,8 @@ class Sorter(
         """
         if not isinstance(count, Integral) or count < 1:
             raise ValueError(f"count must be 1 or more, not {count!r}")
+        if FIRST_OF in self._model.record:
+            raise ValueError("a first result holds only a few of the images; sort them all first")
         if isinstance(query, str) and not query.lower().endswith(tuple(EXTENSIONS)):
             if not query.strip():
                 raise ValueError("the text to search for is empty")
@@ -489,7 +491,10 @@ class Sorter(
             if first:
                 Sorter(progress=False)._finish(started, *first).save(folder)
         if first and self.progress:
-            print(f"A first result is in {folder / 'report.html'}", file=sys.stderr)
+            print(
+                f"A first result, of {len(first[1].images.names)} images, is in {folder / 'report.html'}",
+                file=sys.stderr,
+            )
 
     def _search(self, likeness: Callable[[Points], Points], count: int) -> list[int]:
         with isolated():

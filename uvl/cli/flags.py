@@ -55,7 +55,7 @@ def as_a_command(modules: Sequence[str]) -> Iterator[None]:
     except (FloatingPointError, *MISTAKES) as mistake:
         sys.exit(f"error: {describe(mistake)}")
     except KeyboardInterrupt:
-        print("\nStopped.", file=sys.stderr)
+        print("\nStopped. To go on, run the same command again.", file=sys.stderr)
         sys.exit(130)
 
 

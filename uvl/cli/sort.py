@@ -56,7 +56,10 @@ def main(arguments: list[str] | None = None) -> None:
     with as_a_command(flags.modules):
         with quick_imports():
             from uvl.sorter import Sorter, load
+            from uvl.store.first import refuse_unfinished
 
+        if flags.earlier:
+            refuse_unfinished(flags.earlier)
         sorter = load(flags.earlier, device=None, lazy=True) if flags.earlier else Sorter()
         if not hasattr(sorter, "labels_"):  # a run of `train.py` has a number for its own data
             sorter.clusters = "auto"

@@ -42,7 +42,12 @@ LARGEST_IN_MEMORY = 2**28  # bytes of features; more wait in a temporary file
 # These arguments only ask for weights. The key holds those that were really taken.
 REQUESTS = "backbone", "revision"
 
-embedding_bar = partial(tqdm, desc="Embedding", unit=" images", delay=2, smoothing=0.05)
+embedding_bar = partial(tqdm, desc="Embedding", unit=" images", delay=2, smoothing=0.1)
+
+
+def title_of(member: "Method | None") -> str:
+    """The title of the bar that counts the images of one member of a network, or of the whole."""
+    return f"Embedding by {Path(str(member.details()['backbone'])).name}" if member else "Embedding"
 
 
 def suited_preparation(network: Network, source: Source) -> Preparation:
@@ -108,9 +113,8 @@ class Embedder:
         """
         members = [(member, 1.0)] if member else network.method.members()
         job = _Job(self, network, members, suited_preparation(network, self.source))
-        with embedding_bar(
-            total=len(pictures), disable=not self.progress or bar is not None
-        ) as own:
+        hidden = not self.progress or bar is not None
+        with embedding_bar(desc=title_of(member), total=len(pictures), disable=hidden) as own:
             return job.features(pictures, own if bar is None else bar)
 
 

@@ -15,7 +15,7 @@ from scipy.special import ndtr
 from clustering.kmeans import fit_kmeans
 from clustering.neighbours.search import Indices, Points
 from clustering.space import ROWS_AT_ONCE, Space
-from uvl.features.embedding import Embedder, embedding_bar
+from uvl.features.embedding import Embedder, embedding_bar, title_of
 from uvl.features.network import POOR_GUIDE, Network, NetworkSettings
 from uvl.features.regression import Regression
 from uvl.records import Estimates
@@ -103,18 +103,19 @@ def _screened(
     """Fill the `new` rows. Returns which of them are estimated, and in how many columns."""
     (large, _), (small, weight) = network.method.members()
     pictures = np.flatnonzero(new)
-    with embedding_bar(total=len(pictures), disable=not embedder.progress) as bar:
+    with embedding_bar(
+        desc=title_of(small), total=len(pictures), disable=not embedder.progress
+    ) as bar:
         for block in np.split(pictures, range(ROWS_AT_ONCE, len(pictures), ROWS_AT_ONCE)):
             rows = embedder.rows(network, block.tolist(), small, bar)
             features[block, -rows.shape[1] :] = weight * rows
-    columns, title = features.shape[1] - rows.shape[1], "Looking closer"
+    columns, title = features.shape[1] - rows.shape[1], "Looking closer while it helps"
     with embedding_bar(desc=title, total=most, disable=not embedder.progress) as bar:
 
         def look(chosen: Indices) -> Points:
             return embedder.rows(network, chosen.tolist(), large, bar)
 
         unseen = screen(features, columns, ~new & ~estimated, new, look, most)
-        bar.total = bar.n
     return unseen, columns
 
 

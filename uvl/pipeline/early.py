@@ -52,4 +52,5 @@ def first_fit(source: Source, settings: Settings) -> tuple[Model, Fit, Derived] 
             model, fit, derived = fit_images(part, None, replace(plain, devices=1, progress=False))
     except ValueError:  # and it will meet any fault that is not the part's alone
         return None
-    return replace(model, record=model.record | {FIRST_OF: len(source.names)}), fit, derived
+    record = {FIRST_OF: len(source.names), "features_choice": "The large network comes later."}
+    return replace(model, record=model.record | record), fit, derived

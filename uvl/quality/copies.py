@@ -67,7 +67,9 @@ def group_copies(fit: Fit) -> Copies:
     groups = [numbers.setdefault(row, len(numbers)) if has_copy[row] else -1 for row in originals]
     is_original = originals == pictures
     # Of identical files the shortest name is kept, since copying lengthens one.
-    by_length = np.argsort(list(map(len, fit.images.names)), kind="stable")
+    by_length = np.argsort(
+        [len(name.rpartition("/")[2]) for name in fit.images.names], kind="stable"
+    )
     shortest = by_length[np.unique(pictures[by_length], return_index=True)[1]]
     kept = is_original & np.isin(np.arange(len(pictures)), shortest)
     exact = is_original & (np.bincount(pictures)[pictures] > 1)

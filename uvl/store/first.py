@@ -19,3 +19,12 @@ def remove_first_result(folder: Path) -> None:
                 if (folder / name).is_file():
                     (folder / name).unlink()
             folder.rmdir()
+
+
+def refuse_unfinished(folder: Path) -> None:
+    """Refuse to build on a sorting that has only its first result, and say how to go on."""
+    if RunFolder(folder / FIRST_RESULT).results.exists() and not RunFolder(folder).results.exists():
+        raise FileNotFoundError(
+            f"the sorting into {folder} has not ended; if it was stopped, run its command again, "
+            "and it goes on where it was"
+        )

@@ -48,6 +48,9 @@ def test_a_stopped_command_keeps_its_first_result_and_the_whole_replaces_it(home
     assert len(rows) == 40
     assert len({(row["path"][-5], row["cluster"]) for row in rows}) == 3
     assert "40 of 90" in (tmp_path / "out/first-result/report.html").read_text()
+    for earlier, advice in ("out", "run its command again"), ("out/first-result", "sort them all"):
+        with pytest.raises(SystemExit, match=advice):
+            main([f"--from={tmp_path / earlier}", "--search=a cow"])
     assert len(sort(home / "images", tmp_path / "out", *flags)) == 90
     assert not (tmp_path / "out/first-result").exists()
     assert len(list(tmp_path.glob("cache/features/*"))) == 2  # it shared the small network's
