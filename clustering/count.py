@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from clustering.arrays import Array, as_tensor, largest_first
 from clustering.clusterer import Clusterer
-from clustering.feature_graph import FeatureGraph
+from clustering.feature_graph import FeatureGraph, PointGraph
 from clustering.kmeans import fit_kmeans
 from clustering.neighbours.graph import NeighbourGraph
 from clustering.neighbours.search import Indices, Points, progress_bar
@@ -83,17 +83,19 @@ def choose_count(
     most = max(fewest, min(MOST_CLUSTERS, len(rows) // FEWEST_MEMBERS))
     directions = unit(graph.principal)
     judges = np.random.default_rng(0).permutation(len(rows))[:MOST_JUDGES]
-    links = _far_reaching(graph.points[judges])
+    links, denser = _far_reaching(graph.points[judges]), PointGraph(graph.points, 3 * graph.links)
 
     def score(count: int) -> float:
         """Multiply modularity, silhouette and spectral gap, since each alone errs.
 
-        The first two lean towards many clusters or few, and the gap errs at random.
+        The first two lean towards many clusters or few, and the gap errs at random. So it is
+        the mean of two graphs' gaps.
         """
         members = graph.better(graph.cut(count, seed, restarts=2), graph.compact(count, seed, 2))
         linked = max(0, modularity(links, members[judges]))
         apart = linked**2 * max(0, silhouette(directions, members))
-        return apart * min(float(_gaps(graph, count)[-1]), WIDEST_GAP)
+        gap = math.sqrt(_gaps(graph, count)[-1] * _gaps(denser, count)[-1])
+        return apart * min(gap, WIDEST_GAP)
 
     scores: dict[int, float] = {}
     counts = list(_ladder(fewest, most))
@@ -156,7 +158,7 @@ def silhouette(directions: Points, members: Indices) -> float:
     return float((widths * (sizes[members] > 1)).mean())
 
 
-def _gaps(graph: FeatureGraph, most: int) -> Points:
+def _gaps(graph: PointGraph, most: int) -> Points:
     """Compute the spectral gap for 1 to `most` clusters.
 
     A gap is how many times faster the next mode fades than the last one that the clusters use.

@@ -34,7 +34,7 @@ from uvl.labelling.answers import with_feedback
 from uvl.labelling.given import labels_of_images, scoring_of
 from uvl.model import FIRST_OF, Model
 from uvl.pipeline.analysis import Analysis, threads_for
-from uvl.pipeline.early import first_fit, print_forecast
+from uvl.pipeline.early import FIRST_IMAGES, first_fit, print_forecast
 from uvl.pipeline.fitting import embed_share, fit_images
 from uvl.pipeline.prediction import Sorted
 from uvl.pipeline.search import likeness_of_pictures
@@ -491,10 +491,8 @@ class Sorter(
             if first:
                 Sorter(progress=False)._finish(started, *first).save(folder)
         if first and self.progress:
-            print(
-                f"A first result, of {len(first[1].images.names)} images, is in {folder / 'report.html'}",
-                file=sys.stderr,
-            )
+            report = folder / "report.html"
+            print(f"A first result, of {FIRST_IMAGES} images, is in {report}", file=sys.stderr)
 
     def _search(self, likeness: Callable[[Points], Points], count: int) -> list[int]:
         with isolated():
