@@ -17,7 +17,7 @@ from clustering.neighbours.search import Indices, Points, nearest_others
 COMPONENTS, DIRECTIONS, FEWEST_DIRECTIONS = 192, 48, 12
 NEIGHBOURS = 10
 SHRINKAGE = 0.5  # of the neighbours' scatter towards a sphere
-ROWS_AT_ONCE = 8192
+ROWS_AT_ONCE = 2048
 
 
 @dataclass

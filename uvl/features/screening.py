@@ -32,7 +32,7 @@ LEVELS = (
     24,
     48,
 )  # numbers of clusters, so that the features suit any number that is asked for
-MOST_CLUSTERED, MOST_TEACHERS = 3000, 5000
+MOST_CLUSTERED, MOST_TEACHERS = 3000, 2000
 
 Mask = NDArray[np.bool_]
 
