@@ -18,7 +18,7 @@ from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
 from datamodules.sources.catalogue import Catalogue
 
-NO_CLASS = -1
+NO_CLASS, NO_CLASS_ANSWER = -1, "no class"
 FINDINGS, DECISIONS = ("duplicates", "flawed", "outliers"), ("keep", "drop", "dismiss")
 TRAIN, VAL = "train", "val"
 
@@ -32,9 +32,8 @@ Hierarchy = dict[int, Indices]  # each picture's cluster, by the level's number 
 class Answers(Generic[Key]):
     """All that a person has said of the pictures."""
 
-    given: Mapping[Key, str] = field(default_factory=dict)
-    # Answers to questions are a fair sample. The others were picked, often for being wrong.
-    asked: frozenset[Key] = frozenset()
+    given: Mapping[Key, str] = field(default_factory=dict)  # in the order in which they came
+    audited: frozenset[Key] = frozenset()  # those of them that are a fair sample
     # The classes of pictures whose whole cluster was named. Answers may overrule them.
     grouped: Mapping[Key, str] = field(default_factory=dict)
     decisions: Mapping[str, Mapping[Key, str]] = field(default_factory=dict)  # by finding
@@ -102,7 +101,7 @@ class Origin(NamedTuple):
     """The result that a fit was built on, as a person saw it when they answered."""
 
     identity_by_name: dict[str, str]
-    questions: list[str]
+    audit: list[str]
     aliases: dict[str, str]  # a picture's identity, by the one that it had there if that differs
 
 
@@ -122,6 +121,8 @@ class Fit:
     given_labels: GivenLabels = field(default_factory=GivenLabels)
     split: Split = field(default_factory=Split)
     options: ExportOptions = field(default_factory=ExportOptions)  # with which it was stored
+    # The logits of the names that came with answers. They are computed again, and not stored.
+    added_names: Mapping[str, Points] = field(default_factory=dict)
     origin: Origin | None = None
     outdated: bool = False  # an older release read its files, and may have seen other pixels
 
@@ -132,6 +133,8 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+    audited: int = 0  # the checks that it rests on; with none it is a guess
+    halving: int = 0  # so many more would halve the interval
 
 
 class Classes(NamedTuple):
@@ -142,7 +145,6 @@ class Classes(NamedTuple):
     labels: NDArray[np.object_]  # the same by name; empty for none
     probabilities: Points  # (N, names); a picture's own class has the largest
     confidence: Points  # the probability that the label is right; NaN if there is none to give
-    estimate: Estimate | None = None
 
 
 class Copies(NamedTuple):
@@ -180,6 +182,9 @@ class Derived(NamedTuple):
     hierarchy: Hierarchy | None = None
     classes: Classes | None = None
     questions: list[int] | None = None
+    audit: list[int] | None = None
+    estimate: Estimate | None = None
+    blanks: Indices | None = None
 
 
 class Outcome(NamedTuple):
@@ -191,4 +196,6 @@ class Outcome(NamedTuple):
     hierarchy: Hierarchy
     classes: Classes
     questions: list[int]
+    audit: list[int]
+    estimate: Estimate | None
     copies: Copies

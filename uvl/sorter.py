@@ -4,7 +4,7 @@ import os
 import sys
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -18,26 +18,24 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from clustering.neighbours.search import Points
-from clustering.space import unit
 from datamodules.files.listing import EXTENSIONS
 from datamodules.sources import Source, source_of
 from datamodules.sources.items import is_path
 from lightning_modules.shared.encoder import Encoder
 from lightning_modules.shared.plain import OWN_MODULE
-from uvl.exports.dataset import checked
+from uvl.exports.dataset import build_dataset, checked
 from uvl.exports.onnx import require_onnx
 from uvl.features.given import is_matrix, read_features
 from uvl.features.network import NetworkSettings
 from uvl.labelling import teaching
-from uvl.labelling.answers import with_feedback
+from uvl.labelling.answers import class_names, with_feedback
 from uvl.labelling.given import labels_of_images, scoring_of
 from uvl.model import FIRST_OF, Model
 from uvl.pipeline.analysis import Analysis, threads_for
 from uvl.pipeline.early import FIRST_IMAGES, first_fit, print_forecast
 from uvl.pipeline.fitting import embed_share, fit_images
 from uvl.pipeline.prediction import Sorted
-from uvl.pipeline.search import likeness_of_pictures
+from uvl.pipeline.search import Search
 from uvl.pipeline.settings import Settings, checked_settings, network_parameters
 from uvl.pipeline.updating import update_fit, with_labels
 from uvl.quality.copies import group_copies
@@ -50,7 +48,7 @@ from uvl.store.sorted_folder import NAMES, write_sorted_folder
 from uvl.store.staging import staged
 from uvl.training.isolation import isolated
 from uvl.training.run_files.folder import RunFolder
-from uvl.words.model import SIGLIP2, WordModel, suggest_words
+from uvl.words.model import SIGLIP2, WordModel, added_names, suggest_words
 
 
 @dataclass(eq=False, repr=False)
@@ -98,7 +96,9 @@ class Sorter(
         classes_: The names of the classes, in the order of `predict_proba`'s columns.
         names_: Each image's class, from `classes` and `teach`; an empty string for none.
         label_confidence_: The probability that each of those is right; NaN for none.
-        estimated_accuracy_: The share that is right, as `value`, `low` and `high`; or None.
+        estimated_accuracy_: The share that is right, as `value`, `low` and `high`; or None. It is
+            a guess unless it rests on some checks, whose number is `audited`.
+        audit_: The places of the unanswered images in a fair order. Answer the first to measure it.
         questions_: The places of the unanswered images most worth an answer, best first.
         duplicate_groups_: Each image's group of duplicates, or -1.
         flaws_: For each image `blank`, `blurred` or an empty string.
@@ -127,6 +127,7 @@ class Sorter(
     _model: Model = field(init=False)
     _analysis: Analysis | None = field(init=False)  # a run of `train.py` has none
     _encoder: nn.Module | None = field(init=False)
+    _saved: dict[str, str] | None = field(init=False)  # the last result's labels, by identity
     _vectors: dict[str, NDArray[np.float32]] = field(init=False)  # of the images, by word model
 
     def fit(
@@ -151,7 +152,7 @@ class Sorter(
                 "your own features need no config, backbone or overrides; if the rows are "
                 "flattened images, reshape them to (N, H, W)"
             )
-        started, settings = time.monotonic(), checked_settings(vars(self))
+        started, settings, self._saved = time.monotonic(), checked_settings(vars(self)), None
         if embeddings is None and not is_matrix(X):
             X = source_of(X, settings.progress, settings.exclude)
             if settings.progress:
@@ -210,7 +211,8 @@ class Sorter(
     def teach(self, answers: Mapping[Any, str | None] | str | Path | Sequence[str | Path]) -> Self:
         """Give some fitted images their classes, and spread those to the rest.
 
-        A new answer replaces an earlier one for its image, and all other answers stay.
+        A new answer replaces an earlier one for its image, and all other answers stay. The answer
+        `"no class"` says that an image belongs to none.
 
         Args:
             answers: Classes by the images' places or paths, where None takes an answer back.
@@ -223,13 +225,27 @@ class Sorter(
         if hasattr(said, "items"):
             feedback, origin = teaching.feedback_of_program(said, fit), None
         elif isinstance(said, Sequence) and all(map(is_path, said)):
-            feedback, origin = teaching.feedback_in_files(said, fit), fit.origin
+            feedback, origin = teaching.feedback_in_files(said, fit, self._saved or {}), fit.origin
         else:
             raise TypeError(
                 f"answers must be a dict, as {{0: 'cat'}}, or a file, not {type(answers).__name__}"
             )
-        shown = origin.questions if origin else self._fitted.question_identities()
+        shown = origin.audit if origin else self._fitted.audit_identities()
+        shown = [identity for identity in shown if identity not in fit.answers.given]
         return self._relabel(with_feedback(fit, feedback, shown))
+
+    def confirm(self, images: Iterable[Any]) -> Self:
+        """Say that some images' labels are right, which makes them answers.
+
+        Args:
+            images: Their places or paths.
+
+        Returns:
+            This sorter.
+        """
+        images = [images] if is_path(images) else images
+        feedback = teaching.confirmation(images, self._fit, self._labels_by_identity())
+        return self._relabel(with_feedback(self._fit, feedback, self._fitted.audit_identities()))
 
     def rename(self, names: Mapping[str, str]) -> Self:
         """Give classes new names. Classes that come to share a name are merged.
@@ -289,7 +305,7 @@ class Sorter(
         return self._trained.require_classifier().predict(self.sort(X).features).probabilities
 
     def search(self, query: Any, count: int = 10) -> list[int]:
-        """Find the fitted images that are most like a text or an image.
+        """Find the fitted images that are most like a text or an image, and warn if none suits it.
 
         Args:
             query: A text, or an image as a path, a PIL image or an array.
@@ -298,24 +314,21 @@ class Sorter(
         Returns:
             Their places among the fitted images, best first.
         """
+        return list(self.search_scores(query, count))
+
+    def search_scores(self, query: Any, count: int = 10) -> dict[int, float]:
+        """Do what `search` does, and give each place its cosine with the query."""
+        fit, network, settings = self._fit, self._trained.network, self._network_settings()
         if not isinstance(count, Integral) or count < 1:
             raise ValueError(f"count must be 1 or more, not {count!r}")
         if FIRST_OF in self._model.record:
             raise ValueError("a first result holds only a few of the images; sort them all first")
-        if isinstance(query, str) and not query.lower().endswith(tuple(EXTENSIONS)):
-            if not query.strip():
-                raise ValueError("the text to search for is empty")
-            with isolated():
+        search = Search(fit, self._fitted.blanks(), count, network, settings)
+        with isolated():
+            if isinstance(query, str) and not query.lower().endswith(tuple(EXTENSIONS)):
                 model = self._word_model()
-                wanted = model.of_names([query.strip()])[0]
-                if not model.gave_the_features:
-                    return self._best(self._word_vectors(model) @ wanted, count)
-            return self._search(
-                lambda rows: model.of_images(self._fit.images, rows) @ wanted, count
-            )
-        mean = self._fit.features.mean(0)
-        wanted = self.sort([query]).features[0] - mean
-        return self._search(lambda rows: unit(rows - mean) @ wanted, count)
+                return search.by_text(query, model, self._word_vectors(model))
+            return search.by_features(self.sort([query]).features[0])
 
     def suggest_words(self) -> list[list[str]]:
         """Return three everyday words for each cluster, the best first."""
@@ -368,10 +381,20 @@ class Sorter(
         words = self._words_if_at_hand()
         self._fitted.outcome()  # so that this sorter keeps the slow results too
         analysis = self._fitted.following(fit)
-        model, outcome = replace(model, classifier=analysis.classifier()), analysis.outcome()
+        if analysis.known.classes is not self._fitted.known.classes:
+            analysis = self._fitted.following(self._with_added_names(fit))
+            model = replace(model, classifier=analysis.classifier())
         with isolated(), threads_for(len(fit.features)):
-            facts, sides = write_sorted_folder(out, model, outcome, truth, words, self.progress)
-        self._analysis = self._fitted.following(replace(self._fit, split=sides))
+            if dataset := build_dataset(analysis.outcome(), options):
+                analysis = analysis.following(replace(analysis.fit, split=dataset.split))
+                analysis = analysis.validation_first(dataset.split) if split else analysis
+            outcome = analysis.outcome()
+            facts = write_sorted_folder(
+                out, model, outcome, dataset, truth, self._saved, words, self.progress
+            )
+        known = self._fitted.known._replace(audit=outcome.audit, questions=outcome.questions)
+        self._analysis = Analysis(replace(self._fit, split=outcome.fit.split), known, self.progress)
+        self._saved = self._labels_by_identity()
         return facts
 
     def export_onnx(self, file: str | Path) -> None:
@@ -406,7 +429,7 @@ class Sorter(
 
     @property
     def estimated_accuracy_(self) -> Estimate | None:
-        return self._fitted.classes().estimate
+        return self._fitted.estimate()
 
     @property
     def hierarchy_(self) -> dict[int, NDArray[np.int64]]:
@@ -415,6 +438,10 @@ class Sorter(
     @property
     def questions_(self) -> list[int]:
         return self._fit.images.firsts[self._fitted.questions()].tolist()
+
+    @property
+    def audit_(self) -> list[int]:
+        return self._fit.images.firsts[self._fitted.audit()].tolist()
 
     @property
     def duplicate_groups_(self) -> NDArray[np.int64]:
@@ -489,20 +516,12 @@ class Sorter(
         with isolated(settings.seed):
             first = None if RunFolder(folder).results.exists() else first_fit(source, settings)
             if first:
-                Sorter(progress=False)._finish(started, *first).save(folder)
+                early = Sorter(progress=False)
+                early._saved = None
+                early._finish(started, *first).save(folder)
         if first and self.progress:
             report = folder / "report.html"
             print(f"A first result, of {FIRST_IMAGES} images, is in {report}", file=sys.stderr)
-
-    def _search(self, likeness: Callable[[Points], Points], count: int) -> list[int]:
-        with isolated():
-            network, settings = self._trained.network, self._network_settings()
-            return self._best(
-                likeness_of_pictures(self._fit, likeness, count, network, settings), count
-            )
-
-    def _best(self, scores: Points, count: int) -> list[int]:
-        return np.argsort(-self._by_image(scores), kind="stable")[:count].tolist()
 
     def _network_settings(self) -> NetworkSettings:
         caches = Path(self.cache).expanduser() if self.cache else None
@@ -527,17 +546,32 @@ class Sorter(
 
     def _finish(self, started: float, model: Model, fit: Fit, known: Derived) -> Self:
         """Take the results of a fit or an update, and give the images their classes."""
-        analysis = Analysis(fit, known, self.progress)
+        analysis = Analysis(self._with_added_names(fit, model), known, self.progress)
         scoring = scoring_of(fit, analysis.classes(), {}, model.clusterer.clusters)
-        record = results_of(model, fit, analysis.classes(), scoring)
+        record = results_of(model, fit, None, scoring)
         record["wall_seconds"] = time.monotonic() - started
         return self._take(replace(model, record=record, classifier=analysis.classifier()), analysis)
 
     def _relabel(self, fit: Fit) -> Self:
-        analysis = self._fitted.following(fit)
+        analysis = self._fitted.following(self._with_added_names(fit))
         self._model = replace(self._model, classifier=analysis.classifier())
         self._analysis = analysis
         return self
+
+    def _with_added_names(self, fit: Fit, model: Model | None = None) -> Fit:
+        """Let each class that came with an answer start from its own name."""
+        words = WordModel(
+            os.fspath(self.word_model), (model or self._model).network, self._network_settings()
+        )
+        try:
+            with isolated():
+                return replace(fit, added_names=added_names(fit, class_names(fit), words))
+        except ValueError as fault:
+            warnings.warn(f"the classes' names are not read, since {fault}", stacklevel=1)
+            return fit
+
+    def _labels_by_identity(self) -> dict[str, str]:
+        return dict(zip(self._fit.images.identities, self._fitted.classes().labels, strict=True))
 
     def _take(self, model: Model, analysis: Analysis | None) -> Self:
         self._model, self._analysis, self._encoder, self._vectors = model, analysis, None, {}
@@ -584,4 +618,6 @@ def load(
         sorter = Sorter(model.clusterer.clusters, model.folder.config, model.record["seed"])
     if backbone is not None or sorter.backbone == OWN_MODULE:
         sorter.backbone = backbone
-    return sorter._take(model, stored and Analysis(*stored, sorter.progress))
+    sorter._take(model, stored and Analysis(*stored, sorter.progress))
+    sorter._saved = sorter._labels_by_identity() if stored else None
+    return sorter

@@ -76,8 +76,15 @@ def main(arguments: list[str] | None = None) -> None:
         if not only_search:
             print_facts(_sort(sorter, flags), flags.out)
         if flags.search is not None:
-            for place in sorter.search(flags.search, flags.count):
-                print(sorter.paths_[place] if sorter.paths_ else place)
+            _print_found(sorter.search_scores(flags.search, flags.count), sorter.paths_)
+
+
+def _print_found(scores: dict[int, float], paths: list[Path] | None) -> None:
+    """Print each path with its score. A program that reads the output gets the paths alone."""
+    for place, score in scores.items():
+        print(f"{score:.3f}  " * sys.stdout.isatty() + str(paths[place] if paths else place))
+    if not sys.stdout.isatty():
+        print("Scores:", *(f"{score:.3f}" for score in scores.values()), file=sys.stderr)
 
 
 def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:

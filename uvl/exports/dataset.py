@@ -15,7 +15,7 @@ from uvl.labelling.answers import present_answers
 from uvl.labelling.given import present_labels
 from uvl.labelling.questions import cover
 from uvl.quality.findings import BLANK
-from uvl.records import TRAIN, VAL, ExportOptions, Outcome, Split
+from uvl.records import NO_CLASS_ANSWER, TRAIN, VAL, ExportOptions, Outcome, Split
 
 ANSWERED, GIVEN, INFERRED, CLUSTER = "answered", "given", "inferred", "cluster"
 DUPLICATE, DROPPED, UNLABELLED, NOT_SELECTED = "duplicate", "dropped", "no class", "not selected"
@@ -100,10 +100,11 @@ def build_dataset(outcome: Outcome, options: ExportOptions) -> Dataset | None:
 
 def describe_dataset(dataset: Dataset) -> str:
     val = sum(example.side == VAL for example in dataset.examples)
+    seen = sum(e.side == VAL and e.label.source in (ANSWERED, GIVEN) for e in dataset.examples)
     given = sum(example.label.source == GIVEN for example in dataset.examples)
     text = f"{len(dataset.examples):,} images"
     text += f", {given:,} with their given labels" if given else ""
-    text += f", {val:,} of them in val" if val else ""
+    text += f", {val:,} of them in val, of which a person has checked {seen:,}" if val else ""
     reasons = ", ".join(f"{n:,} ({why})" for why, n in Counter(dataset.left_out.values()).items())
     text += f"; left out are {reasons}" if reasons else ""
     return text + (f"; too small to split: {_listed(dataset.too_small)}" * bool(dataset.too_small))
@@ -132,7 +133,8 @@ def _labels(outcome: Outcome) -> list[Label]:
     guesses = zip(classes.labels, classes.confidence.tolist(), strict=True)
     labels = {row: Label(name, INFERRED, sure) for row, (name, sure) in enumerate(guesses)}
     labels |= {row: Label(name, GIVEN) for row, name in given.items()}
-    labels |= {row: Label(name, ANSWERED, 1) for row, name in present_answers(fit).given.items()}
+    for row, name in present_answers(fit).given.items():
+        labels[row] = Label("" if name == NO_CLASS_ANSWER else name, ANSWERED, 1)
     return list(labels.values())
 
 

@@ -1,14 +1,14 @@
 """Keeping what a person has said: adding a round of feedback, and finding it among the pictures."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from uvl.records import DECISIONS, FINDINGS, Answers, Feedback, Fit, Key
+from uvl.records import DECISIONS, FINDINGS, NO_CLASS_ANSWER, Answers, Feedback, Fit, Key
 
-LEAD = 3  # of answered questions over skipped ones; a smaller one may be chance
+GAP_COST, SHORTEST_RUN = 4, 8  # in answers; a shorter run among many answers may be chance
 NewKey = TypeVar("NewKey", str, int)
 
 
@@ -17,7 +17,8 @@ def class_names(fit: Fit) -> list[str]:
     answers, given = fit.answers, fit.given_labels
     names = {*answers.given.values(), *answers.grouped.values()}
     names.update(fit.name_scores.names if fit.name_scores else ())
-    return sorted(names.union(given.labels.values() if given.are_classes else ()))
+    names.update(given.labels.values() if given.are_classes else ())
+    return sorted(names - {NO_CLASS_ANSWER})
 
 
 def present_answers(fit: Fit) -> Answers[int]:
@@ -31,13 +32,13 @@ def rekeyed(answers: Answers[Key], new_key: Callable[[Key], NewKey | None]) -> A
     def moved(values: Mapping[Key, str]) -> dict[NewKey, str]:
         return {new: value for key, value in values.items() if (new := new_key(key)) is not None}
 
-    asked = frozenset(moved(dict.fromkeys(answers.asked, "")))
+    audited = frozenset(moved(dict.fromkeys(answers.audited, "")))
     decisions = {finding: moved(decided) for finding, decided in answers.decisions.items()}
-    return Answers(moved(answers.given), asked, moved(answers.grouped), decisions)
+    return Answers(moved(answers.given), audited, moved(answers.grouped), decisions)
 
 
-def with_feedback(fit: Fit, feedback: Feedback, questions: Sequence[str]) -> Fit:
-    """Add a round of feedback to a fit. `questions` are those that the person was shown."""
+def with_feedback(fit: Fit, feedback: Feedback, audit: Sequence[str]) -> Fit:
+    """Add a round of feedback to a fit. `audit` is the list that the person was shown."""
     scores, given, has_classes = fit.name_scores, fit.given_labels, bool(class_names(fit))
     # Labels that only score follow a class to a new name, but not to one of their own.
     taken = set(given.labels.values()) if has_classes and not given.are_classes else set()
@@ -51,26 +52,32 @@ def with_feedback(fit: Fit, feedback: Feedback, questions: Sequence[str]) -> Fit
     )
     if scores:
         scores = replace(scores, names=[feedback.renamed.get(name, name) for name in scores.names])
-    answers = joined(fit.answers, feedback, questions)
+    answers = joined(fit.answers, feedback, audit)
     return replace(fit, answers=answers, name_scores=scores, given_labels=given)
 
 
-def joined(old: Answers[str], new: Feedback, questions: Sequence[str]) -> Answers[str]:
-    """Join old answers and new ones. For one picture, the new answer wins.
-
-    The person is taken to have gone through `questions` up to where the answered ones lead the
-    skipped ones most. So a correction that happens to be far down the list was not asked for.
-    """
+def joined(old: Answers[str], new: Feedback, audit: Sequence[str]) -> Answers[str]:
+    """Join old answers and new ones. For one picture, the new answer wins."""
 
     def remaining(labels: Mapping[str, str]) -> dict[str, str]:
         kept = (identity for identity in labels if identity not in new.removed)
         return {identity: new.renamed.get(labels[identity], labels[identity]) for identity in kept}
 
-    lead = np.cumsum([0, *(1 if question in new.given else -1 for question in questions)])
-    reached = frozenset(questions[: lead.argmax() * (lead.max() >= LEAD)]) & set(new.given)
     decisions = {}
     for finding in FINDINGS:
         both = {**old.decisions.get(finding, {}), **new.decisions.get(finding, {})}
         decisions[finding] = {key: decided for key, decided in both.items() if decided in DECISIONS}
-    given, grouped = remaining(old.given) | new.given, remaining(old.grouped) | new.grouped
-    return Answers(given, (old.asked | reached) & set(given), grouped, decisions)
+    checked = _checked(audit, new.given.keys() - old.given.keys())
+    given = remaining(old.given) | {key: new.given[key] for key in checked} | new.given
+    grouped = remaining(old.grouped) | new.grouped
+    return Answers(given, frozenset(given.keys() & {*old.audited, *checked}), grouped, decisions)
+
+
+def _checked(audit: Sequence[str], answered: Set[str]) -> list[str]:
+    """The new answers that go down the audit from its start, with hardly a gap.
+
+    A person who answers only the mistakes leaves gaps, and those answers are no fair sample.
+    """
+    steps = [1 if key in answered else -GAP_COST for key in audit[: 2 * len(answered)]]
+    run = [key for key in audit[: np.cumsum([0, *steps]).argmax()] if key in answered]
+    return run if len(run) >= min(SHORTEST_RUN, len(answered)) else []

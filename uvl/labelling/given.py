@@ -1,4 +1,4 @@
-"""Labels that came with the images: keeping them, doubting them, and scoring with them.
+"""Labels that came with the images: keeping them, making classes of them, and scoring with them.
 
 They are kept by identity, and answers overrule them.
 """
@@ -11,21 +11,16 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.special import softmax
 
 from clustering.assignment import contingency, majority, matched
-from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices
-from clustering.space import unit
 from datamodules.files.labels import class_key, names_folders, one_spelling, read_labels
 from datamodules.files.listing import Skipped
 from datamodules.sources.catalogue import Catalogue
 from uvl.labelling.answers import class_names, present_answers
-from uvl.records import NO_CLASS, Classes, Fit, GivenLabels, Suspect
+from uvl.labelling.classes import Labeller, classes_of
+from uvl.records import NO_CLASS, Classes, Fit, GivenLabels
 from uvl.report.sorting import Sorting
-
-RIDGE, SHARPNESS = 1.0, 6.0  # of the regression that finds suspects
-LEAST_SCORE = 0.5
 
 
 def labels_by_image(source: str, images: Catalogue) -> dict[int, str]:
@@ -73,39 +68,25 @@ def labels_of_images(fit: Fit) -> dict[int, str]:
     return {image: labels[picture] for image, picture in pictures if picture in labels}
 
 
-def suspect_labels(fit: Fit, graph: FeatureGraph) -> list[Suspect]:
-    """List the given labels that may be wrong. One that a person has answered is settled."""
-    pictures, answers = fit.images.pictures, present_answers(fit).given
-    labels = {i: answers.get(pictures[i], label) for i, label in labels_of_images(fit).items()}
-    suspects = find_suspects(graph, pictures, labels)
-    return [suspect for suspect in suspects if pictures[suspect.image] not in answers]
+def classify(fit: Fit, labeller: Labeller) -> Classes:
+    """Spread the answers and names, and the given labels if answers correct them."""
+    answers = present_answers(fit)
+    if not fit.given_labels.are_classes:
+        return labeller.classify(answers)
+    labels = present_labels(fit)
+    classes = labeller.classify(replace(answers, given={**labels, **answers.given}))
+    # A given label is taken on trust, so nothing can be said of how right it is.
+    classes.confidence[list(labels.keys() - answers.given.keys())] = np.nan
+    return classes
 
 
-def find_suspects(
-    graph: FeatureGraph, pictures: Indices, labels: Mapping[int, str]
-) -> list[Suspect]:
-    """Rank images' labels by leave-one-out ridge regression, averaged with their neighbours.
-
-    The likeliest mistake is first. Its score, from 0.5 to 1, is how little speaks for the label.
-    """
-    images, names = list(labels), sorted(set(labels.values()))
-    if len(names) < 2:
-        return []
-    given, rows = np.searchsorted(names, list(labels.values())), pictures[images]
-    targets = np.eye(len(names), dtype=np.float32)[given]
-    points = np.c_[unit(graph.principal[rows]), np.ones(len(rows), np.float32)]
-    solved = points @ np.linalg.inv(points.T @ points + RIDGE * np.eye(points.shape[1])).astype("f")
-    leverage = (solved * points).sum(1, keepdims=True)
-    held_out = SHARPNESS * (solved @ (points.T @ targets) - leverage * targets) / (1 - leverage)
-    own = softmax(held_out, 1)
-
-    of_pictures = np.zeros((len(graph), len(names)), np.float32)
-    of_pictures[rows] = own
-    support = own * ((graph.step @ of_pictures)[rows] + 1e-6)
-    support /= support.sum(1, keepdims=True)
-    scores, rivals = 1 - (support * targets).sum(1), (support - targets).argmax(1)
-    order = np.argsort(-scores, kind="stable")[: (scores >= LEAST_SCORE).sum()]
-    return [Suspect(images[i], names[given[i]], names[rivals[i]], float(scores[i])) for i in order]
+def given_classes(fit: Fit) -> Classes:
+    """The given labels alone as classes, which have no probabilities."""
+    labels = present_labels(fit)
+    names, numbers = np.unique(list(labels.values()), return_inverse=True)
+    of_pictures = np.full(len(fit.features), NO_CLASS)
+    of_pictures[list(labels)] = numbers
+    return classes_of(names.tolist(), of_pictures, np.zeros((len(of_pictures), 0), np.float32))
 
 
 class Scoring:

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,9 +14,9 @@ from datamodules.sources.items import is_path
 from uvl.features.given import folder_of
 from uvl.labelling.answers import class_names
 from uvl.labelling.given import labels_by_image
-from uvl.records import DECISIONS, FINDINGS, Feedback, Fit
+from uvl.records import DECISIONS, FINDINGS, NO_CLASS_ANSWER, Feedback, Fit
 
-ANSWER, GROUP, REMOVE, RENAME = "", "group", "remove", "rename"  # actions of a row
+ANSWER, CONFIRM, GROUP, REMOVE, RENAME = "", "confirm", "group", "remove", "rename"  # of a row
 
 
 class Statement(NamedTuple):
@@ -40,6 +40,12 @@ def feedback_of_program(answers: Mapping[Any, Any], fit: Fit) -> Feedback:
     return Feedback(_agreed_classes(given, _spellings(fit)), removed=removed)
 
 
+def confirmation(images: Iterable[Any], fit: Fit, shown: Mapping[str, str]) -> Feedback:
+    """Answer images, by their places or paths, with the labels that were `shown` by identity."""
+    identities = map(_image_finder(fit.images), images)
+    return Feedback({identity: shown[identity] or NO_CLASS_ANSWER for identity in identities})
+
+
 def renaming(new: Mapping[str, str], fit: Fit) -> Feedback:
     """Check new names for classes. A class that takes the name of another is merged with it."""
     names = _spellings(fit)
@@ -52,8 +58,13 @@ def renaming(new: Mapping[str, str], fit: Fit) -> Feedback:
     return Feedback(renamed={old: spelt[name] for old, name in new.items()})
 
 
-def feedback_in_files(sources: Sequence[str | Path], fit: Fit) -> Feedback:
-    """Join files of answers, or the folders. No row is passed over, and none may disagree."""
+def feedback_in_files(
+    sources: Sequence[str | Path], fit: Fit, shown: Mapping[str, str]
+) -> Feedback:
+    """Join files of answers, or the folders. No row is passed over, and none may disagree.
+
+    A row that confirms, and gives no label, means the one that was `shown` for its identity.
+    """
     said = defaultdict(list)
     for source in sources:
         for action, statement in _statements(os.fspath(source), fit):
@@ -63,6 +74,12 @@ def feedback_in_files(sources: Sequence[str | Path], fit: Fit) -> Feedback:
     renamed = renaming(renames, fit).renamed
     spellings = [renamed.get(name, name) for name in names]
     grouped = _agreed_classes(said[GROUP], spellings)
+    for subject, label, where in said[CONFIRM]:
+        if not (label or shown.get(subject)):
+            raise ValueError(f"{where} confirms an image that had no label; give it one")
+        said[ANSWER].append(
+            Statement(subject, label or renamed.get(shown[subject], shown[subject]), where)
+        )
     given = _agreed_classes(said[ANSWER], [*spellings, *grouped.values()])
     if absent := len(given.keys() - fit.images.places.keys()):
         warnings.warn(f"{absent:,} answers wait for images that are not here now", stacklevel=1)
@@ -92,9 +109,9 @@ def _statements(source: str, fit: Fit) -> Iterator[tuple[str, Statement]]:
         where, (decision, _, finding) = f"{path}, {row.where}", row.action.partition(" ")
         if row.action == RENAME:
             yield RENAME, Statement(row.was, row.label, where)
-        elif row.label and row.action not in (ANSWER, GROUP):
+        elif row.label and row.action not in (ANSWER, CONFIRM, GROUP):
             raise ValueError(f"{where} has a label, and the action {row.action!r}; keep only one")
-        elif row.action == REMOVE or (row.action in (ANSWER, GROUP) and row.label):
+        elif row.action in (CONFIRM, REMOVE) or (row.action in (ANSWER, GROUP) and row.label):
             yield row.action, Statement(identity_of(row), row.label, where)
         elif decision in (*DECISIONS, "reopen") and finding in FINDINGS:
             yield finding, Statement(identity_of(row), decision, where)
@@ -140,7 +157,8 @@ def _spellings(fit: Fit) -> list[str]:
 
 
 def _agreed_classes(statements: list[Statement], spellings: list[str]) -> dict[str, str]:
-    classes = labels.one_spelling((statement.value for statement in statements), spellings)
+    values = (statement.value for statement in statements)
+    classes = labels.one_spelling(values, [NO_CLASS_ANSWER, *spellings])
     if (count := len(set(classes.values()))) > labels.MOST_CLASSES:
         raise ValueError(f"the answers name {count:,} classes; {labels.MOST_CLASSES:,} is the most")
     return _agreed([said._replace(value=classes[said.value]) for said in statements])

@@ -10,7 +10,7 @@ from clustering.diffusion import nearest_voters
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
 from clustering.space import Space, by_blocks
-from uvl.labelling.classifier import classes_of
+from uvl.labelling.classes import classes_of
 from uvl.records import NO_CLASS, Classes
 
 MOST_VOTERS = 20_000  # besides the answered pictures

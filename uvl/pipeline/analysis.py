@@ -11,14 +11,28 @@ from threadpoolctl import threadpool_limits
 
 from clustering.count import levels_around
 from clustering.feature_graph import FeatureGraph
+from clustering.neighbours.search import Indices
+from uvl.exports.split import BY_FOLDER
 from uvl.labelling.answers import class_names, present_answers
-from uvl.labelling.classifier import classes_of
-from uvl.labelling.questions import choose_questions
-from uvl.labelling.spreading import classify
+from uvl.labelling.audit import audit_order, estimate_accuracy
+from uvl.labelling.classes import Labeller, classes_of
+from uvl.labelling.given import classify
+from uvl.labelling.questions import QUESTIONS, choose_questions
 from uvl.labelling.voting import NeighbourClassifier
 from uvl.quality.copies import group_copies
-from uvl.quality.findings import inspect_pictures
-from uvl.records import NO_CLASS, Classes, Derived, Findings, Fit, Hierarchy, Outcome
+from uvl.quality.findings import BLANK, find_flaws, inspect_pictures
+from uvl.records import (
+    NO_CLASS,
+    VAL,
+    Classes,
+    Derived,
+    Estimate,
+    Findings,
+    Fit,
+    Hierarchy,
+    Outcome,
+    Split,
+)
 from uvl.training.isolation import isolated
 
 FEW_PICTURES = 5000  # for so few, threads gain little, and all would wait for one busy core
@@ -38,8 +52,21 @@ class Analysis:
         old, known = self.fit, self.known
         new_labels = old.given_labels.are_classes and fit.given_labels is not old.given_labels
         if new_labels or fit.answers is not old.answers:
-            known = known._replace(classes=None, questions=None)
+            audit = known.audit if fit.answers.audited else None  # once begun, it keeps its order
+            known = known._replace(classes=None, questions=None, estimate=None, audit=audit)
         return Analysis(fit, known, self.progress)
+
+    def validation_first(self, split: Split) -> "Analysis":
+        """The analysis in which the pictures in `val` come first of those to be asked about."""
+        identities, audit = self.fit.images.identities, self.audit()
+        in_val = np.array([split.sides.get(identity) == VAL for identity in identities])
+        if split.by != BY_FOLDER:  # a few folders are no fair sample
+            audit = sorted(audit, key=lambda row: not in_val[row])
+        first = self._questions_among(self._askable()[in_val[self._askable()]])
+        questions = list(dict.fromkeys([*first, *self.questions()]))[:QUESTIONS]
+        return Analysis(
+            self.fit, self.known._replace(audit=audit, questions=questions), self.progress
+        )
 
     def graph(self) -> FeatureGraph:
         return self._once("graph", lambda: FeatureGraph(self.fit.features, progress=self.progress))
@@ -52,17 +79,46 @@ class Analysis:
         clusters = self.fit.verdict.clusters
         return self._once("hierarchy", lambda: levels_around(self.graph().smoothed, clusters))
 
+    def labeller(self) -> Labeller:
+        fit = self.fit
+        return Labeller(self.graph(), fit.verdict.clusters, fit.name_scores, fit.added_names)
+
     def classes(self) -> Classes:
         if class_names(self.fit):
-            return self._once("classes", lambda: classify(self.fit, self.graph()))
+            return self._once("classes", lambda: classify(self.fit, self.labeller()))
         return classes_of([], np.full(len(self.fit.features), NO_CLASS), self.fit.features[:, :0])
 
-    def questions(self) -> list[int]:
-        answered = present_answers(self.fit).given
-        return self._once("questions", lambda: choose_questions(self.graph(), answered))
+    def estimate(self) -> Estimate | None:
+        """How many labels are right. Given labels are taken on trust, so they have no estimate."""
+        if self.fit.given_labels.are_classes or not self.classes().names:
+            return None
+        answers, classes = present_answers(self.fit), self.classes()
+        return self._once(
+            "estimate", lambda: estimate_accuracy(self.labeller(), answers, classes, self.blanks())
+        )
 
-    def question_identities(self) -> list[str]:
-        return [self.fit.images.identities[row] for row in self.questions()]
+    def blanks(self) -> Indices:
+        previews, found = self.fit.images.previews, self.known.findings
+        return self._once(
+            "blanks",
+            lambda: np.flatnonzero(
+                found.flaws == BLANK if found else previews and find_flaws(previews) == BLANK
+            ),
+        )
+
+    def questions(self) -> list[int]:
+        return self._once("questions", lambda: self._questions_among(self._askable()))
+
+    def audit(self) -> list[int]:
+        """The pictures that have no answer, in the order in which to check them."""
+        order = self._once(
+            "audit", lambda: audit_order(self.classes().confidence, self._askable()).tolist()
+        )
+        answered = present_answers(self.fit).given
+        return [row for row in order if row not in answered]
+
+    def audit_identities(self) -> list[str]:
+        return [self.fit.images.identities[row] for row in self.audit()]
 
     def classifier(self) -> NeighbourClassifier | None:
         classes, answered = self.classes(), present_answers(self.fit).given
@@ -70,7 +126,16 @@ class Analysis:
 
     def outcome(self) -> Outcome:
         steps = self.graph(), self.findings(), self.hierarchy(), self.classes(), self.questions()
-        return Outcome(self.fit, *steps, group_copies(self.fit))
+        return Outcome(self.fit, *steps, self.audit(), self.estimate(), group_copies(self.fit))
+
+    def _askable(self) -> Indices:
+        """The pictures that have no answer, and are not blank."""
+        settled = [*present_answers(self.fit).given, *self.blanks()]
+        return np.setdiff1d(np.arange(len(self.fit.features)), settled)
+
+    def _questions_among(self, pictures: Indices) -> list[int]:
+        answered, confidence = present_answers(self.fit).given, self.classes().confidence
+        return choose_questions(self.graph(), confidence, answered, pictures)
 
     def _once(self, name: str, step: Callable[[], T]) -> T:
         """Return the known result of this name, or run the step that gives it."""

@@ -16,6 +16,8 @@ from uvl.pipeline.settings import Settings
 from uvl.records import Derived, Fit, GivenLabels, Origin
 from uvl.store import migrations
 
+UNAUDITED_SHARE = 0.02  # with more new pictures, an earlier audit is no sample of the folder
+
 
 def update_fit(
     given: Any, embeddings: Any, settings: Settings, model: Model, analysis: Analysis
@@ -32,9 +34,12 @@ def update_fit(
     kept = Reusable() if is_first else _reusable(earlier, analysis, inputs, features, settings)
     updated, fit, derived = sort_features(inputs, features, settings, kept)
 
-    questions = [aliases.get(identity, identity) for identity in analysis.question_identities()]
-    fit = replace(fit, origin=Origin(earlier.images.identity_by_name, questions, aliases))
-    return replace(updated, folder=model.folder), _carried_over(earlier, fit), derived
+    audit = [aliases.get(identity, identity) for identity in analysis.audit_identities()]
+    fit = replace(fit, origin=Origin(earlier.images.identity_by_name, audit, aliases))
+    fit = _carried_over(earlier, fit)
+    if fit.answers.audited and fit.images.identities == earlier.images.identities:
+        derived = derived._replace(audit=analysis.audit())
+    return replace(updated, folder=model.folder), fit, derived
 
 
 def with_labels(fit: Fit, source: str) -> tuple[Fit, dict[int, str]]:
@@ -93,7 +98,10 @@ def _carried_over(earlier: Fit, fit: Fit) -> Fit:
         renamed = dict(zip(earlier.name_scores.given, earlier.name_scores.names, strict=True))
         scores = replace(scores, names=[renamed.get(name, name) for name in scores.given])
     labels = refreshed(earlier.given_labels, fit.images)
-    fit = replace(fit, name_scores=scores, answers=earlier.answers, given_labels=labels)
+    answers, new = earlier.answers, fit.images.places.keys() - earlier.images.places.keys()
+    if len(new) > UNAUDITED_SHARE * len(fit.features):
+        answers = replace(answers, audited=frozenset())
+    fit = replace(fit, name_scores=scores, answers=answers, given_labels=labels)
     if absent := len(fit.answers.given) - len(present_answers(fit).given):
         warnings.warn(f"{absent:,} answers wait for images that are not here now", stacklevel=1)
     return replace(fit, split=earlier.split, options=earlier.options)

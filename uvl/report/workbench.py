@@ -33,7 +33,7 @@ class Workbench(NamedTuple):
 
 def workbench_data(workbench: Workbench, beside: Path) -> dict[str, Any]:
     """The JSON for the page's script, by image. Many thumbnails go into files, in `beside`."""
-    fit, _, found, hierarchy, classes, questions, copies = workbench.outcome
+    fit, _, found, hierarchy, classes, questions, audit, _, copies = workbench.outcome
     images, rows, answers = fit.images, fit.images.pictures, fit.answers
     identities = [images.identities[row] for row in rows]
     first_of = dict(zip(images.identities, images.firsts.tolist(), strict=True))
@@ -61,6 +61,7 @@ def workbench_data(workbench: Workbench, beside: Path) -> dict[str, Any]:
         "words": workbench.cluster_words,
         "suspects": workbench.suspects,
         "questions": images.firsts[questions].tolist(),
+        "audit": images.firsts[audit].tolist(),
         "duplicateGroups": copies.groups.tolist(),
         "flaws": found.flaws[rows].tolist(),
         "outlierScores": found.outlier_scores[rows].astype(float).round(2).tolist(),

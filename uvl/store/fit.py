@@ -15,6 +15,7 @@ from clustering.space import ROWS_AT_ONCE
 from datamodules.files.preview import Preview, pack_measures, unpack_previews
 from datamodules.sources.catalogue import Catalogue
 from uvl import records
+from uvl.labelling.classes import classes_of
 from uvl.links import write_or_link
 from uvl.model import Model
 from uvl.records import Derived, Findings, Fit, Outcome
@@ -38,6 +39,9 @@ def write_fit(folder: Path, outcome: Outcome, earlier: Path | None) -> None:
         "clusters": fit.verdict.clusters,
         "hierarchy": np.stack(list(outcome.hierarchy.values())).astype(np.int32),
         "questions": np.array(outcome.questions, np.int64),
+        "audit": np.array(outcome.audit, np.int64),
+        "class_numbers": outcome.classes.numbers,
+        "class_confidence": outcome.classes.confidence,
         "checksum": _checksum(fit.features),
     }
     if fit.estimates:
@@ -63,7 +67,7 @@ def write_fit(folder: Path, outcome: Outcome, earlier: Path | None) -> None:
         "names": images.names,
         "skipped": images.skipped,
         "answers": fit.answers.given,
-        "asked": sorted(fit.answers.asked),
+        "audited": sorted(fit.answers.audited),
         "grouped": fit.answers.grouped,
         "verdicts": fit.answers.decisions,
         "words": scores and {"given": scores.given, "names": scores.names},
@@ -84,8 +88,13 @@ def read_fit(folder: Path, model: Model) -> tuple[Fit, Derived] | None:
         if index["format_version"] <= FORMAT_VERSION:
             arrays = read_arrays(folder / ARRAYS) if (folder / ARRAYS).exists() else {}
             stored = arrays | index | {"previews": _read_previews(folder / THUMBNAILS, arrays)}
-            stored = current_fit(stored, folder, np.load(folder / EMBEDDINGS, mmap_mode="r"))
-            return _fit(stored, folder / EMBEDDINGS, model), _derived(stored)
+            stored = current_fit(
+                stored,
+                folder,
+                np.load(folder / EMBEDDINGS, mmap_mode="r"),
+                model.classifier.names if model.classifier else [],
+            )
+            return _fit(stored, folder / EMBEDDINGS, model), _derived(stored, model)
     except (OSError, ValueError, EOFError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(
             f"files in {folder} are damaged, missing or another result's ({error}); copy it again"
@@ -125,7 +134,7 @@ def _fit(stored: Stored, embeddings: Path, model: Model) -> Fit:
     if "checksum" in stored and _checksum(features) != stored["checksum"]:
         raise ValueError(f"{embeddings.name} has changed")
     model.clusterer.n_features_in_ = features.shape[1]  # so it refuses others, as before saving
-    chosen, asked = model.record["cluster_choice"], frozenset(stored["asked"])
+    chosen, audited = model.record["cluster_choice"], frozenset(stored["audited"])
     return Fit(
         dict(stored["parameters"]),
         images,
@@ -139,7 +148,7 @@ def _fit(stored: Stored, embeddings: Path, model: Model) -> Fit:
         ),
         stored["words"] and records.NameScores(**stored["words"], logits=stored["word_logits"]),
         _estimates(stored),
-        records.Answers(dict(stored["answers"]), asked, stored["grouped"], stored["verdicts"]),
+        records.Answers(dict(stored["answers"]), audited, stored["grouped"], stored["verdicts"]),
         records.GivenLabels(**stored["given_labels"]),
         records.Split(**stored["split"]),
         records.ExportOptions(**stored["options"]),
@@ -153,10 +162,18 @@ def _estimates(stored: Stored) -> records.Estimates | None:
     return records.Estimates(stored["estimated"], int(stored["estimated_columns"]))
 
 
-def _derived(stored: Stored) -> Derived:
+def _derived(stored: Stored, model: Model) -> Derived:
     """The slow results that were stored. Any that is missing is computed when it is needed."""
     levels, found = stored.get("hierarchy", ()), "outliers" in stored
+    classes, estimate = None, model.record.get("estimated_accuracy")
+    if model.classifier and "class_numbers" in stored:  # its classifier has the probabilities
+        names, numbers = model.classifier.names, stored["class_numbers"]
+        classes = classes_of(names, numbers, np.empty((len(numbers), 0), np.float32))
+        classes = classes._replace(confidence=stored["class_confidence"])
     return Derived(
+        classes=classes,
+        estimate=classes and estimate and records.Estimate(**estimate),
+        audit=stored["audit"].tolist() if "audit" in stored else None,
         findings=Findings(*(stored[name] for name in Findings._fields)) if found else None,
         hierarchy={len(np.unique(level)): level.astype(int) for level in levels} or None,
         questions=stored["questions"].tolist() if "questions" in stored else None,

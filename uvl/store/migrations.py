@@ -3,7 +3,8 @@
 Format 1 knew no image by its pixels. Its pictures get stand-in identities: a digest of the file's
 bytes where that was stored, and else of the features. When images are at hand again, each
 stand-in finds its picture. Format 2 kept neither the options of its exports nor their split, and
-it read a slide's label as a part of its picture. So its TIFF files are read again, once.
+it read a slide's label as a part of its picture. So its TIFF files are read again, once. Neither
+format stored its labels but in `clusters.csv`.
 """
 
 import csv
@@ -19,11 +20,12 @@ import numpy as np
 from PIL import Image
 
 from clustering.neighbours.search import Points, nearest
+from datamodules.files.labels import as_cell
 from datamodules.files.preview import Preview
 from datamodules.files.reading import with_progress
 from datamodules.sources.catalogue import Catalogue, distinct, names_of
 from uvl.labelling.answers import rekeyed
-from uvl.records import VAL, Fit
+from uvl.records import NO_CLASS, VAL, Fit
 from uvl.tables import as_text
 
 FORMAT_VERSION = 3
@@ -34,12 +36,14 @@ CLEAR_MATCH = 0.1  # of the distance to the next nearest; another machine rounds
 Stored = dict[str, Any]  # the entries of `sorter.json`, the arrays of `store.npz`, and `previews`
 
 
-def current_fit(stored: Stored, folder: Path, features: Points) -> Stored:
-    """Bring a stored fit of any format to the current one."""
+def current_fit(stored: Stored, folder: Path, features: Points, classes: list[str]) -> Stored:
+    """Bring a stored fit of any format to the current one. `classes` are its classes' names."""
     version = stored["format_version"]
     if version < 2:
         stored = _from_version_1(stored, features)
-    return _from_version_2(stored, folder) if version < 3 else stored
+    if version < 3:
+        stored = _from_version_2(stored, folder) | _labels_in_table(stored, folder, classes)
+    return stored
 
 
 def current_classifier(arrays: dict[str, Any]) -> dict[str, Any]:
@@ -124,7 +128,21 @@ def _from_version_2(stored: Stored, folder: Path) -> Stored:
         "onnx": (folder / "exports/labeller.onnx").exists(),
     }
     added = {"given_labels": {}, "split": {"sides": sides}, "options": options, "outdated": True}
-    return stored | added
+    return stored | added | {"audited": []}
+
+
+def _labels_in_table(stored: Stored, folder: Path, classes: list[str]) -> Stored:
+    """Read the labels that an older model gave, unless a person has changed their table."""
+    number_of = {as_cell(name): number for number, name in enumerate(classes)} | {"": NO_CLASS}
+    by_path = {row.get("path"): row for row in _table(folder / "clusters.csv")}
+    firsts = np.unique(stored["pictures"], return_index=True)[1]
+    try:
+        rows = [by_path[as_text(stored["names"][image])] for image in firsts]
+        numbers = [number_of[row["label"]] for row in rows]
+        confidence = [float(row.get("label_confidence") or "nan") for row in rows]
+    except (KeyError, ValueError):
+        return {}
+    return {"class_numbers": np.array(numbers), "class_confidence": np.array(confidence, "f")}
 
 
 def _table(path: Path) -> list[dict[str, str]]:
@@ -150,7 +168,6 @@ def _from_version_1(old: Stored, features: Points) -> Stored:
         "names": names,
         "skipped": {Path(os.path.relpath(path, root)).as_posix(): why for path, why in skipped},
         "answers": {of_images[place]: name for place, name in old["answers"]},
-        "asked": [of_images[place] for place in old["asked"]],
         "grouped": {},
         "verdicts": {},
         "words": None,

@@ -1,5 +1,6 @@
 """What `results.json` and `report.html` say of a sorted folder. The page has no absolute path."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -7,25 +8,34 @@ import numpy as np
 
 from clustering.storage import settings
 from uvl.labelling.answers import present_answers
-from uvl.labelling.given import Scoring
-from uvl.labelling.spreading import given_classes
+from uvl.labelling.given import Scoring, given_classes
 from uvl.messages import counted
 from uvl.model import FIRST_OF, OWN_FEATURES, Model
 from uvl.quality.findings import BLANK, BLURRED
-from uvl.records import Classes, Fit, Outcome, Suspect
+from uvl.records import Classes, Estimate, Fit, Outcome, Suspect
 from uvl.report.sorting import Sorting
 from uvl.report.workbench import Workbench, preview_of
 from uvl.training.run_files.titles import describe_method
 
 Suspects = list[Suspect]
 MOST_WORDS = 12
-ESTIMATE = "{:.0%} of the labels are right, or {:.0%} to {:.0%}"
+MEASURED = (
+    "{:.0%} of the labels are right, or {:.0%} to {:.0%}, by {:,} checks; {:,} more would halve "
+    "that interval"
+)
+GUESSED = (
+    "a guess is that {:.0%} of the labels are right; to measure it, answer audit.csv from the top"
+)
+SCARCE = "hardly any image suits {}; if the folder has some, use other words, or answer one"
+SCARCE_SHARE = 0.05  # of an even share
 NO_ESTIMATE = "too few answers tell how right the labels are; answer some questions"
 
 
-def results_of(model: Model, fit: Fit, classes: Classes, scoring: Scoring) -> dict[str, Any]:
+def results_of(
+    model: Model, fit: Fit, estimate: Estimate | None, scoring: Scoring
+) -> dict[str, Any]:
     """The model's record, with the entries that describe the clusters and the classes."""
-    count, choice, estimate = len(fit.images.names), fit.choice, classes.estimate
+    count, choice = len(fit.images.names), fit.choice
     clusterer = model.clusterer
     sizes = np.bincount(scoring.clusters, minlength=clusterer.clusters) / count
     scores = scoring.cluster_accuracies
@@ -85,14 +95,28 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
         sources += [counted(record["answers"], "answer")] * bool(record["answers"])
         into = f"into {count:,} class{'es' * (count > 1)}"
         told["Answers"] = f"{' and '.join(sources)} put {counted(named, 'image')} {into}"
-        if classes.estimate:
-            told["Estimate"] = ESTIMATE.format(*classes.estimate)
+        if scarce := _scarce_classes(fit, classes):
+            told["Scarce"] = SCARCE.format(", ".join(scarce[:MOST_WORDS]))
+        if estimate := outcome.estimate:
+            told["Estimate"] = (MEASURED if estimate.audited else GUESSED).format(*estimate)
         elif not fit.given_labels.are_classes:
             told["Estimate"] = NO_ESTIMATE
     elif words := record.get("cluster_words"):
         firsts = [suggested[0] for suggested in words if suggested]
         told["Words"] = ", ".join(firsts[:MOST_WORDS]) + ", ..." * (len(firsts) > MOST_WORDS)
     return told
+
+
+def _scarce_classes(fit: Fit, classes: Classes) -> list[str]:
+    """The names in words that got next to no image and no answer, each with its count."""
+    listed = set(fit.name_scores.names if fit.name_scores else ()) - set(fit.answers.given.values())
+    sizes = Counter(classes.labels[fit.images.pictures])
+    least = SCARCE_SHARE * len(fit.images.names) / len(classes.names)
+    return [
+        f"{name!r} ({sizes[name]})"
+        for name in classes.names
+        if name in listed and sizes[name] <= least
+    ]
 
 
 def page_of(

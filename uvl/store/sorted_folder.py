@@ -1,21 +1,22 @@
 """Writing a sorted folder. Its files are a run folder too, so prediction opens it."""
 
 import time
-from dataclasses import replace
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from datamodules.files.labels import as_cell
 from uvl.exports import tools
-from uvl.exports.dataset import CLUSTER, Dataset, build_dataset, describe_dataset, dropped_images
+from uvl.exports.dataset import CLUSTER, Dataset, describe_dataset, dropped_images
 from uvl.exports.tools import copy_function, write_class_folders, write_cluster_folders
-from uvl.labelling.given import scoring_of, suspect_labels
+from uvl.labelling.given import scoring_of
+from uvl.labelling.suspects import suspect_labels
 from uvl.links import link_if_same
 from uvl.messages import counted, working
 from uvl.model import Model
 from uvl.quality.copies import find_leaks
-from uvl.records import Fit, Outcome, Split
+from uvl.records import Fit, Outcome
 from uvl.report import workbench
 from uvl.report.page import write_report
 from uvl.store import fit as fit_files
@@ -28,12 +29,12 @@ from uvl.training.run_files.titles import method_title
 
 CLUSTERS, LEVELS, QUESTIONS = "clusters.csv", "levels.csv", "questions.csv"
 DUPLICATES, FLAWS, SKIPPED = "duplicates.csv", "flaws.csv", "skipped.csv"
-LEAKS, SUSPECTS = "leaks.csv", "suspect_labels.csv"
+LEAKS, SUSPECTS, AUDIT, CHANGES = "leaks.csv", "suspect_labels.csv", "audit.csv", "changes.csv"
 BY_CLUSTER, BY_CLASS, EXPORTS, LABELLER = "clusters", "classes", "exports", "labeller.onnx"
 Words = list[list[str]]
 _RUN = RunFolder(Path())
 NAMES = (
-    *(CLUSTERS, LEVELS, QUESTIONS, DUPLICATES, FLAWS, SKIPPED, LEAKS, SUSPECTS),
+    *(CLUSTERS, LEVELS, QUESTIONS, DUPLICATES, FLAWS, SKIPPED, LEAKS, SUSPECTS, AUDIT, CHANGES),
     *(*fit_files.NAMES, BY_CLUSTER, BY_CLASS, EXPORTS, workbench.THUMBNAILS),
     *map(str, (_RUN.report, _RUN.config, _RUN.clusterer, _RUN.novelty, _RUN.classifier)),
     *map(str, (_RUN.checkpoint.parent, _RUN.results)),
@@ -41,28 +42,37 @@ NAMES = (
 
 
 def write_sorted_folder(
-    out: Path, model: Model, outcome: Outcome, labels: dict[int, str], words: Words, progress: bool
-) -> tuple[dict[str, str], Split]:
-    """Write all the files, with the exports that the fit's options ask for.
+    out: Path,
+    model: Model,
+    outcome: Outcome,
+    dataset: Dataset | None,
+    labels: dict[int, str],
+    before: Mapping[str, str] | None,
+    words: Words,
+    progress: bool,
+) -> dict[str, str]:
+    """Write all the files, with the exports of the `dataset`.
 
     Args:
         labels: The given labels by image, which score the result.
+        before: The labels of the last result by identity, if there was one.
         words: Those that are suggested for each cluster, if any.
 
     Returns:
-        The facts at the top of the report, and the sides that a later export must keep.
+        The facts at the top of the report.
     """
     started, fit, earlier = time.monotonic(), outcome.fit, model.folder and model.folder.path
     if fit.options.files and not fit.images.paths:
         raise ValueError("the images were not files, so none can be linked or copied")
     scoring = scoring_of(fit, outcome.classes, labels, model.clusterer.clusters)
     with staged(out, NAMES, fit.images.root) as folder:
-        record = results_of(model, fit, outcome.classes, scoring)
+        record = results_of(model, fit, outcome.estimate, scoring)
         record |= {"method_title": method_title(record), "cluster_words": words or None}
         facts = facts_of(outcome, record) | scoring.facts
-        if dataset := build_dataset(outcome, fit.options):
+        if before is not None and (changed := write_changes(folder, outcome, before)):
+            facts["Changes"] = f"{counted(changed, 'label')} changed; {CHANGES} lists them"
+        if dataset:
             facts["Exports"] = describe_dataset(dataset)
-            outcome = outcome._replace(fit=replace(fit, split=dataset.split))
         if (leaks := find_leaks(fit)) is not None:
             rows = ((group, as_text(name), as_cell(split)) for group, name, split in leaks)
             write_table(folder / LEAKS, ["group", "path", "split"], rows)
@@ -94,12 +104,12 @@ def write_sorted_folder(
         for name in _RUN.novelty, _RUN.clusterer:  # they hold samples of the features
             if earlier and (folder / name).exists():
                 link_if_same(folder / name, earlier / name)
-    return facts, outcome.fit.split
+    return facts
 
 
 def write_tables(folder: Path, outcome: Outcome) -> None:
     """Write the tables that every sorted folder has."""
-    fit, _, findings, hierarchy, classes, questions, copies = outcome
+    fit, _, findings, hierarchy, classes, questions, audit, _, copies = outcome
     paths, rows = list(map(as_text, fit.images.names)), fit.images.pictures
     columns = {
         "path": paths,
@@ -113,7 +123,8 @@ def write_tables(folder: Path, outcome: Outcome) -> None:
     write_columns(folder / CLUSTERS, columns)
     levels = {str(count): clusters[rows] for count, clusters in hierarchy.items()}
     write_columns(folder / LEVELS, {"path": paths} | levels)
-    write_table(folder / QUESTIONS, ["path"], ([paths[i]] for i in fit.images.firsts[questions]))
+    for name, asked in (QUESTIONS, questions), (AUDIT, audit):
+        write_table(folder / name, ["path"], ([paths[i]] for i in fit.images.firsts[asked]))
     flaws = zip(paths, findings.flaws[rows].tolist(), strict=True)
     write_table(folder / FLAWS, ["path", "flaw"], ((path, flaw) for path, flaw in flaws if flaw))
     order = np.lexsort((~copies.kept, copies.groups))
@@ -126,6 +137,18 @@ def write_tables(folder: Path, outcome: Outcome) -> None:
     }
     write_columns(folder / DUPLICATES, columns)
     write_skipped(folder, fit.images.skipped)
+
+
+def write_changes(folder: Path, outcome: Outcome, before: Mapping[str, str]) -> int:
+    """List the images that had another label before, and count them."""
+    images, labels = outcome.fit.images, outcome.classes.labels
+    rows = [
+        (as_text(name), as_cell(was), as_cell(labels[row]))
+        for name, row in zip(images.names, images.pictures.tolist(), strict=True)
+        if (was := before.get(images.identities[row], labels[row])) != labels[row]
+    ]
+    write_table(folder / CHANGES, ["path", "was", "label"], rows)
+    return len(rows)
 
 
 def write_skipped(folder: Path, reasons: dict[str, str]) -> None:

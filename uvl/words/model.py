@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +25,13 @@ from uvl.features.cache import FeatureCache
 from uvl.features.embedding import embedder_for
 from uvl.features.network import Network, NetworkSettings
 from uvl.messages import working
-from uvl.records import NameScores
+from uvl.records import Fit, NameScores
 
 SIGLIP2 = "google/siglip2-base-patch16-224"
 CAPTIONS = "this is a photo of {}.", "a photo of a {}.", "{}"
 JOINERS = re.compile(r"_|(?<=\w)-(?=\w)|(?<=[a-z])(?=[A-Z])")  # as in folders' names
 SCALE = 112.0  # SigLIP2's own factor from cosines to logits
+MOST_ADDED = 200  # names; more would take minutes to read
 CLEAR_LEAD = 2.0  # in logits
 SUGGESTED, SUGGESTION_CENTRING = 3, 0.3
 
@@ -101,7 +102,9 @@ class WordModel:
             with closing(FeatureCache(path)) as cache:
                 if missing := [text for text, key in wanted.items() if not cache.get(key)]:
                     with working("Reading words", self.settings.progress):
-                        vectors = zip(missing, self._tower(missing).numpy(), strict=True)
+                        vectors = zip(
+                            missing, _tower(self.name, self._version)(missing).numpy(), strict=True
+                        )
                     cache.put({keys[text]: vector.tobytes() for text, vector in vectors})
                 _remembered.update({key: cache.get(key) for key in wanted.values()})
         return np.stack([np.frombuffer(_remembered[keys[text]], np.float32) for text in texts])
@@ -118,11 +121,13 @@ class WordModel:
 
         return commit_of(self.name)
 
-    @cached_property
-    def _tower(self) -> Any:
-        from lightning_modules.backbones.from_transformers import TextTower  # it loads Lightning
 
-        return TextTower(self.name, self._version)
+@lru_cache(maxsize=1)
+def _tower(name: str, version: str) -> Any:
+    """Load the text tower once, since each new class of a person's needs it."""
+    from lightning_modules.backbones.from_transformers import TextTower  # it loads Lightning
+
+    return TextTower(name, version)
 
 
 def score_names(given: Sequence[str], vectors: Points, model: WordModel) -> NameScores:
@@ -133,6 +138,19 @@ def score_names(given: Sequence[str], vectors: Points, model: WordModel) -> Name
         return np.c_[vectors[rows] @ names.T, (vectors[rows] @ others.T).max(1)]
 
     return NameScores(list(given), list(given), SCALE * by_blocks(len(vectors), cosines))
+
+
+def added_names(fit: Fit, names: Sequence[str], model: WordModel) -> dict[str, Points]:
+    """Score each picture against the names that are not listed, if that takes no second pass."""
+    listed = fit.name_scores.names if fit.name_scores else ()
+    wanted = [name for name in names if name not in listed]
+    if not model.gave_the_features or len(wanted) > MOST_ADDED:
+        return {}
+    logits = dict(fit.added_names)
+    if new := [name for name in wanted if name not in logits]:
+        cosines = model.of_images(fit.images, fit.features) @ model.of_names(new).T
+        logits |= zip(new, SCALE * cosines.T, strict=True)
+    return {name: logits[name] for name in wanted}
 
 
 def in_doubt(scores: NameScores, estimated: NDArray[np.bool_]) -> list[int]:

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
+from uvl.labelling.spreading import spread
 
 from clustering.feature_graph import FeatureGraph
 from uvl.labelling.answers import joined
 from uvl.labelling.given import find_suspects
 from uvl.labelling.questions import choose_questions
-from uvl.labelling.spreading import spread
 from uvl.labelling.voting import NeighbourClassifier
 from uvl.records import Answers, Feedback
 

@@ -160,6 +160,17 @@ byId("order").addEventListener("change", fillGrid);
 byId("zoom").addEventListener("input", () => drawGrid(true));
 byId("grid").addEventListener("scroll", () => drawGrid(false));
 byId("select-all").addEventListener("click", () => select(shown));
+// Only what a person can see whole is confirmed. Then the next screenful comes into view.
+byId("confirm").addEventListener("click", (event) => {
+  if (event.detail > 1) return;
+  const [grid, bar] = [byId("grid").getBoundingClientRect(), byId("bar").getBoundingClientRect()];
+  const [top, bottom] = [Math.max(grid.top, 0) - 1, Math.min(grid.bottom, bar.top) + 1];
+  const boxes = [...byId("cells").children].map((cell) => [shown[cell.place], cell.getBoundingClientRect()]);
+  const seen = boxes.filter(([, box]) => box.top >= top && box.bottom <= bottom);
+  const labelled = seen.map(([image]) => image).filter((image) => classOf(image) && !answerOf(image));
+  if (labelled.length) change(labelled.map((image) => [keyOf("answer", image), classOf(image)]));
+  if (seen.length) byId("grid").scrollTop += Math.max(...seen.map(([, box]) => box.bottom)) - top - 1;
+});
 addEventListener("resize", () => drawGrid(true));
 
 // A click must not replace its tile, or no double click could follow.

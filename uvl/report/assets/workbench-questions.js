@@ -2,7 +2,7 @@
 
 const HOT_KEYS = 9;
 const suspects = new Map(data.suspects.map(([image, label, suggested]) => [image, { label, suggested }]));
-const queues = { Question: data.questions, Suspect: [...suspects.keys()] };
+const queues = { Question: data.questions, Check: data.audit, Suspect: [...suspects.keys()] };
 const queue = () => queues[byId("queue").value];
 let turn = 0;
 
@@ -49,10 +49,9 @@ listeners.push(() => {
     const key = place < HOT_KEYS ? element("kbd", {}, place + 1) : "";
     return name === null ? "" : element("button", { onclick: () => reply(name) }, key, element("bdi", {}, readable(name)));
   });
-  byId("choices").replaceChildren(...buttons);
+  byId("choices").replaceChildren(...buttons, element("button", { onclick: () => reply(NO_CLASS) }, "No class"));
 });
 
 for (const option of [...byId("queue").options]) if (!queues[option.value].length) option.remove();
-byId("queue").hidden = !suspects.size;
 if (byId("queue").options.length) resume();
 else byId("questions").hidden = true;

@@ -52,6 +52,7 @@ byId("give").addEventListener("submit", (event) => {
   giveToSelection(byId("class").value);
   byId("class").value = "";
 });
+byId("no-class").addEventListener("click", () => giveToSelection(NO_CLASS));
 byId("remove").addEventListener("click", () => giveToSelection(""));
 byId("deselect").addEventListener("click", () => select([]));
 byId("undo").addEventListener("click", () => undoable.length && change(undoable.pop(), true));

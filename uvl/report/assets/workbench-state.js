@@ -3,6 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("workbench-data").textContent);
+const NO_CLASS = "no class";
 const everyImage = data.names.map((_, image) => image);
 const imageOf = new Map(everyImage.toReversed().map((image) => [data.identities[image], image]));
 // All that is said has a key, "KIND SUBJECT". The kinds are `answer`, `group` (an image of a cluster
@@ -35,7 +36,7 @@ function said(key) {
 const answerOf = (image) => said(keyOf("answer", image));
 function classOf(image) {
   const [answer, group] = [keyOf("answer", image), keyOf("group", image)];
-  if (changes.has(answer) || changes.has(group)) return said(answer) ?? said(group);
+  if (changes.has(answer) || changes.has(group) || said(answer) === NO_CLASS) return said(answer) ?? said(group);
   return data.classes[image] < 0 ? undefined : renamed(data.classNames[data.classes[image]]);
 }
 const classNames = () => classSlots.filter((name) => name !== null);
@@ -76,8 +77,8 @@ function say(kind, images, value) {
 }
 
 function giveClass(kind, images, typed) {
-  const name = spelt(typed);
-  if (name && !classNames().includes(name)) {
+  const name = spelt(typed, [NO_CLASS, ...classNames()]);
+  if (name && name !== NO_CLASS && !classNames().includes(name)) {
     let place = classSlots.length;
     while (place > data.classNames.length && classSlots[place - 1] === null) place--;
     changes.set(`class ${place}`, name);

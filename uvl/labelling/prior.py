@@ -1,0 +1,82 @@
+"""What is believed of each picture's class before any answer: from words and from clusters' names.
+
+A belief is a row of probabilities, with one for each class and a last one for none of them.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from clustering.feature_graph import FeatureGraph
+from clustering.neighbours.search import Points
+from uvl.records import NameScores
+
+# Some words suit every image better than others do. A class's logit loses a share of its mean,
+# and is then moved towards even classes, but so little that an absent class stays small.
+CENTRING, LARGEST_MOVE, EVENING_ROUNDS = 0.5, 1.0, 20
+NEIGHBOURS_SHARE = 0.7
+# In logits: an image fits no class if its best is low, and far below the best of all words.
+LOW, FAR_BELOW = 10.0, 4.0
+NEAR_BELOW = 3.0  # this is enough if there is a class for the rest
+HANDICAP = 3.0  # of a name that came with an answer, so that a near synonym takes nothing over
+GROUP_WEIGHT = 0.95  # of a cluster's name, against words
+# Such a name says what its images are not, so no word model can match it.
+THE_REST = re.compile(
+    r"(not|no|non|without|neither)\b.*|(the |all |any)?(others?|rest)|(every|any|some)thing else"
+    r"|misc(ellaneous)?|none|unknown",
+    re.I,
+)
+
+
+def belief_from_words(
+    scores: NameScores, added: Mapping[str, Points], graph: FeatureGraph, names: Sequence[str]
+) -> Points:
+    """Match the pictures to the listed names, and to those that answers have `added`."""
+    rest = np.array([bool(THE_REST.fullmatch(name.replace("_", " "))) for name in scores.given])
+    rest &= not rest.all()
+    listed = scores.logits[:, :-1][:, ~rest]
+    logits = np.column_stack([listed, *added.values()])
+    centred = logits - CENTRING * logits.mean(0)
+    centred[:, listed.shape[1] :] -= HANDICAP
+    centred[:, : listed.shape[1]] += _evening(centred[:, : listed.shape[1]])
+
+    own = np.c_[logits.max(1), scores.logits[:, -1]]
+    best, other = ((own + graph.step @ own) / 2).T
+    unsuited = expit(2 * (other - best - NEAR_BELOW if rest.any() else misfit(best, other)))
+    classes = np.array(scores.names, object)
+    meant = np.array([*classes[~rest], *added], object)
+    matched = graph.diffuse(softmax(centred, 1), NEIGHBOURS_SHARE) @ _merging(meant, names)
+    belief = np.c_[matched * (1 - unsuited[:, None]), np.zeros(len(graph), np.float32)]
+    belief[:, names.index(classes[rest][0]) if rest.any() else -1] += unsuited
+    return belief
+
+
+def misfit(best: Points, of_any_word: Points) -> Points:
+    """By how many logits a picture fails to suit its best name. Below 0, it does suit it."""
+    return np.minimum(of_any_word - FAR_BELOW, LOW) - best
+
+
+def with_named_groups(
+    belief: Points, grouped: Mapping[int, str], graph: FeatureGraph, names: Sequence[str]
+) -> Points:
+    """Add the names that a person gave to whole clusters. At a cluster's edge they are less sure."""
+    rows, named = list(grouped), belief.copy()
+    named[rows] *= 1 - GROUP_WEIGHT
+    named[rows, np.searchsorted(names, list(grouped.values()))] += GROUP_WEIGHT
+    named[rows] = 0.6 * named[rows] + 0.4 * (graph.step @ named)[rows]
+    return named
+
+
+def _evening(logits: Points) -> Points:
+    moves, sample = np.zeros(logits.shape[1], np.float32), logits[:5000]  # their order is random
+    for _ in range(EVENING_ROUNDS):
+        shares = softmax(sample + moves, 1).mean(0) * len(moves)
+        moves = (moves - np.log(shares + 1e-4) / 2).clip(-LARGEST_MOVE, LARGEST_MOVE)
+    return moves
+
+
+def _merging(meant: np.ndarray, names: Sequence[str]) -> Points:
+    """The matrix that adds up the columns whose class has one name."""
+    return (meant[:, None] == np.array(names, object)).astype(np.float32)
