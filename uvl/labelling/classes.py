@@ -1,9 +1,16 @@
-"""From class names, the clusters' names and answers to a class for every picture."""
+"""From class names, the clusters' names and answers to a class for every picture.
 
+Names in words and the names of clusters are the prior, and answers change it only near themselves.
+Where no name says anything, the answers are the only examples, and reach far.
+"""
+
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import softmax
 
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
@@ -11,7 +18,10 @@ from uvl.labelling.prior import CENTRING, belief_from_words, with_named_groups
 from uvl.labelling.process import Evidence, Kernel, posterior
 from uvl.records import NO_CLASS, NO_CLASS_ANSWER, Answers, Classes, NameScores
 
-NEIGHBOURS_SHARE = 0.3
+BESIDE_NAMES = Kernel(wide=25, narrow=4, alone=15, words=0.02)
+WITHOUT_NAMES = Kernel(wide=20, narrow=10, alone=1, words=3)
+NEIGHBOURS_SHARE = 0.5
+SHRINKAGE, SHARPNESS = 0.3, 0.3  # of the discriminant's scatter towards a sphere, and of its logits
 # A picture's likeness to its class, as a share of the usual one, and the factor on its confidence.
 LIKENESSES, FAMILIARITIES = (0.1, 0.4), (0.4, 1.0)
 
@@ -24,7 +34,8 @@ class Labeller:
     clusters: Indices
     listed: NameScores | None = None  # the names that were given in words
     added: Mapping[str, Points] = field(default_factory=dict)  # logits of other classes' names
-    kernel: Kernel = field(default_factory=Kernel)
+    beside_names: Kernel = BESIDE_NAMES
+    without_names: Kernel = WITHOUT_NAMES
 
     def classify(self, answers: Answers[int]) -> Classes:
         """Give each picture its likeliest class. An answered one has its answer."""
@@ -34,18 +45,23 @@ class Labeller:
             return classes_of([], np.full(len(graph), NO_CLASS), graph.points[:, :0])
         pictures = np.array(sorted(answers.given), int)
         classes = np.searchsorted(names, np.array([answers.given[row] for row in pictures], str))
-        prior, words = self._prior(answers, names)
-        evidence = Evidence(pictures, classes)
-        found = posterior(graph.detailed, self.clusters, prior, words, evidence, self.kernel)
-        if len(pictures):
-            found += NEIGHBOURS_SHARE * (graph.step @ found - found)
+        evidence, words = Evidence(pictures, classes), self._unlisted_words(names)
+        prior = self._belief_from_names(answers, names)
+        kernel = self.beside_names
+        kernel = kernel._replace(wide=kernel.wide * _fairness(prior, evidence))
+        # A cluster in which no nameless picture is answered may be of any class, and gets none.
+        nameless = prior[:, -1] > 0.5
+        reached = nameless & np.isin(self.clusters, self.clusters[pictures[nameless[pictures]]])
+        if reached.any():
+            prior[reached, :-1] += prior[reached, -1:] * self._by_example(evidence, words, reached)
+            prior[reached, -1] = 0
+        found = posterior(graph.detailed, prior, words, evidence, kernel)
         found[pictures] = np.eye(len(names) + 1)[classes]
 
         real = [number for number, name in enumerate(names) if name != NO_CLASS_ANSWER]
         own = found[:, real] + np.float32(1e-12)
         none = np.delete(found, real, axis=1).sum(1)
-        numbers = np.c_[own, none].argmax(1)
-        numbers[numbers == len(real)] = NO_CLASS
+        numbers = np.where(none > 0.5, NO_CLASS, np.c_[own, 0 * none].argmax(1))
         result = classes_of([names[number] for number in real], numbers, own)
         familiarity = self._familiarity(numbers)
         familiarity[pictures] = 1
@@ -58,24 +74,44 @@ class Labeller:
         given = {row: name for row, name in answers.given.items() if row not in left_out}
         return self.classify(replace(answers, given=given))
 
-    def _prior(self, answers: Answers[int], names: list[str]) -> tuple[Points, Points]:
-        """The belief before any answer, and the logits of names that nobody has vouched for."""
-        graph, added = self.graph, {name: self.added[name] for name in names if name in self.added}
-        words = np.zeros((len(graph), len(names) + 1), np.float32)
+    def _unlisted_words(self, names: list[str]) -> Points:
+        """The logits of the classes' own names, if no listed names have put them in the prior."""
+        words = np.zeros((len(self.graph), len(names) + 1), np.float32)
+        if not self.listed and (added := [name for name in names if name in self.added]):
+            logits = np.column_stack([self.added[name] for name in added])
+            logits -= CENTRING * logits.mean(0)
+            words[:, np.searchsorted(names, added)] = logits - logits.mean(1, keepdims=True)
+        return words
+
+    def _belief_from_names(self, answers: Answers[int], names: list[str]) -> Points:
+        """Each picture's probabilities, (N, names + 1), by words and by its cluster's name."""
+        belief = np.zeros((len(self.graph), len(names) + 1), np.float32)
+        belief[:, -1] = 1
         if self.listed:
-            belief = belief_from_words(self.listed, added, graph, names)
-        else:  # a cluster in which nothing is answered may be of any class, named or not
-            reached = np.isin(self.clusters, self.clusters[list(answers.given)])
-            belief = np.zeros_like(words)
-            belief[reached, :-1], belief[~reached, -1] = 1 / len(names), 1
-            if added:
-                logits = np.column_stack(list(added.values()))
-                logits -= CENTRING * logits.mean(0)
-                words[:, np.searchsorted(names, list(added))] = logits - logits.mean(1)[:, None]
-                words[~reached] = 0
+            counts = Counter(answers.given.values())
+            added = {name: (self.added[name], counts[name]) for name in names if name in self.added}
+            belief = belief_from_words(self.listed, added, self.graph, names)
         if answers.grouped:
-            belief = with_named_groups(belief, answers.grouped, graph, names)
-        return belief, words
+            belief = with_named_groups(belief, answers.grouped, self.graph, names)
+        return belief
+
+    def _by_example(self, evidence: Evidence, words: Points, rows: NDArray[np.bool_]) -> Points:
+        """Classify some pictures by the answers alone.
+
+        A person's examples are few, and often odd. So the classes that they give all these pictures
+        train a linear discriminant, which moves the borders to where few pictures lie.
+        """
+        graph, (answered, classes) = self.graph, np.unique(evidence.classes, return_inverse=True)
+        flat = np.full((len(graph), len(answered)), 1 / len(answered), np.float32)
+        examples = Evidence(evidence.pictures, classes)
+        found = posterior(graph.detailed, flat, words[:, answered], examples, self.without_names)
+        members = np.square(found) / np.square(found).sum(1, keepdims=True) * rows[:, None]
+        members[examples.pictures] = np.eye(len(answered))[classes]
+        found = _discriminant(graph.points, members)
+        found += NEIGHBOURS_SHARE * (graph.step @ found - found)
+        shares = np.zeros((rows.sum(), words.shape[1] - 1), np.float32)
+        shares[:, answered] = found[rows]
+        return shares
 
     def _familiarity(self, numbers: Indices) -> Points:
         """A factor that is low for a picture that is unlike the others of its class."""
@@ -87,6 +123,26 @@ class Labeller:
                 likeness = principal[members] @ centre / usual
                 familiarity[members] = np.interp(likeness, LIKENESSES, FAMILIARITIES)
         return familiarity
+
+
+def _fairness(prior: Points, evidence: Evidence) -> float:
+    """How far the answers look like a fair sample, from 0 to 1.
+
+    A person who only corrects passes over all that is right, and such answers tell of no rule.
+    """
+    named = prior[evidence.pictures, -1] <= 0.5
+    agree = (prior[evidence.pictures].argmax(1) == evidence.classes)[named]
+    return min(1.0, float(agree.sum() / (1 + (~agree).sum()))) ** 2
+
+
+def _discriminant(points: Points, members: Points) -> Points:
+    """Fit Fisher's discriminant to soft memberships, (N, K), and give each point's probabilities."""
+    sizes, weights = members.sum(0), members.sum(1, keepdims=True)
+    centres = members.T @ points / sizes[:, None]
+    scatter = ((points * weights).T @ points - (centres.T * sizes) @ centres) / sizes.sum()
+    sphere = max(np.trace(scatter), 1e-4) / len(scatter) * np.eye(len(scatter))
+    axes = np.linalg.solve((1 - SHRINKAGE) * scatter + SHRINKAGE * sphere, centres.T).astype("f")
+    return softmax(SHARPNESS * (points @ axes - (centres.T * axes).sum(0) / 2), 1)
 
 
 def classes_of(names: list[str], numbers: Indices, probabilities: Points) -> Classes:

@@ -16,11 +16,13 @@ from uvl.records import NameScores
 # Some words suit every image better than others do. A class's logit loses a share of its mean,
 # and is then moved towards even classes, but so little that an absent class stays small.
 CENTRING, LARGEST_MOVE, EVENING_ROUNDS = 0.5, 1.0, 20
-NEIGHBOURS_SHARE = 0.7
+NEIGHBOURS_SHARE, SURER = 0.7, 2  # the mean over neighbours is too unsure, and is raised to this
 # In logits: an image fits no class if its best is low, and far below the best of all words.
 LOW, FAR_BELOW = 10.0, 4.0
 NEAR_BELOW = 3.0  # this is enough if there is a class for the rest
-HANDICAP = 3.0  # of a name that came with an answer, so that a near synonym takes nothing over
+HANDICAP = (
+    3.0  # of a name that came with a single answer, so that a near synonym takes nothing over
+)
 GROUP_WEIGHT = 0.95  # of a cluster's name, against words
 # Such a name says what its images are not, so no word model can match it.
 THE_REST = re.compile(
@@ -31,15 +33,18 @@ THE_REST = re.compile(
 
 
 def belief_from_words(
-    scores: NameScores, added: Mapping[str, Points], graph: FeatureGraph, names: Sequence[str]
+    scores: NameScores,
+    added: Mapping[str, tuple[Points, int]],
+    graph: FeatureGraph,
+    names: Sequence[str],
 ) -> Points:
-    """Match the pictures to the listed names, and to those that answers have `added`."""
+    """Match the pictures to the listed names, and to the `added` ones, by their logits and answers."""
     rest = np.array([bool(THE_REST.fullmatch(name.replace("_", " "))) for name in scores.given])
     rest &= not rest.all()
     listed = scores.logits[:, :-1][:, ~rest]
-    logits = np.column_stack([listed, *added.values()])
+    logits = np.column_stack([listed, *(logits for logits, _ in added.values())])
     centred = logits - CENTRING * logits.mean(0)
-    centred[:, listed.shape[1] :] -= HANDICAP
+    centred[:, listed.shape[1] :] -= [HANDICAP / max(count, 1) ** 2 for _, count in added.values()]
     centred[:, : listed.shape[1]] += _evening(centred[:, : listed.shape[1]])
 
     own = np.c_[logits.max(1), scores.logits[:, -1]]
@@ -48,6 +53,7 @@ def belief_from_words(
     classes = np.array(scores.names, object)
     meant = np.array([*classes[~rest], *added], object)
     matched = graph.diffuse(softmax(centred, 1), NEIGHBOURS_SHARE) @ _merging(meant, names)
+    matched = matched**SURER / (matched**SURER).sum(1, keepdims=True)
     belief = np.c_[matched * (1 - unsuited[:, None]), np.zeros(len(graph), np.float32)]
     belief[:, names.index(classes[rest][0]) if rest.any() else -1] += unsuited
     return belief
@@ -61,7 +67,7 @@ def misfit(best: Points, of_any_word: Points) -> Points:
 def with_named_groups(
     belief: Points, grouped: Mapping[int, str], graph: FeatureGraph, names: Sequence[str]
 ) -> Points:
-    """Add the names that a person gave to whole clusters. At a cluster's edge they are less sure."""
+    """Add the names that a person gave to whole clusters. At their edges they are less sure."""
     rows, named = list(grouped), belief.copy()
     named[rows] *= 1 - GROUP_WEIGHT
     named[rows, np.searchsorted(names, list(grouped.values()))] += GROUP_WEIGHT

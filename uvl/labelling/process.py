@@ -9,26 +9,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
-from scipy.special import entr, log_softmax, softmax
+from scipy.special import log_softmax, softmax
 
 from clustering.neighbours.search import Indices, Points
 from clustering.space import by_blocks
 
 MOST_FITTED, ITERATIONS = 1500, 100
+WIDE, NARROW = 0.6, 0.1  # in cosines
+FLOOR = 0.01  # the prior of a class that nothing speaks for
 
 
 class Kernel(NamedTuple):
-    """How far an answer reaches. The first five are variances of the logits."""
+    """How far an answer reaches, as the variances of the changes that it may bring to the logits."""
 
-    wide: float = 1.0  # a change of the rule, where the prior is sure
-    unsure: float = 40.0  # the same, where the prior says nothing
-    narrow: float = 4.0  # a change for a picture's close neighbours
-    alone: float = 4.0  # an exception, or a slip
-    words: float = 0.02  # of the weight of the classes' own names
-    cluster: float = 0.1  # the share of the wide change that a whole cluster has in common
-    wide_width: float = 1.0  # in cosines
-    narrow_width: float = 0.15
-    floor: float = 0.01  # the prior of a class that nothing speaks for
+    wide: float  # a change of the rule, for all pictures of its kind
+    narrow: float  # one for its close neighbours
+    alone: float  # an exception, or a slip
+    words: float  # of the weight of the classes' own names
 
 
 class Evidence(NamedTuple):
@@ -40,7 +37,6 @@ class Evidence(NamedTuple):
 
 def posterior(
     points: Points,
-    clusters: Indices,
     prior: Points,
     words: Points,
     evidence: Evidence,
@@ -50,30 +46,25 @@ def posterior(
 
     Args:
         points: The pictures' places, (N, D), of length 1.
-        clusters: Their clusters, (N,).
         prior: Their probabilities before, (N, K).
         words: Logits, (N, K), that may or may not tell of the classes. The answers weigh them.
     """
-    means = np.log(prior + np.float32(kernel.floor))
     if not len(evidence.pictures):
         return prior
-    known, classes = _fitted(evidence, prior)
-    ignorance = entr(prior).sum(1) / np.log(max(prior.shape[1] - 1, 2))
-    scales = np.sqrt(kernel.wide + kernel.unsure * ignorance.clip(max=1) ** 2).astype(np.float32)
+    means, (known, classes) = np.log(prior + np.float32(FLOOR)), _fitted(evidence, prior)
 
     def covariances(rows: slice | Indices) -> Points:
-        distances = points[rows] @ points[known].T - 1
-        wide = np.exp(distances / kernel.wide_width)
-        wide += np.float32(kernel.cluster) * (clusters[rows, None] == clusters[known])
-        wide *= scales[rows, None] * scales[known]
-        return wide + kernel.narrow * np.exp(distances / kernel.narrow_width)
+        cosines = points[rows] @ points[known].T - 1
+        parts = (kernel.wide, WIDE), (kernel.narrow, NARROW)
+        return sum(variance * np.exp(cosines / width) for variance, width in parts if variance)
 
     among = covariances(known) + kernel.alone * np.eye(len(known), dtype=np.float32)
     factor, words = cholesky(among, lower=True), words * np.float32(kernel.words**0.5)
     whitened, weight = _most_probable(factor, means[known], words[known], classes)
     weights = solve_triangular(factor.T, whitened)
     changes = by_blocks(len(points), lambda rows: covariances(rows) @ weights)
-    return softmax(means + weight * words + changes, 1)
+    found = softmax(means + weight * words + changes, 1)
+    return (found + prior - softmax(means, 1)).clip(0)  # so that the floor alone moves nothing
 
 
 def _fitted(evidence: Evidence, prior: Points) -> Evidence:

@@ -10,7 +10,7 @@ from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
 
 QUESTIONS, SAMPLE, LARGEST_SAMPLE = 500, 4000, 12_000
-REACH = 0.05  # of an answer to a doubtful picture, in cosines
+REACH = 0.25  # of an answer to a doubtful picture, in cosines
 
 
 def choose_questions(
