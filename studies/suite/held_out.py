@@ -51,8 +51,12 @@ def _accuracy(trial: Trial, clusters: Indices) -> float:
     return trial.set.accuracy(dict(by_path))
 
 
+def best_for_the_others(scores: dict[str, Scores], name: str) -> Hashable:
+    """Return the setting that is best for all sets but one. A set that is alone chooses its own."""
+    others = [scored for other, scored in scores.items() if other != name] or [scores[name]]
+    return max(scores[name], key=lambda setting: mean(scored[setting] for scored in others))
+
+
 def held_out(scores: dict[str, Scores], name: str) -> float:
     """Return a set's score under the setting that is best for the others."""
-    others = [scored for other, scored in scores.items() if other != name]
-    best = max(scores[name], key=lambda setting: mean(scored[setting] for scored in others))
-    return scores[name][best]
+    return scores[name][best_for_the_others(scores, name)]

@@ -1,55 +1,116 @@
-"""Scores the sorter's labels and its confidence in them. True labels stand in for a person."""
+"""Scores the sorter's labels and its confidence in them, under each kind of simulated person."""
 
 import re
 import warnings
+from dataclasses import replace
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import cross_val_predict
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import Normalizer
 
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
-from studies.suite.sets import matched_names
-from uvl.labelling.given import find_suspects
-from uvl.sorter import Sorter
+from studies.suite.people import QUESTIONS_PER_CLASS, Person
+from uvl.labelling.classes import Labeller
+from uvl.labelling.suspects import find_suspects
 
-QUESTIONS_PER_CLASS, CORRECTIONS, RIGHT_PER_CLASS = 5, 25, 3
-WRONG_SHARE = 0.05
+WRONG_SHARE = SLIPS = 0.05
+GOAL, GROWTH = 0.98, 0.25  # each round adds this share to the answers so far
 IN_WORDS = re.compile(r"\D{3,}")
+NARROWS, WORDS = (2, 4, 8), (0.3, 3)  # the settings among which the other sets choose
+PEOPLE = "asks", "corrects", "names_clusters", "meets_late"
 
 Truth = dict[int, str]  # by the image's place
+Labels = NDArray[np.object_]  # of each picture; empty if it is not known
 
 
-def from_questions(sorter: Sorter, truth: Truth) -> dict[str, float]:
-    count = QUESTIONS_PER_CLASS * len(set(truth.values()))
-    answers = {image: truth[image] for image in sorter.questions_[:count] if image in truth}
-    return _judged(sorter.teach(answers), truth, answers, "questions")
+def scores_by_setting(
+    auto: Labeller, given: Labeller, truth: Labels, seed: int
+) -> dict[tuple[float, float], dict[str, float]]:
+    """Measure the labels under each setting. `auto` has the names in words, if there are any.
+
+    `given` has as many clusters as there are classes.
+    """
+    scores, count = {}, QUESTIONS_PER_CLASS * len(set(truth) - {""})
+    for narrow, words in product(NARROWS, WORDS):
+        beside = auto.beside_names._replace(narrow=narrow)
+        without = auto.without_names._replace(words=words)
+        named, known = (
+            replace(own, beside_names=beside, without_names=without) for own in (auto, given)
+        )
+        nameless = replace(named, listed=None)
+        corrector = Person(named, truth, SLIPS, seed).start().correct_mistakes()
+        namer = Person(nameless, truth, SLIPS, seed).name_clusters().correct_mistakes()
+        scores[narrow, words] = {
+            "questions": Person(nameless, truth, 0, seed).answer_questions(count).accuracy,
+            "corrected": Person(known, truth, 0, seed).correct_clusters().accuracy,
+            "broken": corrector.broken / max(corrector.corrections, 1),
+            "broken_in_clusters": namer.broken / max(namer.corrections, 1),
+        }
+    return scores
 
 
-def from_names(sorter: Sorter, truth: Truth) -> dict[str, float]:
-    names = sorted(set(truth.values()))
-    if not all(map(IN_WORDS.fullmatch, names)):
-        return {}
-    return _judged(sorter.set_params(classes=names).update(), truth, {}, "names")
+def worth(figures: dict[str, float]) -> float:
+    """What the other sets choose a setting by: its accuracies, less the share that it breaks."""
+    return figures["questions"] + figures["corrected"] - figures["broken"] / 100
 
 
-def from_corrections(sorter: Sorter, truth: Truth, seed: int) -> dict[str, float]:
-    """Score the labels after some mistakes are mended, and a few right images are confirmed."""
-    before = matched_names(dict(enumerate(sorter.labels_.tolist())), truth)
-    order = np.random.default_rng(seed).permutation(sorted(truth)).tolist()
-    picked = [image for image in order if before[image] != truth[image]][:CORRECTIONS]
-    for name in set(truth.values()):
-        right = [image for image in order if before[image] == truth[image] == name]
-        picked += right[:RIGHT_PER_CLASS]
-    answers = {image: truth[image] for image in picked}
-    uncorrected = np.mean([before[image] == name for image, name in truth.items()])
-    judged = _judged(sorter.teach(answers), truth, answers, "corrected")
-    return {"uncorrected": float(uncorrected)} | judged
+def people(auto: Labeller, truth: Labels, seed: int) -> dict[str, float]:
+    """Let each kind of person label the set, and then audit it."""
+    nameless, count = replace(auto, listed=None), QUESTIONS_PER_CLASS * len(set(truth) - {""})
+    late = Person(auto, truth, SLIPS, seed)
+    figures = {"late_class": late.meet_class_late()}
+    figures |= {"names": Person(auto, truth, 0, seed).accuracy} if auto.listed else {}
+    finished = (
+        Person(nameless, truth, SLIPS, seed).answer_questions(count),
+        Person(auto, truth, SLIPS, seed).start().correct_mistakes(),
+        Person(nameless, truth, SLIPS, seed).name_clusters().correct_mistakes(),
+        late,
+    )
+    for kind, person in zip(PEOPLE, finished, strict=True):
+        figures[kind] = person.accuracy
+        guessed = person.unanswered[person.classes.labels[person.unanswered] != ""]
+        if len(set(hits := person.right[guessed])) == 2:
+            figures[f"{kind}_auc"] = roc_auc_score(hits, person.classes.confidence[guessed])
+        held, figures[f"{kind}_width"] = person.audit()
+        figures[f"{kind}_held"] = float(held)
+    return figures
+
+
+def effort(auto: Labeller, features: Points, truth: Labels, seed: int) -> dict[str, float]:
+    """Count the answers that reach `GOAL`, by our questions and by cleanlab's ranking.
+
+    Both start from the same five questions a class, and have no names in words.
+    """
+    nameless = replace(auto, listed=None, added={})
+    person = Person(nameless, truth, 0, seed).start()
+    answered, known = list(person.answers.given), truth != ""
+    while person.accuracy < GOAL:
+        person.answer_questions(int(GROWTH * len(person.answers.given)) + 1)
+    figures = {"effort": float(len(person.answers.given))}
+    if not find_spec("cleanlab"):
+        return figures
+    from cleanlab.rank import get_label_quality_scores
+
+    *reduction, model = _regression(features).named_steps.values()
+    points = make_pipeline(*reduction).fit_transform(features)
+    while True:
+        with warnings.catch_warnings(action="ignore"):  # of many classes among few answers
+            found = model.fit(points[answered], truth[answered]).predict_proba(points)
+        labels = model.classes_[found.argmax(1)]
+        labels[answered] = truth[answered]
+        if (labels == truth)[known].mean() >= GOAL:
+            return figures | {"cleanlab_effort": float(len(answered))}
+        order = np.argsort(get_label_quality_scores(found.argmax(1), found), kind="stable")
+        order = order[known[order] & ~np.isin(order, answered)]
+        answered += order[: int(GROWTH * len(answered)) + 1].tolist()
 
 
 def wrong_labels_found(features: Points, truth: Truth, seed: int) -> dict[str, float]:
@@ -70,23 +131,11 @@ def _cleanlab_ranking(features: Points, labels: Indices) -> Indices:
     """Rank labels as cleanlab's guide does, by a cross-validated logistic regression."""
     from cleanlab.rank import get_label_quality_scores
 
-    pca = PCA(min(128, len(features) // 2, features.shape[1]), random_state=0)
-    model = make_pipeline(pca, Normalizer(), LogisticRegression(C=10, max_iter=500))
     with warnings.catch_warnings(action="ignore"):  # of classes with fewer images than folds
-        found = cross_val_predict(model, features, labels, method="predict_proba")
+        found = cross_val_predict(_regression(features), features, labels, method="predict_proba")
     return np.argsort(get_label_quality_scores(labels, found), kind="stable")
 
 
-def _judged(sorter: Sorter, truth: Truth, answered: Truth, key: str) -> dict[str, float]:
-    """Score labels, confidences and the estimate. The last two pass over unlabelled images."""
-    names, confidence = sorter.names_, sorter.label_confidence_
-    right = {image: names[image] == name for image, name in truth.items() if names[image]}
-    figures = {key: sum(right.values()) / len(truth)}
-    guessed = [image for image in right if image not in answered]
-    if len(set(hits := [right[image] for image in guessed])) == 2:
-        figures[f"{key}_auc"] = roc_auc_score(hits, confidence[guessed])
-    if estimate := sorter.estimated_accuracy_:
-        accuracy = sum(right.values()) / len(right)
-        figures[f"{key}_error"] = abs(estimate.value - accuracy)
-        figures[f"{key}_held"] = float(estimate.low <= accuracy <= estimate.high)
-    return figures
+def _regression(features: Points) -> Pipeline:
+    pca = PCA(min(128, len(features) // 2, features.shape[1]), random_state=0)
+    return make_pipeline(pca, Normalizer(), LogisticRegression(C=10, max_iter=500))

@@ -88,9 +88,8 @@ class Person:
             return self.answer_questions(QUESTIONS_PER_CLASS * len(self.names), but)
         kept = [place for place, name in enumerate(listed.names) if name != but]
         names = [listed.names[place] for place in kept]
-        added = {n: listed.logits[:, place] for place, n in enumerate(listed.names) if n == but}
         listed = NameScores(names, names, listed.logits[:, [*kept, -1]])
-        self.labeller = replace(self.labeller, listed=listed, added=added)
+        self.labeller = replace(self.labeller, listed=listed)
         return self._say()
 
     def meet_class_late(self) -> float:

@@ -2,25 +2,34 @@
 
 import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from itertools import groupby, product
 from pathlib import Path
 
 from datamodules.files.listing import refuse_inside
 from studies.formats import markdown_table, write_rows, write_text
-from studies.suite.held_out import Scores, held_out, scores_given_the_number, scores_of_auto
+from studies.suite.held_out import (
+    Scores,
+    best_for_the_others,
+    held_out,
+    scores_given_the_number,
+    scores_of_auto,
+)
+from studies.suite.labels import PEOPLE, worth
 from studies.suite.sets import LabelledSet, find_sets
 from studies.suite.trial import HEADS, Figures, Trial
 
-WAYS = "questions", "names", "corrected"  # of labelling
 HELD_OUT = {"held_out": scores_given_the_number, "auto_held_out": scores_of_auto}
 TABLES = {  # the columns of `suite.csv` that each shows
     "The sets": ["classes", "auto_clusters", "features", "seen"],
     "Matched accuracy": ["given", "held_out", "auto", "auto_held_out", "kmeans", *HEADS],
-    "Accuracy of the labels": [*WAYS, "uncorrected"],
-    "Area under the ROC curve of the labels' confidence": [f"{way}_auc" for way in WAYS],
-    "Error of the estimated accuracy": [f"{way}_error" for way in WAYS],
-    "Whether the estimate's interval holds the truth": [f"{way}_held" for way in WAYS],
+    "Accuracy of the labels, with no slips": ["names", "questions", "corrected"],
+    "Accuracy of each kind of person's labels": [*PEOPLE, "late_class"],
+    "Right labels broken for each correction": ["broken", "broken_in_clusters"],
+    "Answers that reach an accuracy of 0.98": ["effort", "cleanlab_effort"],
+    "Area under the ROC curve of the labels' confidence": [f"{kind}_auc" for kind in PEOPLE],
+    "Whether the audit's interval holds the truth": [f"{kind}_held" for kind in PEOPLE],
+    "Width of that interval": [f"{kind}_width" for kind in PEOPLE],
     "Share of wrong labels among as many first suspects": ["suspects", "cleanlab"],
     "Outliers that were planted from another set": ["strangers", "outlier_auc"],
 }
@@ -35,6 +44,7 @@ def run(
     _refuse_another_study(out, found, backbone)
     rows: list[Figures] = []
     by_setting = {(key, seed): dict[str, Scores]() for key in HELD_OUT for seed in seeds}
+    labelled = {seed: dict[str, dict[Hashable, Figures]]() for seed in seeds}
     for own, other in zip(found, found[1:] + found[:1], strict=True):
         first = None
         for seed in seeds:
@@ -44,7 +54,8 @@ def run(
             if "rivals" in parts:
                 row |= {head: trial.head_accuracy(head) for head in HEADS}
             if "labels" in parts:
-                row |= trial.labels()
+                figures, labelled[seed][own.name] = trial.labels()
+                row |= figures
             if "quality" in parts and other != own:
                 row |= trial.outliers(other)
             if "held-out" in parts and len(found) > 1 and not backbone:
@@ -55,6 +66,10 @@ def run(
     for figures, key in product(rows, HELD_OUT):
         if scores := by_setting[key, figures["seed"]]:
             figures[key] = held_out(scores, figures["set"])
+    for figures in rows:
+        if by_set := labelled[figures["seed"]]:
+            worths = {name: {key: worth(own[key]) for key in own} for name, own in by_set.items()}
+            figures |= by_set[figures["set"]][best_for_the_others(worths, figures["set"])]
     write_rows(out / "suite.csv", rows)
     page = "".join(_section(title, keys, rows) for title, keys in TABLES.items())
     which = "median over the seeds" if len(seeds) > 1 else "result of the seed"

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -72,16 +73,22 @@ class Trial:
         out = self._sorted(head, self.set.images, self.auto, **settings)
         return self.set.accuracy(_column(out, "cluster"))
 
-    def labels(self) -> Figures:
-        """Score each way of labelling the set, and the search for wrong labels."""
-        known = self.set.truth
-        truth = {place: known[path] for place, path in enumerate(self.paths) if path in known}
-        return (
-            labels.from_questions(self._opened(self.auto), truth)
-            | labels.from_corrections(self._opened(self.given), truth, self.seed)
-            | ({} if self.backbone else labels.from_names(self._opened(self.auto), truth))
-            | labels.wrong_labels_found(self.features, truth, self.seed)
-        )
+    def labels(self) -> tuple[Figures, dict[Any, dict[str, float]]]:
+        """Score each way of labelling the set. The second result is by the model's settings."""
+        known, images = self.set.truth, self.fit.images
+        by_image = {place: known[path] for place, path in enumerate(self.paths) if path in known}
+        truth = np.array([by_image.get(image, "") for image in images.firsts], object)
+        names, sorter = sorted(set(known.values())), self._opened(self.auto)
+        auto, words = sorter._fitted.labeller(), sorter._word_model()
+        if words.gave_the_features:
+            auto = replace(auto, added=words.logits_of(names, self.fit))
+        given = replace(auto, clusters=self._opened(self.given)._fit.verdict.clusters)
+        if not self.backbone and all(map(labels.IN_WORDS.fullmatch, names)):
+            auto = replace(auto, listed=sorter.set_params(classes=names).update()._fit.name_scores)
+        figures = labels.people(auto, truth, self.seed)
+        figures |= labels.effort(auto, self.fit.features, truth, self.seed)
+        figures |= labels.wrong_labels_found(self.features, by_image, self.seed)
+        return figures, labels.scores_by_setting(auto, given, truth, self.seed)
 
     def outliers(self, other: LabelledSet) -> Figures:
         """Plant images of another set, and measure how well the outlier scores find them."""

@@ -89,7 +89,11 @@ class Labeller:
         belief[:, -1] = 1
         if self.listed:
             counts = Counter(answers.given.values())
-            added = {name: (self.added[name], counts[name]) for name in names if name in self.added}
+            added = {
+                name: (self.added[name], counts[name])
+                for name in names
+                if name in self.added and name not in self.listed.names
+            }
             belief = belief_from_words(self.listed, added, self.graph, names)
         if answers.grouped:
             belief = with_named_groups(belief, answers.grouped, self.graph, names)
@@ -136,7 +140,7 @@ def _fairness(prior: Points, evidence: Evidence) -> float:
 
 
 def _discriminant(points: Points, members: Points) -> Points:
-    """Fit Fisher's discriminant to soft memberships, (N, K), and give each point's probabilities."""
+    """Fit Fisher's discriminant to soft memberships, (N, K), and give its probabilities."""
     sizes, weights = members.sum(0), members.sum(1, keepdims=True)
     centres = members.T @ points / sizes[:, None]
     scatter = ((points * weights).T @ points - (centres.T * sizes) @ centres) / sizes.sum()

@@ -38,7 +38,7 @@ def belief_from_words(
     graph: FeatureGraph,
     names: Sequence[str],
 ) -> Points:
-    """Match the pictures to the listed names, and to the `added` ones, by their logits and answers."""
+    """Match the pictures to the listed names. Each `added` one has logits and so many answers."""
     rest = np.array([bool(THE_REST.fullmatch(name.replace("_", " "))) for name in scores.given])
     rest &= not rest.all()
     listed = scores.logits[:, :-1][:, ~rest]

@@ -20,7 +20,7 @@ FLOOR = 0.01  # the prior of a class that nothing speaks for
 
 
 class Kernel(NamedTuple):
-    """How far an answer reaches, as the variances of the changes that it may bring to the logits."""
+    """How far an answer reaches, as the variances of the changes that it brings to the logits."""
 
     wide: float  # a change of the rule, for all pictures of its kind
     narrow: float  # one for its close neighbours

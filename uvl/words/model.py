@@ -94,6 +94,11 @@ class WordModel:
         with embedder_for(images, source, settings) as embedder:
             return embedder.rows(frozen_network(source, alone, device), range(len(features)))
 
+    def logits_of(self, names: Sequence[str], fit: Fit) -> dict[str, Points]:
+        """How well each of a fit's pictures suits each name."""
+        cosines = self.of_images(fit.images, fit.features) @ self.of_names(names).T
+        return dict(zip(names, SCALE * cosines.T, strict=True))
+
     def _of_texts(self, texts: Sequence[str], caches: Path | None) -> Points:
         model_key = cache_key(self._version, "8 bits")
         keys = {text: cache_key(model_key, text) for text in texts}
@@ -148,8 +153,7 @@ def added_names(fit: Fit, names: Sequence[str], model: WordModel) -> dict[str, P
         return {}
     logits = dict(fit.added_names)
     if new := [name for name in wanted if name not in logits]:
-        cosines = model.of_images(fit.images, fit.features) @ model.of_names(new).T
-        logits |= zip(new, SCALE * cosines.T, strict=True)
+        logits |= model.logits_of(new, fit)
     return {name: logits[name] for name in wanted}
 
 
