@@ -21,7 +21,7 @@ from uvl.records import NO_CLASS, NO_CLASS_ANSWER, Answers, Classes, NameScores
 BESIDE_NAMES = Kernel(wide=25, narrow=4, alone=15, words=0.02)
 WITHOUT_NAMES = Kernel(wide=20, narrow=10, alone=1, words=3)
 NEIGHBOURS_SHARE = 0.5
-SHRINKAGE, SHARPNESS = 0.3, 0.3  # of the discriminant's scatter towards a sphere, and of its logits
+SHRINKAGE, SHARPNESS = 0.3, 0.2  # of the discriminant's scatter towards a sphere, and of its logits
 # A picture's likeness to its class, as a share of the usual one, and the factor on its confidence.
 LIKENESSES, FAMILIARITIES = (0.1, 0.4), (0.4, 1.0)
 

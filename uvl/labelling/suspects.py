@@ -6,14 +6,14 @@ import numpy as np
 from scipy.special import softmax
 
 from clustering.feature_graph import FeatureGraph
-from clustering.neighbours.search import Indices
+from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
 from uvl.labelling.answers import present_answers
 from uvl.labelling.given import labels_of_images
 from uvl.records import Fit, Suspect
 
 RIDGE, SHARPNESS = 1.0, 6.0
-LEAST_SCORE = 0.5
+LEAST_SCORE, LEAST_USUAL = 0.9, 0.05
 
 
 def suspect_labels(fit: Fit, graph: FeatureGraph) -> list[Suspect]:
@@ -29,7 +29,7 @@ def find_suspects(
 ) -> list[Suspect]:
     """Rank images' labels by leave-one-out ridge regression, averaged with their neighbours.
 
-    The likeliest mistake is first. Its score, from 0.5 to 1, is how little speaks for the label.
+    The likeliest mistake is first. Its score, from 0.9 to 1, is how little speaks for the label.
     """
     images, names = list(labels), sorted(set(labels.values()))
     if len(names) < 2:
@@ -39,13 +39,19 @@ def find_suspects(
     points = np.c_[unit(graph.principal[rows]), np.ones(len(rows), np.float32)]
     solved = points @ np.linalg.inv(points.T @ points + RIDGE * np.eye(points.shape[1])).astype("f")
     leverage = (solved * points).sum(1, keepdims=True)
-    held_out = SHARPNESS * (solved @ (points.T @ targets) - leverage * targets) / (1 - leverage)
-    own = softmax(held_out, 1)
+    held_out = (solved @ (points.T @ targets) - leverage * targets) / (1 - leverage)
+    own = softmax(SHARPNESS * _by_the_class(held_out, targets), 1)
 
     of_pictures = np.zeros((len(graph), len(names)), np.float32)
     of_pictures[rows] = own
-    support = own * ((graph.step @ of_pictures)[rows] + 1e-6)
+    support = own * (_by_the_class((graph.step @ of_pictures)[rows], targets) + 1e-6)
     support /= support.sum(1, keepdims=True)
     scores, rivals = 1 - (support * targets).sum(1), (support - targets).argmax(1)
     order = np.argsort(-scores, kind="stable")[: (scores >= LEAST_SCORE).sum()]
     return [Suspect(images[i], names[given[i]], names[rivals[i]], float(scores[i])) for i in order]
+
+
+def _by_the_class(scores: Points, targets: Points) -> Points:
+    """Scale each class's scores by what its own images usually get, which is little if it is rare."""
+    usual = (scores * targets).sum(0) / targets.sum(0)
+    return scores * (np.median(usual) / usual.clip(LEAST_USUAL)).clip(1)

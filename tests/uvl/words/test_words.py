@@ -37,7 +37,7 @@ def knowing(first, monkeypatch):
 
     monkeypatch.setattr(WordModel, "of_names", of_names)
     monkeypatch.setattr(
-        "uvl.labelling.spreading.LOW", np.inf
+        "uvl.labelling.prior.LOW", np.inf
     )  # these cosines are far above a real one's
 
 
@@ -91,6 +91,21 @@ def test_clusters_get_words_and_search_finds_by_text_and_by_picture(first, knowi
     main([f"--from={home}/sorted", f"--search={home}/images/004-2.png", "--count=3"])
     lines = capsys.readouterr().out.splitlines()
     assert (len(lines), lines[0]) == (3, str(home / "images/004-2.png"))
+
+
+def test_a_class_that_gets_nothing_and_a_search_that_finds_nothing_are_named(
+    first, knowing, tmp_path, capsys
+):
+    home, _ = first
+    sort(home / "images", tmp_path, "--from", home / "sorted", "--classes=cat,dog,bird,Hut")
+    assert "hardly any image suits 'Hut' (0)" in capsys.readouterr().out
+    for query, matches in ("cat", True), ("a giraffe", False):
+        main([f"--from={tmp_path}", f"--search={query}", "--count=3"])
+        said = capsys.readouterr()
+        assert ("no image matches" not in said.err) == matches
+        scores = [float(score) for score in said.err.partition("Scores:")[2].split()]
+        assert len(scores) == len(said.out.splitlines()) == 3
+        assert scores == sorted(scores, reverse=True)
 
 
 def test_words_serve_a_sorter_with_other_features(first, knowing, tmp_path):
