@@ -22,8 +22,9 @@ BESIDE_NAMES = Kernel(wide=25, narrow=4, alone=15, words=0.02)
 WITHOUT_NAMES = Kernel(wide=20, narrow=10, alone=1, words=3)
 NEIGHBOURS_SHARE = 0.5
 SHRINKAGE, SHARPNESS = 0.3, 0.2  # of the discriminant's scatter towards a sphere, and of its logits
-# A picture's likeness to its class, as a share of the usual one, and the factor on its confidence.
-LIKENESSES, FAMILIARITIES = (0.1, 0.4), (0.4, 1.0)
+# A picture's confidence falls, down to the last factor, if its likeness to its class is under this
+# share of the usual one, or lies so many spreads below it.
+LEAST_LIKENESS, SPREADS, LEAST_FAMILIARITY = 0.4, 5, 0.4
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,11 @@ class Labeller:
             # One class alone has no direction of its own.
             if (usual := centre @ centre) > 0.05 * np.square(principal[:1000]).sum(1).mean():
                 likeness = principal[members] @ centre / usual
-                familiarity[members] = np.interp(likeness, LIKENESSES, FAMILIARITIES)
+                low, middle = np.quantile(likeness, [0.1, 0.5])
+                edge = max(LEAST_LIKENESS, middle - SPREADS * max(middle - low, 0.05))
+                familiarity[members] = np.interp(
+                    likeness, (edge - 0.3, edge), (LEAST_FAMILIARITY, 1)
+                )
         return familiarity
 
 

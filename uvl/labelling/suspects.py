@@ -52,6 +52,6 @@ def find_suspects(
 
 
 def _by_the_class(scores: Points, targets: Points) -> Points:
-    """Scale each class's scores by what its own images usually get, which is little if it is rare."""
+    """Scale each class's scores by what its own images get, which is little if it is rare."""
     usual = (scores * targets).sum(0) / targets.sum(0)
     return scores * (np.median(usual) / usual.clip(LEAST_USUAL)).clip(1)

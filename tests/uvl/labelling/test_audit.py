@@ -143,7 +143,15 @@ def test_an_audit_goes_on_over_rounds_and_is_stored(home, tmp_path, capsys):
 
 def test_no_class_leaves_the_exports_and_the_changes_are_listed(home, tmp_path):
     answers = write_answers(tmp_path / "none.csv", {f"00{n}-2.png": "No Class" for n in range(3)})
-    sort(home / "images", tmp_path / "out", "--from", home / "first", "--answers", answers)
+    sort(
+        home / "images",
+        tmp_path / "out",
+        "--from",
+        home / "first",
+        "--answers",
+        answers,
+        "--forget=split",
+    )
     changes = {
         tuple(row.values()) for row in rows_of(tmp_path / "out/changes.csv") if "-" in row["path"]
     }
