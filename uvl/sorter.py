@@ -225,7 +225,7 @@ class Sorter(
         if hasattr(said, "items"):
             feedback, origin = teaching.feedback_of_program(said, fit), None
         elif isinstance(said, Sequence) and all(map(is_path, said)):
-            feedback, origin = teaching.feedback_in_files(said, fit, self._saved or {}), fit.origin
+            feedback, origin = teaching.feedback_in_files(said, fit), fit.origin
         else:
             raise TypeError(
                 f"answers must be a dict, as {{0: 'cat'}}, or a file, not {type(answers).__name__}"

@@ -21,6 +21,7 @@ from uvl.records import NO_CLASS, NO_CLASS_ANSWER, Answers, Classes, NameScores
 BESIDE_NAMES = Kernel(wide=25, narrow=4, alone=15, words=0.02)
 WITHOUT_NAMES = Kernel(wide=20, narrow=10, alone=1, words=3)
 NEIGHBOURS_SHARE = 0.5
+IN_THE_CLUSTER = 4  # times as likely is a class in a cluster where it was answered
 SHRINKAGE, SHARPNESS = 0.3, 0.2  # of the discriminant's scatter towards a sphere, and of its logits
 # A picture's confidence falls, down to the last factor, if its likeness to its class is under this
 # share of the usual one, or lies so many spreads below it.
@@ -67,6 +68,7 @@ class Labeller:
         familiarity = self._familiarity(numbers)
         familiarity[pictures] = 1
         shares = own / own.sum(1, keepdims=True)
+        shares[numbers == NO_CLASS] *= 0.999  # so that none outvotes a sole class in prediction
         return result._replace(probabilities=shares, confidence=result.confidence * familiarity)
 
     def without(self, answers: Answers[int], pictures: Indices) -> Classes:
@@ -112,7 +114,10 @@ class Labeller:
         found = posterior(graph.detailed, flat, words[:, answered], examples, self.without_names)
         members = np.square(found) / np.square(found).sum(1, keepdims=True) * rows[:, None]
         members[examples.pictures] = np.eye(len(answered))[classes]
-        found = _discriminant(graph.points, members)
+        factors = np.ones((self.clusters.max() + 1, len(answered)), np.float32)
+        factors[self.clusters[examples.pictures], classes] = IN_THE_CLUSTER
+        found = _discriminant(graph.points, members) * factors[self.clusters]
+        found /= found.sum(1, keepdims=True)
         found += NEIGHBOURS_SHARE * (graph.step @ found - found)
         shares = np.zeros((rows.sum(), words.shape[1] - 1), np.float32)
         shares[:, answered] = found[rows]

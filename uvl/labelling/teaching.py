@@ -16,7 +16,7 @@ from uvl.labelling.answers import class_names
 from uvl.labelling.given import labels_by_image
 from uvl.records import DECISIONS, FINDINGS, NO_CLASS_ANSWER, Feedback, Fit
 
-ANSWER, CONFIRM, GROUP, REMOVE, RENAME = "", "confirm", "group", "remove", "rename"  # of a row
+ANSWER, GROUP, REMOVE, RENAME = "", "group", "remove", "rename"  # actions of a row
 
 
 class Statement(NamedTuple):
@@ -58,13 +58,8 @@ def renaming(new: Mapping[str, str], fit: Fit) -> Feedback:
     return Feedback(renamed={old: spelt[name] for old, name in new.items()})
 
 
-def feedback_in_files(
-    sources: Sequence[str | Path], fit: Fit, shown: Mapping[str, str]
-) -> Feedback:
-    """Join files of answers, or the folders. No row is passed over, and none may disagree.
-
-    A row that confirms, and gives no label, means the one that was `shown` for its identity.
-    """
+def feedback_in_files(sources: Sequence[str | Path], fit: Fit) -> Feedback:
+    """Join files of answers, or the folders. No row is passed over, and none may disagree."""
     said = defaultdict(list)
     for source in sources:
         for action, statement in _statements(os.fspath(source), fit):
@@ -74,12 +69,6 @@ def feedback_in_files(
     renamed = renaming(renames, fit).renamed
     spellings = [renamed.get(name, name) for name in names]
     grouped = _agreed_classes(said[GROUP], spellings)
-    for subject, label, where in said[CONFIRM]:
-        if not (label or shown.get(subject)):
-            raise ValueError(f"{where} confirms an image that had no label; give it one")
-        said[ANSWER].append(
-            Statement(subject, label or renamed.get(shown[subject], shown[subject]), where)
-        )
     given = _agreed_classes(said[ANSWER], [*spellings, *grouped.values()])
     if absent := len(given.keys() - fit.images.places.keys()):
         warnings.warn(f"{absent:,} answers wait for images that are not here now", stacklevel=1)
@@ -109,9 +98,9 @@ def _statements(source: str, fit: Fit) -> Iterator[tuple[str, Statement]]:
         where, (decision, _, finding) = f"{path}, {row.where}", row.action.partition(" ")
         if row.action == RENAME:
             yield RENAME, Statement(row.was, row.label, where)
-        elif row.label and row.action not in (ANSWER, CONFIRM, GROUP):
+        elif row.label and row.action not in (ANSWER, GROUP):
             raise ValueError(f"{where} has a label, and the action {row.action!r}; keep only one")
-        elif row.action in (CONFIRM, REMOVE) or (row.action in (ANSWER, GROUP) and row.label):
+        elif row.action == REMOVE or (row.action in (ANSWER, GROUP) and row.label):
             yield row.action, Statement(identity_of(row), row.label, where)
         elif decision in (*DECISIONS, "reopen") and finding in FINDINGS:
             yield finding, Statement(identity_of(row), decision, where)

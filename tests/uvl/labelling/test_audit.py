@@ -127,12 +127,12 @@ def test_validation_images_come_first_and_blanks_never(home):
 def test_an_audit_goes_on_over_rounds_and_is_stored(home, tmp_path, capsys):
     listed, earlier = paths_in(home / "first/audit.csv"), home / "first"
     for start in 0, 12:
-        rows = "".join(f"{path},,confirm\n" for path in listed[start : start + 12])
-        (tmp_path / "checks.csv").write_text(f"path,label,action\n{rows}")
-        flags = "--from", earlier, "--answers", tmp_path / "checks.csv"
+        checks = {path: "ab"[path[-5] > "0"] for path in listed[start : start + 12]}
+        flags = "--from", earlier, "--answers", write_answers(tmp_path / "checks.csv", checks)
         sort(home / "images", earlier := tmp_path / str(start), *flags)
-    assert results_of(earlier)["estimated_accuracy"]["audited"] == 24
-    assert uvl.load(earlier).estimated_accuracy_.audited == 24
+    opened, counted = uvl.load(earlier), results_of(earlier)["estimated_accuracy"]["audited"]
+    assert len(opened._fit.answers.audited) == 24
+    assert 20 < opened.estimated_accuracy_.audited == counted  # of those that had a label
     said, val = (
         capsys.readouterr().out,
         sum(row["split"] == "val" for row in exported_by(earlier).values()),

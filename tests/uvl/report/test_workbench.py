@@ -11,7 +11,7 @@ import pytest
 
 import uvl
 from tests.folders import scene, write_scenes
-from tests.helpers import rows_of, sort, write_answers
+from tests.helpers import results_of, rows_of, sort, write_answers
 from uvl.cli.sort import main
 from uvl.report import workbench
 
@@ -259,7 +259,7 @@ def test_a_class_keeps_its_key(page):
     page.keyboard.press("ArrowUp")
     page.keyboard.press("ArrowUp")
     page.keyboard.press("Alt+1")  # the only mouse becomes a zebra
-    assert page.locator("#choices button").all_text_contents() == ["1zebra", "3ant"]
+    assert page.locator("#choices button").all_text_contents() == ["1zebra", "3ant", "No class"]
     assert page.evaluate("document.activeElement.id") == "reply"
 
 
@@ -345,3 +345,32 @@ def test_the_command_is_quoted_for_windows(page, address, folder):
         {"host": urlsplit(address).netloc, "pathname": urlsplit(address).path},
     )
     assert command.startswith(f"python -m uvl --from {folder} --answers")
+
+
+def test_a_screenful_is_confirmed_an_audit_is_counted_and_no_class_is_none(own, tmp_path):
+    type_into(own, "The name of Cluster 0", "cat")
+    type_into(own, "The name of Cluster 1", "dog")
+    first = applied(own, tmp_path)
+    own.select_option("#queue", "Check")
+    own.click("#reply")
+    for path in (row["path"] for row in rows_of(first / "audit.csv")[:14]):
+        assert own.text_content("#asked-name") == path.removeprefix("./")
+        own.keyboard.type({"1": "dog", "2": "No class"}.get(path[-5], "cat"))
+        own.keyboard.press("Enter")
+    search(own, "-2.png")
+    cells(own).first.click()
+    own.click("#no-class")
+    second = applied(own, tmp_path)
+    assert results_of(second)["estimated_accuracy"]["audited"] >= 10
+    assert {label for path, label in labels_in(second).items() if path[-5] == "2"} == {""}
+
+    before = saved(own, tmp_path)
+    own.get_by_role("button", name=re.compile("^cat")).first.click()
+    own.locator("#grid").scroll_into_view_if_needed()
+    drawn = names_shown(own)
+    own.click("#confirm")
+    confirmed = dict(saved(own, tmp_path).items() - before.items())
+    assert set(confirmed.values()) == {"cat"}
+    assert 3 < len(confirmed) < len(drawn)
+    assert {path.removeprefix("./") for path in confirmed} < drawn
+    assert own.evaluate("grid.scrollTop") > 0
