@@ -33,7 +33,7 @@ Labels = NDArray[np.object_]  # of each picture; empty if it is not known
 
 def scores_by_setting(
     auto: Labeller, given: Labeller, truth: Labels, seed: int
-) -> dict[tuple[float, float], dict[str, float]]:
+) -> dict[tuple[int, float], dict[str, float]]:
     """Measure the labels under each setting. `auto` has the names in words, if there are any.
 
     `given` has as many clusters as there are classes.

@@ -79,5 +79,5 @@ def _checked(audit: Sequence[str], answered: Set[str]) -> list[str]:
     A person who answers only the mistakes leaves gaps, and those answers are no fair sample.
     """
     steps = [1 if key in answered else -GAP_COST for key in audit[: 2 * len(answered)]]
-    run = [key for key in audit[: np.cumsum([0, *steps]).argmax()] if key in answered]
+    run = [key for key in audit[: int(np.cumsum([0, *steps]).argmax())] if key in answered]
     return run if len(run) >= min(SHORTEST_RUN, len(answered)) else []

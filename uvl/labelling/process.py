@@ -55,8 +55,7 @@ def posterior(
 
     def covariances(rows: slice | Indices) -> Points:
         cosines = points[rows] @ points[known].T - 1
-        parts = (kernel.wide, WIDE), (kernel.narrow, NARROW)
-        return sum(variance * np.exp(cosines / width) for variance, width in parts if variance)
+        return kernel.wide * np.exp(cosines / WIDE) + kernel.narrow * np.exp(cosines / NARROW)
 
     among = covariances(known) + kernel.alone * np.eye(len(known), dtype=np.float32)
     factor, words = cholesky(among, lower=True), words * np.float32(kernel.words**0.5)

@@ -99,12 +99,11 @@ class Analysis:
 
     def blanks(self) -> Indices:
         previews, found = self.fit.images.previews, self.known.findings
-        return self._once(
-            "blanks",
-            lambda: np.flatnonzero(
-                found.flaws == BLANK if found else previews and find_flaws(previews) == BLANK
-            ),
-        )
+        if found:
+            return np.flatnonzero(found.flaws == BLANK)
+        if previews is None:
+            return np.empty(0, int)
+        return self._once("blanks", lambda: np.flatnonzero(find_flaws(previews) == BLANK))
 
     def questions(self) -> list[int]:
         return self._once("questions", lambda: self._questions_among(self._askable()))

@@ -61,7 +61,11 @@ def write_sorted_folder(
     Returns:
         The facts at the top of the report.
     """
-    started, fit, earlier = time.monotonic(), outcome.fit, model.folder and model.folder.path
+    started, fit, earlier = (
+        time.monotonic(),
+        outcome.fit,
+        model.folder.path if model.folder else None,
+    )
     if fit.options.files and not fit.images.paths:
         raise ValueError("the images were not files, so none can be linked or copied")
     scoring = scoring_of(fit, outcome.classes, labels, model.clusterer.clusters)
