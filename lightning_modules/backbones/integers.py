@@ -22,7 +22,7 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from lightning_modules.shared.modes import single_threaded_pool
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # else it reports to its makers when imported
-import onnxruntime  # type: ignore[import-untyped]
+import onnxruntime
 
 MIXED_CHANNELS = 32
 WEIGHT_LEVELS = 64  # AVX2 adds pairs of products in 16 bits, which larger weights would overflow

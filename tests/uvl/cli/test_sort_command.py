@@ -231,17 +231,20 @@ def test_no_result_is_overwritten(first):
 
 def test_a_stopped_run_continues(first, tiny, tmp_path, monkeypatch):
     put, flags, out = FeatureCache.put, (*tiny, "--cache", tmp_path / "cache"), tmp_path / "out"
+    stored = []
 
     def put_some_then_stop(cache, entries):
-        put(cache, dict(list(entries.items())[:-50]))  # the last entries are the vectors
-        raise KeyboardInterrupt
+        put(cache, entries)
+        stored.extend(key for key in entries if len(entries[key]) > 32)  # the others are digests
+        if len(stored) >= 30:
+            raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(FeatureCache, "put", put_some_then_stop)
         with pytest.raises(SystemExit, match="130"):
             sort(first[0], out, *flags)
     sort(first[0], out, *flags)
-    assert results_of(out)["n_embedded"] == 50
+    assert results_of(out)["n_embedded"] == 80 - len(stored) > 0
     assert clusters_in(out) == clusters_in(first[2])
 
 

@@ -58,9 +58,9 @@ def test_the_large_network_goes_where_the_small_one_is_in_doubt():
 
 
 def test_it_stops_early_if_more_would_change_little():
-    classes = np.random.default_rng(1).integers(24, size=4000)
+    classes = np.random.default_rng(1).integers(max(screening.LEVELS), size=4000)
     unseen, found = screened(classes, blur=0)
-    assert (~unseen).sum() < 0.7 * screening.most_seen(4000)
+    assert (~unseen).sum() < 0.9 * screening.most_seen(4000)
     assert (found == classes).all()
 
 

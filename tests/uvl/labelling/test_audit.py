@@ -135,10 +135,12 @@ def test_an_audit_goes_on_over_rounds_and_is_stored(home, tmp_path, capsys):
     assert 20 < opened.estimated_accuracy_.audited == counted  # of those that had a label
     said, val = (
         capsys.readouterr().out,
-        sum(row["split"] == "val" for row in exported_by(earlier).values()),
+        [row["source"] for row in exported_by(earlier).values() if row["split"] == "val"],
     )
     assert "more would halve" in said
-    assert f"{val} of them in val, of which a person has checked {val}" in said
+    assert (
+        f"{len(val)} of them in val, of which a person has checked {val.count('answered')}" in said
+    )
 
 
 def test_no_class_leaves_the_exports_and_the_changes_are_listed(home, tmp_path):
