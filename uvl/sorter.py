@@ -554,7 +554,8 @@ class Sorter(
 
     def _relabel(self, fit: Fit) -> Self:
         analysis = self._fitted.following(self._with_added_names(fit))
-        self._model = replace(self._model, classifier=analysis.classifier())
+        if analysis.known.classes is None:  # stored classes leave their probabilities to the model
+            self._model = replace(self._model, classifier=analysis.classifier())
         self._analysis = analysis
         return self
 

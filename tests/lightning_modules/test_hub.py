@@ -15,7 +15,7 @@ from lightning_modules.backbones.hub import Unreachable
 from lightning_modules.pretrained import Pretrained
 from tests.folders import write_tiny_siglip
 from uvl.features.network import NetworkSettings
-from uvl.words.model import WordModel
+from uvl.words.model import WordModel, _tower
 
 NAME, OLD, NEW = "owner/model", "a" * 40, "b" * 40
 
@@ -106,6 +106,7 @@ def test_a_hub_that_does_not_answer_is_given_up_at_once_which_its_client_would_n
 @pytest.mark.parametrize("last", ["model.safetensors", "tokenizer.json", "tokenizer_config.json"])
 def test_an_interrupted_download_of_the_word_model_is_completed(last, hub, tmp_path, monkeypatch):
     monkeypatch.setattr("uvl.words.model._remembered", {})
+    _tower.cache_clear()
     folder, hub.main = write_tiny_siglip(tmp_path / ("c" * 40)), "c" * 40
     for file in folder.iterdir():
         if file.name != last:

@@ -1,6 +1,6 @@
 """From class names, the clusters' names and answers to a class for every picture.
 
-Names in words and the names of clusters are the prior, and answers change it only near themselves.
+Names in words and the names of clusters are the prior, and a correction changes it only nearby.
 Where no name says anything, the answers are the only examples, and reach far.
 """
 
@@ -162,5 +162,5 @@ def _discriminant(points: Points, members: Points) -> Points:
 def classes_of(names: list[str], numbers: Indices, probabilities: Points) -> Classes:
     """The record of these classes, in which each label is as sure as its probability."""
     labels = np.array([*names, ""], object)[numbers]
-    confidence = np.where(numbers == NO_CLASS, np.nan, probabilities.max(1, initial=0))
+    confidence = np.where(numbers == NO_CLASS, np.nan, probabilities.max(1, initial=0).clip(max=1))
     return Classes(names, numbers, labels, probabilities, confidence)

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import expit, softmax
 
 from clustering.feature_graph import FeatureGraph
@@ -26,10 +27,10 @@ HANDICAP = (
 GROUP_WEIGHT = 0.95  # of a cluster's name, against words
 # Such a name says what its images are not, so no word model can match it.
 THE_REST = re.compile(
-    r"(not|no|non|without|neither)\b.*|(the |all |any)?(others?|rest)|(every|any|some)thing else"
-    r"|misc(ellaneous)?|none|unknown",
-    re.I,
+    r"(not|neither) .*|(the |all |any)?(others?|rest)|(every|any|some)thing else"
+    r"|misc(ellaneous)?|none|unknown"
 )
+WITHOUT = "no", "non", "without"  # only before another class's name, since "no entry" is a sign
 
 
 def belief_from_words(
@@ -39,8 +40,7 @@ def belief_from_words(
     names: Sequence[str],
 ) -> Points:
     """Match the pictures to the listed names. Each `added` one has logits and so many answers."""
-    rest = np.array([bool(THE_REST.fullmatch(name.replace("_", " "))) for name in scores.given])
-    rest &= not rest.all()
+    rest = _names_for_the_rest(scores.given)
     listed = scores.logits[:, :-1][:, ~rest]
     logits = np.column_stack([listed, *(logits for logits, _ in added.values())])
     centred = logits - CENTRING * logits.mean(0)
@@ -73,6 +73,13 @@ def with_named_groups(
     named[rows, np.searchsorted(names, list(grouped.values()))] += GROUP_WEIGHT
     named[rows] = 0.6 * named[rows] + 0.4 * (graph.step @ named)[rows]
     return named
+
+
+def _names_for_the_rest(names: Sequence[str]) -> NDArray[np.bool_]:
+    plain = [re.sub("[-_]", " ", name.lower()) for name in names]
+    denials = {f"{word} {name}".removesuffix("s") for word in WITHOUT for name in plain}
+    rest = np.array([bool(THE_REST.fullmatch(n)) or n.removesuffix("s") in denials for n in plain])
+    return rest & (not rest.all())
 
 
 def _evening(logits: Points) -> Points:

@@ -63,7 +63,8 @@ def posterior(
     weights = solve_triangular(factor.T, whitened)
     changes = by_blocks(len(points), lambda rows: covariances(rows) @ weights)
     found = softmax(means + weight * words + changes, 1)
-    return (found + prior - softmax(means, 1)).clip(0)  # so that the floor alone moves nothing
+    found = (found + prior - softmax(means, 1)).clip(0)  # so that the floor alone moves nothing
+    return found / found.sum(1, keepdims=True)
 
 
 def _fitted(evidence: Evidence, prior: Points) -> Evidence:

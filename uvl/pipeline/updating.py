@@ -37,7 +37,8 @@ def update_fit(
     audit = [aliases.get(identity, identity) for identity in analysis.audit_identities()]
     fit = replace(fit, origin=Origin(earlier.images.identity_by_name, audit, aliases))
     fit = _carried_over(earlier, fit)
-    if fit.answers.audited and fit.images.identities == earlier.images.identities:
+    same_labels = fit.name_scores is None or kept.name_scores is not None
+    if fit.images.identities == earlier.images.identities and (same_labels or fit.answers.audited):
         derived = derived._replace(audit=analysis.audit())
     return replace(updated, folder=model.folder), fit, derived
 

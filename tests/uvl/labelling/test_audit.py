@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import uvl
-from tests.folders import write_scenes
+from tests.folders import scene, write_scenes
 from tests.helpers import PIXELS, exported_by, results_of, rows_of, sort, write_answers
 from uvl.labelling.audit import audit_order
 
@@ -130,6 +130,7 @@ def test_an_audit_goes_on_over_rounds_and_is_stored(home, tmp_path, capsys):
         checks = {path: "ab"[path[-5] > "0"] for path in listed[start : start + 12]}
         flags = "--from", earlier, "--answers", write_answers(tmp_path / "checks.csv", checks)
         sort(home / "images", earlier := tmp_path / str(start), *flags)
+    assert paths_in(earlier / "audit.csv") == listed[24:]
     opened, counted = uvl.load(earlier), results_of(earlier)["estimated_accuracy"]["audited"]
     assert len(opened._fit.answers.audited) == 24
     assert 20 < opened.estimated_accuracy_.audited == counted  # of those that had a label
@@ -160,3 +161,8 @@ def test_no_class_leaves_the_exports_and_the_changes_are_listed(home, tmp_path):
     assert changes == {(f"{n:03}-2.png", "b", "") for n in range(25)}
     assert {path[-5] for path in exported_by(tmp_path / "out")} == {"0", "1"}
     assert uvl.load(tmp_path / "out").classes_.tolist() == ["a", "b"]
+
+
+def test_a_stored_result_still_predicts_once_its_split_is_forgotten(home):
+    sorter = uvl.load(home / "first").forget("split")
+    assert sorter.predict_names([scene(0, 99), scene(2, 99)]).tolist() == ["a", "b"]

@@ -125,6 +125,12 @@ def test_a_name_for_the_rest_gets_the_rest(graph, rest):
     assert found.tolist() == ["a"] * SIZE + [rest] * 3 * SIZE
 
 
+def test_a_name_that_only_begins_with_no_is_matched_like_any_other(graph):
+    listed = {"no entry": 0, "no parking": 1, "stop": 2}
+    found = with_names(graph, listed).classify(Answers()).labels
+    assert found.tolist() == np.repeat([*listed, ""], SIZE).tolist()
+
+
 def test_no_class_spreads_like_any_other_and_is_no_label(graph):
     classes = Labeller(graph, KINDS // 2).classify(Answers({0: "a", SIZE: "no class"}))
     assert (classes.names, classes.labels.tolist()) == (["a"], ["a"] * SIZE + [""] * 3 * SIZE)
@@ -179,6 +185,7 @@ def test_an_answer_always_wins_and_their_order_does_not_matter(graph, seed):
     grouped = dict.fromkeys(range(SIZE), "a") if seed % 3 else {}
     found = labeller.classify(Answers(given, grouped=grouped))
     assert {place: found.labels[place] for place in given} == given
+    assert 0 < np.nanmin(found.confidence) <= np.nanmax(found.confidence) == 1
     again = labeller.classify(Answers(dict(reversed(given.items())), grouped=grouped))
     np.testing.assert_array_equal(found.probabilities, again.probabilities)
 
