@@ -55,7 +55,8 @@ def posterior(
 
     def covariances(rows: slice | Indices) -> Points:
         cosines = points[rows] @ points[known].T - 1
-        return kernel.wide * np.exp(cosines / WIDE) + kernel.narrow * np.exp(cosines / NARROW)
+        both = kernel.wide * np.exp(cosines / WIDE) + kernel.narrow * np.exp(cosines / NARROW)
+        return both.astype(np.float32, copy=False)
 
     among = covariances(known) + kernel.alone * np.eye(len(known), dtype=np.float32)
     factor, words = cholesky(among, lower=True), words * np.float32(kernel.words**0.5)
