@@ -24,6 +24,7 @@ import torch
 from tqdm import tqdm
 
 from clustering.neighbours.search import Points
+from datamodules.batches.sizes import images_at_once
 from datamodules.files.cache import cache_key
 from datamodules.files.reading import depth_notices
 from datamodules.preparation import Preparation
@@ -62,7 +63,8 @@ def embed(
     network: Network, source: Source, preparation: Preparation, progress: bool
 ) -> Iterator[Points]:
     """Embed the images of a source in order, and yield their features a block at a time."""
-    images, size = source.read(preparation, progress=False), block_size(network, len(source.names))
+    images = source.read(preparation, progress=False)
+    size = images_at_once(*preparation.shape[1:], network.method.device)  # as a run's own batches
     blocks = iter(lambda: list(islice(images, size)), [])
     with embedding_bar(total=len(source.names), disable=not progress) as bar:
         for features in run_blocks(network, ((network.method, np.stack(some)) for some in blocks)):

@@ -147,7 +147,8 @@ def gpu(monkeypatch):
 
     for name, replacement in ("to", to), ("embed_all", embed_all), ("device", property(device)):
         monkeypatch.setattr(Pixels, name, replacement)
-    monkeypatch.setattr("uvl.features.running.images_at_once", lambda *_: 16)
+    for module in "embedding", "running":
+        monkeypatch.setattr(f"uvl.features.{module}.images_at_once", lambda *_: 16)
     return state
 
 
