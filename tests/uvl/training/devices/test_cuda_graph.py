@@ -245,7 +245,10 @@ def test_the_gpu_check_keeps_what_came_and_leaves_no_process(tmp_path, monkeypat
     [(name, verdict)] = results["tests"].items()
     assert (verdict, results["all_tests_ran"]) == ("passed", False)
     with suppress(psutil.NoSuchProcess):
-        assert psutil.Process(int(name.rpartition("_")[2])).status() == psutil.STATUS_ZOMBIE
+        process = psutil.Process(int(name.rpartition("_")[2]))
+        with suppress(psutil.TimeoutExpired):  # a killed process takes a moment to end
+            process.wait(2)
+        assert process.status() == psutil.STATUS_ZOMBIE
 
 
 def test_the_triton_kernel_compiles_for_an_h100(tmp_path):
