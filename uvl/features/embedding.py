@@ -63,8 +63,8 @@ def embed(
     network: Network, source: Source, preparation: Preparation, progress: bool
 ) -> Iterator[Points]:
     """Embed the images of a source in order, and yield their features a block at a time."""
-    images = source.read(preparation, progress=False)
-    size = images_at_once(*preparation.shape[1:], network.method.device)  # as a run's own batches
+    images, (_, height, width) = source.read(preparation, progress=False), preparation.shape
+    size = images_at_once(height, width, network.method.device)  # as a run's own batches
     blocks = iter(lambda: list(islice(images, size)), [])
     with embedding_bar(total=len(source.names), disable=not progress) as bar:
         for features in run_blocks(network, ((network.method, np.stack(some)) for some in blocks)):
