@@ -18,9 +18,12 @@ from uvl.labelling.prior import CENTRING, belief_from_words, with_named_groups
 from uvl.labelling.process import Evidence, Kernel, posterior
 from uvl.records import NO_CLASS, NO_CLASS_ANSWER, Answers, Classes, NameScores
 
-BESIDE_NAMES = Kernel(wide=25, narrow=4, alone=15, words=0.02)
+BESIDE_NAMES = Kernel(wide=60, narrow=4, alone=15, words=0.02)
 WITHOUT_NAMES = Kernel(wide=20, narrow=10, alone=1, words=3)
 NEIGHBOURS_SHARE = 0.5
+# Answers look like a fair sample from the first share that agree with the prior, and wholly so from
+# the second. Fewer may be slips. So many answers that disagree are counted from the start.
+AGREEING, DOUBTED = (0.12, 0.3), 6
 IN_THE_CLUSTER = 4  # times as likely is a class in a cluster where it was answered
 SHRINKAGE, SHARPNESS = 0.3, 0.2  # of the discriminant's scatter towards a sphere, and of its logits
 # A picture's confidence falls, down to the last factor, if its likeness to its class is under this
@@ -49,8 +52,8 @@ class Labeller:
         classes = np.searchsorted(names, np.array([answers.given[row] for row in pictures], str))
         evidence, words = Evidence(pictures, classes), self._unlisted_words(names)
         prior = self._belief_from_names(answers, names)
-        kernel = self.beside_names
-        kernel = kernel._replace(wide=kernel.wide * _fairness(prior, evidence))
+        kernel, fair = self.beside_names, _fairness(prior, evidence)
+        kernel = kernel._replace(wide=kernel.wide * fair, alone=kernel.alone / (1 + 2 * fair))
         # A cluster in which no nameless picture is answered may be of any class, and gets none.
         nameless = prior[:, -1] > 0.5
         reached = nameless & np.isin(self.clusters, self.clusters[pictures[nameless[pictures]]])
@@ -146,7 +149,7 @@ def _fairness(prior: Points, evidence: Evidence) -> float:
     """
     named = prior[evidence.pictures, -1] <= 0.5
     agree = (prior[evidence.pictures].argmax(1) == evidence.classes)[named]
-    return min(1.0, float(agree.sum() / (1 + (~agree).sum()))) ** 2
+    return float(np.interp(agree.sum() / (len(agree) + DOUBTED), AGREEING, (0, 1))) ** 2
 
 
 def _discriminant(points: Points, members: Points) -> Points:
