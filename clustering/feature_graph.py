@@ -110,7 +110,12 @@ class FeatureGraph(PointGraph):
     """The neighbour graph of features, built in their slowly varying `Space`."""
 
     def __init__(
-        self, features: Points, links: int = LINKS, sample: int = SAMPLE, progress: bool = False
+        self,
+        features: Points,
+        links: int = LINKS,
+        sample: int = SAMPLE,
+        progress: bool = False,
+        known: tuple[Space, Indices] | None = None,
     ) -> None:
         """Fit the space and project the features. The links are found on first use.
 
@@ -119,8 +124,12 @@ class FeatureGraph(PointGraph):
             links: The most neighbours of an image.
             sample: How many images decide the space in which neighbours are sought.
             progress: Show a bar if the search takes long.
+            known: The `space` and the `neighbours` of an earlier graph of these features.
         """
-        self.space = Space.fit(features[distinct_sample(features, sample, seed=0)])
+        if known:
+            self.space, self.neighbours = known
+        else:
+            self.space = Space.fit(features[distinct_sample(features, sample, seed=0)])
         self.principal = self.space.principal(features)
         super().__init__(self.space.slowest(self.principal), links, progress)
 

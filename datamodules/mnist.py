@@ -41,7 +41,7 @@ class MNIST(ImageDataModule):
         super().__init__(batch_size, val_size, train_size)
         self.root, self.embedded = Path(root).expanduser(), embedded
         self.download = download and name == "mnist"
-        self.name = "mnist-embedded-5000" if embedded else name
+        self.name, self.name_of_files = "mnist-embedded-5000" if embedded else name, name
 
     def load(self) -> tuple[Split, Split]:
         """Return the training and the test images."""
@@ -49,7 +49,7 @@ class MNIST(ImageDataModule):
             return _embedded_digits()
         paths = self._find_or_download()
         train, test = BENCHMARK.read(*paths[:2]), BENCHMARK.read(*paths[2:])
-        refuse_other_set(self.name, train.labels, paths[0].parent)
+        refuse_other_set(self.name_of_files, train.labels, paths[0].parent)
         if train.images.shape[1:] != test.images.shape[1:]:
             raise ValueError(f"the images in {paths[0]} and {paths[2]} differ in size")
         if (len(train), len(test)) == (10_000, 60_000):
@@ -68,10 +68,11 @@ class MNIST(ImageDataModule):
             raise FileNotFoundError(f"{paths[0].parent} lacks {missing} (packed as .gz, or not)")
         failed = ", and MNIST could not be downloaded" if cause else ""
         other = f".\nFor torchvision's {self.name}, add --data TorchvisionData"
+        other *= self.name_of_files != "mnist"
         raise FileNotFoundError(
             f"no IDX files in {root}{failed}.\nPut {', '.join(FILES)} (.gz or unpacked) in "
             f"{root / BENCHMARK.folder}, give their folder as --data.root, or use 5,000 digits "
-            f"that need no download with --data.embedded true{other * (self.name != 'mnist')}"
+            f"that need no download with --data.embedded true{other}"
         ) from cause
 
 

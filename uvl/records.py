@@ -16,11 +16,15 @@ from clustering.clusterer import Verdict
 from clustering.count import CountChoice
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
+from clustering.space import Space
 from datamodules.sources.catalogue import Catalogue
 
 NO_CLASS, NO_CLASS_ANSWER = -1, "no class"
-FINDINGS, DECISIONS = ("duplicates", "flawed", "outliers"), ("keep", "drop", "dismiss")
+# A decision on `image` holds for any picture, whatever was found of it.
+FINDINGS, DECISIONS = ("duplicates", "flawed", "outliers", "image"), ("keep", "drop", "dismiss")
+UNAUDITED_SHARE = 0.02  # with more new pictures, an earlier audit is no sample of the folder
 TRAIN, VAL = "train", "val"
+ANY_WORD = ""  # stands for the best word of the vocabulary
 
 Key = TypeVar("Key", str, int)  # a picture's identity, or its row
 Count = int | Literal["auto"]
@@ -37,6 +41,18 @@ class Answers(Generic[Key]):
     # The classes of pictures whose whole cluster was named. Answers may overrule them.
     grouped: Mapping[Key, str] = field(default_factory=dict)
     decisions: Mapping[str, Mapping[Key, str]] = field(default_factory=dict)  # by finding
+    opinions: Mapping[Key, Mapping[str, str]] = field(default_factory=dict)  # answers by author
+    keys: Mapping[str, int] = field(default_factory=dict)  # of the classes, on the keyboard
+    steps: frozenset[str] = frozenset()  # the names of the logs' steps that all this holds
+
+
+class Opinion(NamedTuple):
+    """One author's answer. If it `settles` a disagreement, those of the others lapse."""
+
+    identity: str
+    author: str
+    label: str
+    settles: bool
 
 
 @dataclass(frozen=True)
@@ -44,10 +60,16 @@ class Feedback:
     """What a person says in one round. Renaming and removing come before the new answers."""
 
     given: dict[str, str] = field(default_factory=dict)
-    grouped: dict[str, str] = field(default_factory=dict)
+    grouped: dict[str, str] = field(default_factory=dict)  # an empty name takes one back
     removed: set[str] = field(default_factory=set)
     renamed: dict[str, str] = field(default_factory=dict)
     decisions: dict[str, dict[str, str]] = field(default_factory=dict)  # `reopen` takes one back
+    audited: set[str] = field(default_factory=set)
+    opinions: list[Opinion] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)  # further names in words
+    discarded: set[str] = field(default_factory=set)  # classes, with all that was said of them
+    keys: dict[str, int] = field(default_factory=dict)
+    steps: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -66,7 +88,8 @@ class NameScores:
 
     given: list[str]
     names: list[str]  # of their classes now, since one may be renamed, or two merged
-    logits: Points  # (N, given + 1); the last is that of the vocabulary's best word
+    # (N, given + 1); the last is that of the vocabulary's best word. Empty while a name is unread.
+    logits: Points
 
 
 @dataclass(frozen=True)
@@ -121,8 +144,8 @@ class Fit:
     given_labels: GivenLabels = field(default_factory=GivenLabels)
     split: Split = field(default_factory=Split)
     options: ExportOptions = field(default_factory=ExportOptions)  # with which it was stored
-    # The logits of the names that came with answers. They are computed again, and not stored.
-    added_names: Mapping[str, Points] = field(default_factory=dict)
+    # The logits of texts that came after the sorting, such as the names in answers.
+    read_words: Mapping[str, Points] = field(default_factory=dict)
     origin: Origin | None = None
     outdated: bool = False  # an older release read its files, and may have seen other pixels
 
@@ -185,6 +208,8 @@ class Derived(NamedTuple):
     audit: list[int] | None = None
     estimate: Estimate | None = None
     blanks: Indices | None = None
+    copies: Copies | None = None
+    links: tuple[Space, Indices] | None = None  # from which the graph is built quickly
 
 
 class Outcome(NamedTuple):

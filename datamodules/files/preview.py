@@ -1,6 +1,7 @@
 """What is kept of a picture beside its features: a thumbnail, and a few measures of its quality."""
 
 import io
+import threading
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from tempfile import SpooledTemporaryFile
@@ -57,6 +58,7 @@ class Previews(Sequence[Preview]):
         self._file = SpooledTemporaryFile(MOST_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._entries: list[tuple[int, int, Preview]] = []
+        self._reading = threading.Lock()
         for preview in previews:
             self.add(preview)
 
@@ -75,8 +77,9 @@ class Previews(Sequence[Preview]):
 
     def __getitem__(self, place: Any) -> Any:
         start, length, rest = self._entries[place]
-        self._file.seek(start)
-        return rest._replace(thumbnail=self._file.read(length))
+        with self._reading:
+            self._file.seek(start)
+            return rest._replace(thumbnail=self._file.read(length))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Previews, (list(self),)

@@ -19,6 +19,7 @@ from datamodules.preparation.deskew import deskewed, size_normalised
 from lightning_modules.backbones import Backbone, backbone_name
 from lightning_modules.method import Images
 from lightning_modules.optimisation import Optimisation
+from lightning_modules.scae import poses
 from lightning_modules.scae.fused_likelihood import can_fuse, fused_log_likelihood
 from lightning_modules.scae.layers import start_as_released
 from lightning_modules.scae.object_capsules import (
@@ -230,6 +231,8 @@ class SCAE(StagedMethod):
         sets = {"object_sets": len(self._object_sets)} if self.further_encoders else {}
         optional = {name: getattr(self, name) for name in ("deskew", "normalise_size", "backbone")}
         optional["linear_encoder"] = self.object_settings.encoder == "linear"
+        optional["windows"] = bool(self.part_encoder.window)
+        optional["centred_parts"] = self.object_settings.centred
         optional["logit_penalty"] = self.weights.presence_logits > 0
         return {**details, **sets, **{name: value for name, value in optional.items() if value}}
 
@@ -250,10 +253,18 @@ class SCAE(StagedMethod):
     def _parts(self, images: Tensor) -> Parts:
         return self.part_encoder(images, self.parts_noise if self.training else 0)
 
+    def _pose_for_objects(self, parts: Parts) -> Tensor:
+        """The parts' poses as the objects read and explain them, with no gradient."""
+        if not self.object_settings.centred:
+            return parts.pose.detach()
+        return (
+            poses.shifted(parts.pose, *-parts.middle) / (self.part_encoder.window or 1)
+        ).detach()
+
     def _objects(self, parts: Parts, encoder: nn.Module, decoder: ObjectDecoder) -> Objects:
         """Find one set's objects. Their gradient reaches only the features of the parts."""
         settings = self.object_settings
-        pose, presence = parts.pose.detach().permute(1, 2, 0), parts.presence.detach()
+        pose, presence = self._pose_for_objects(parts).permute(1, 2, 0), parts.presence.detach()
         described = [pose, 1 - presence.unsqueeze(-1), parts.features]
         if settings.sees_templates:
             with torch.no_grad():
@@ -276,7 +287,7 @@ class SCAE(StagedMethod):
     def _object_terms(
         self, parts: Parts, objects: Objects, decoder: ObjectDecoder
     ) -> dict[str, Tensor]:
-        pose, presence = parts.pose.detach(), parts.presence.detach()
+        pose, presence = self._pose_for_objects(parts), parts.presence.detach()
         fused = self.fused and pose.is_cpu and pose.dtype == torch.float32
         votes = decoder.vote(objects, pose, fused)
         with full_precision(pose):

@@ -1,5 +1,6 @@
 """The part capsule autoencoder: an image to parts (eq. 3), and parts to a scene (eq. 4, 5)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,9 +26,17 @@ class Parts:
     def first(self, images: int) -> "Parts":
         return Parts(self.pose[:, :images], self.presence[:images], self.features[:images])
 
+    @property
+    def middle(self) -> Tensor:
+        """The mean place of the parts that are present, (2, B, 1)."""
+        shares = self.presence / self.presence.sum(-1, keepdim=True).clamp_min(1e-6)
+        return (self.pose[2::3] * shares).sum(-1, keepdim=True)
+
 
 class PartEncoder(nn.Module):
     """Finds an image's parts by convolutions, and attention pooling for each part."""
+
+    spots: Tensor  # (positions, 2)
 
     def __init__(
         self,
@@ -39,35 +48,48 @@ class PartEncoder(nn.Module):
     ) -> None:
         """Build the layers. With `fused`, a CPU runs the published ones by `cpu_convolutions`."""
         super().__init__()
-        self.pose_gain = settings.pose_gain
+        self.pose_gain, self.window = settings.pose_gain, settings.window
         self.fused = fused and backbone is None and not (settings.padding or settings.batch_norm)
         self.convolutions, (depth, height, width) = (
             _convolutions(image_shape, settings)
             if backbone is None
             else build_feature_maps(backbone, image_shape, settings.channels)
         )
-        self.position_bias = nn.Parameter(torch.zeros(height * width, depth))
+        if self.window:
+            strides = [math.prod(settings.strides)] * 2 if backbone is None else None
+            spots = _spots(image_shape[1:], (height, width), strides)
+            self.register_buffer("spots", spots, persistent=False)
+        else:
+            self.position_bias = nn.Parameter(torch.zeros(height * width, depth))
         self.attention = nn.Linear(depth, parts, bias=False)  # a softmax would cancel a bias
         self.outputs = StackedLinear(parts, depth, 6 + 1 + settings.features)
 
     def forward(self, images: Tensor, noise: float) -> Parts:
-        maps = self._maps(images).permute(0, 2, 3, 1).flatten(1, 2) + self.position_bias
+        maps = self._maps(images).permute(0, 2, 3, 1).flatten(1, 2)
+        maps = maps if self.window else maps + self.position_bias
         attention = self.attention(maps).softmax(1)  # (B, positions, M)
         # Pooling commutes with the published 1x1 convolution, and is far cheaper before it.
         pooled = attention.transpose(1, 2) @ maps
         outputs = self.outputs(pooled.transpose(0, 1)).transpose(0, 1)  # (B, M, 7 + F)
         raw_pose, logit, features = outputs.to(images.dtype).tensor_split([6, 7], dim=-1)
-        return Parts(
-            poses.from_raw(self.pose_gain * raw_pose.permute(2, 0, 1).contiguous()),
-            add_noise(logit.squeeze(-1), noise).sigmoid(),
-            features,
-        )
+        pose = poses.from_raw(self.pose_gain * raw_pose.permute(2, 0, 1).contiguous())
+        if self.window:
+            x, y = (attention.to(pose.dtype).unsqueeze(-1) * self.spots[:, None]).sum(1).unbind(-1)
+            pose = poses.shifted(self.window * pose, x, y)
+        return Parts(pose, add_noise(logit.squeeze(-1), noise).sigmoid(), features)
 
     def _maps(self, images: Tensor) -> Tensor:
         if not self.fused or images.device.type != "cpu" or images.requires_grad:
             return self.convolutions(images)
         layers = [layer for layer in self.convolutions.children() if isinstance(layer, nn.Conv2d)]
         return cpu_convolutions.convolve(layers, images)
+
+
+def _spots(image: Sequence[int], maps: Sequence[int], strides: Sequence[int] | None) -> Tensor:
+    """Give the x and y, in [-1, 1], of each position of the maps. With no strides they tile it."""
+    steps = [2 * strides[axis] / image[axis] if strides else 2 / maps[axis] for axis in (0, 1)]
+    y, x = ((torch.arange(n) - (n - 1) / 2) * step for n, step in zip(maps, steps, strict=True))
+    return torch.cartesian_prod(y, x).flip(1)
 
 
 def _convolutions(

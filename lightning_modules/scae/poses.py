@@ -34,6 +34,11 @@ def compose(outer: Tensor | Sequence[Any], inner: Tensor | Sequence[Any]) -> Ten
     return torch.stack(top + bottom)
 
 
+def shifted(pose: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    a, b, own_x, c, d, own_y = pose
+    return torch.stack([a, b, own_x + x, c, d, own_y + y])
+
+
 def invert(pose: Tensor) -> Tensor:
     """Invert a pose. The result stays finite for a pose that flattens its template to a line."""
     a, b, x, c, d, y = pose

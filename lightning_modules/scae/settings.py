@@ -27,6 +27,8 @@ class PartSettings:
         alpha_masks: Weigh a part by presence times alpha (the study's eq. 7).
         mask_limit: Clip the masks' logits to this size. At a high learning rate they grow without
             end, and beyond 79 the fused likelihood cannot take them.
+        window: Place each part within a window around the spot that it attends to, whose side is
+            this share of the image's. A part then moves with the image without learning to.
     """
 
     channels: Positive[tuple[int, ...]] = (128, 128, 128, 128)
@@ -40,6 +42,7 @@ class PartSettings:
     predict_templates: bool = False
     alpha_masks: bool = False
     mask_limit: NotNegative[float | None] = None
+    window: Positive[float | None] = None
 
     def __post_init__(self) -> None:
         if len(self.channels) != len(self.strides):
@@ -69,6 +72,8 @@ class ObjectSettings:
         per_image: How many objects an image should hold; by default objects / classes.
         encoder: What turns the parts into codes. `linear` has no width, blocks, mask, embeddings
             or queries, and always has batch norm.
+        centred: Measure the parts' places from their own middle, in units of the parts' window.
+            The objects then need not learn where in the image they lie.
     """
 
     width: Positive[int] = 16
@@ -86,6 +91,7 @@ class ObjectSettings:
     rigid_start: bool = False
     per_image: Positive[float | None] = None
     encoder: Literal["set_transformer", "linear"] = "set_transformer"
+    centred: bool = False
 
     def __post_init__(self) -> None:
         for name in "width", "blocks", "hard_mask", "part_embeddings", "query_scale", "batch_norm":

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import yaml
 from platformdirs import user_cache_path
 
 from uvl.cli.flags import Parser, as_a_command, path, print_facts
+from uvl.cli.live import label_live, renew_if_logged
 from uvl.cli.process import quick_imports, rank_among_machines
 
 SECTIONS = "model.", "data.", "evaluation.", "trainer."
@@ -36,6 +38,7 @@ FORGETTABLE = (
     "onnx",
     "thorough",
 )
+FLAGS = {"clean": "--keep_all", "random_state": "--seed", "overrides": "a setting of the config"}
 FORGOTTEN_WITH = {"clean": "keep_all", "split_by": "split"}  # options that go by another word
 
 
@@ -49,8 +52,15 @@ def main(arguments: list[str] | None = None) -> None:
     if not (flags.images or flags.earlier):
         parser.error("give the folder of your images")
     only_search = flags.search is not None and flags.earlier and not (flags.out or flags.images)
-    if not (flags.out or only_search):
+    only_open = flags.open and flags.earlier and not (flags.out or flags.images)
+    if not flags.open and (flags.port or flags.no_browser or flags.author is not None):
+        parser.error("--port, --no_browser and --author need --open")
+    if only_open and (changing := _changing_flags(flags)):
+        parser.error(f"{changing[0]} gives a new result, so it needs --out too")
+    if not (flags.out or only_search or only_open):
         parser.error("the following arguments are required: --out")
+    if flags.open and flags.search is not None:
+        parser.error("the page has its own search, so give either --search or --open")
     if flags.onnx and not (flags.earlier or flags.answers or flags.classes):
         parser.error("--onnx needs classes, from --answers or --classes")
     with as_a_command(flags.modules):
@@ -60,6 +70,8 @@ def main(arguments: list[str] | None = None) -> None:
 
         if flags.earlier:
             refuse_unfinished(flags.earlier)
+        if only_open:
+            return label_live(flags.earlier, flags, None)
         sorter = load(flags.earlier, device=None, lazy=True) if flags.earlier else Sorter()
         if not hasattr(sorter, "labels_"):  # a run of `train.py` has a number for its own data
             sorter.clusters = "auto"
@@ -73,8 +85,11 @@ def main(arguments: list[str] | None = None) -> None:
             count = 0 if only_search or flags.embeddings else sorter.embed_share(flags.images, rank)
             print(f"Rank {rank} has embedded {count:,} images; rank 0 writes the result.")
             return
+        if flags.open:
+            _refuse_early(flags)
+            return label_live(flags.out, flags, partial(_sort, sorter, flags))
         if not only_search:
-            print_facts(_sort(sorter, flags), flags.out)
+            print_facts(_sort(sorter, flags) | renew_if_logged(flags.out), flags.out)
         if flags.search is not None:
             _print_found(sorter.search_scores(flags.search, flags.count), sorter.paths_)
 
@@ -93,8 +108,6 @@ def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
     from uvl.exports.onnx import require_onnx
     from uvl.records import ExportOptions
     from uvl.store.first import FIRST_RESULT, remove_first_result
-    from uvl.store.sorted_folder import NAMES
-    from uvl.store.staging import refuse_early
     from uvl.words.names import joined_class_names
 
     forgotten = set(flags.forget)
@@ -108,7 +121,7 @@ def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
     options |= _given(flags, OPTIONS)
     if checked(ExportOptions(**options)).onnx:
         require_onnx()
-    refuse_early(flags.out, NAMES, flags.images, flags.labels, *flags.answers)
+    _refuse_early(flags)
     sorter.classes = joined_class_names(sorter.classes or [], flags.classes) or None
     if flags.earlier:
         sorter.update(flags.images, embeddings=flags.embeddings)
@@ -119,6 +132,25 @@ def _sort(sorter: Any, flags: argparse.Namespace) -> dict[str, str]:
     facts = sorter.save(flags.out, labels=flags.labels, **options)
     remove_first_result(flags.out / FIRST_RESULT)
     return facts
+
+
+def _refuse_early(flags: argparse.Namespace) -> None:
+    from uvl.store.sorted_folder import NAMES
+    from uvl.store.staging import refuse_early
+
+    if flags.open and (flags.out / "sorter.json").exists():
+        raise FileExistsError(
+            f"{flags.out} holds a result already; to go on labelling it, give only --from with "
+            "that folder and --open, or else choose another folder"
+        )
+    refuse_early(flags.out, NAMES, flags.images, flags.labels, *flags.answers)
+
+
+def _changing_flags(flags: argparse.Namespace) -> list[str]:
+    """The flags that were given, and that ask for more than the page of a result as it is."""
+    names = *SETTINGS, *OPTIONS, "forget", "exclude", "answers", "classes", "labels", "embeddings"
+    given = (name for name in names if getattr(flags, name) not in (None, []))
+    return [FLAGS.get(name, f"--{name}") for name in given]
 
 
 def _given(flags: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
@@ -146,6 +178,11 @@ def _parser() -> Parser:
         help="Classes of some images, as path,label, or `folders`; they spread.")  # fmt: skip
     add("--classes", action="append", default=[], metavar='"a,b,c"|FILE',
         help="Label the images from these names alone.")  # fmt: skip
+    add("--open", action="store_true",
+        help="Label the result on a live page. With --from, it needs no --out.")  # fmt: skip
+    add("--port", type=int, default=0, metavar="N", help="The page's port; by default a free one.")
+    add("--no_browser", action="store_true", help="Only print the page's address, as over SSH.")
+    add("--author", metavar="NAME", help="Who labels on the page; by default your login.")
     add("--split", type=_share, metavar="SHARE", help="Export this share as a validation split.")
     add("--split_by", choices=["clip", "folder", "image"],
         help="What stays on one side of the split; by default each clip.")  # fmt: skip

@@ -2,17 +2,16 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import NamedTuple
 
 import numpy as np
 
-from datamodules.files.labels import class_key
 from uvl.exports.split import BY_CLIP, UNITS, draw_sides
 from uvl.labelling.answers import present_answers
-from uvl.labelling.given import present_labels
+from uvl.labelling.given import exported_labels
 from uvl.labelling.questions import cover
 from uvl.quality.findings import BLANK
 from uvl.records import NO_CLASS_ANSWER, TRAIN, VAL, ExportOptions, Outcome, Split
@@ -68,13 +67,14 @@ def build_dataset(outcome: Outcome, options: ExportOptions) -> Dataset | None:
     has_labels = outcome.classes.names or fit.given_labels.labels
     if not (has_labels or options.split or options.select or any(fit.answers.decisions.values())):
         return None
-    of_pictures = _labels(outcome)
+    of_pictures = labels_of_pictures(outcome)
     labels = [of_pictures[picture] for picture in images.pictures]
-    left_out = {image: UNLABELLED for image, label in enumerate(labels) if not label.name}
+    missing: dict[int, str] = {}
     if options.files:
-        left_out |= {i: MISSING for i in range(len(labels)) if not images.file(i).exists()}
-    if options.clean:
-        left_out |= _unclean(outcome, labels, left_out)
+        if not images.paths:
+            raise ValueError("the images were not files, so none can be linked or copied")
+        missing = {i: MISSING for i in range(len(labels)) if not images.file(i).exists()}
+    left_out = left_out_images(outcome, labels, options.clean, missing)
     taken = [image for image in range(len(labels)) if image not in left_out]
     selected = _select(outcome, taken, options.select) if options.select else []
     if selected:
@@ -96,6 +96,15 @@ def build_dataset(outcome: Outcome, options: ExportOptions) -> Dataset | None:
     examples = [Example(i, images.names[i], labels[i], side) for i, side in sides.items()]
     selected = [image for image in selected if image in sides]
     return Dataset(examples, dict(sorted(left_out.items())), selected, too_small, split)
+
+
+def left_out_images(
+    outcome: Outcome, labels: list[Label], clean: bool, missing: Mapping[int, str]
+) -> dict[int, str]:
+    """By image, why it is in no export, whatever is selected and split. `labels` are by image."""
+    left_out = {image: UNLABELLED for image, label in enumerate(labels) if not label.name}
+    left_out |= missing
+    return left_out | _unclean(outcome, labels, left_out) if clean else left_out
 
 
 def describe_dataset(dataset: Dataset) -> str:
@@ -121,13 +130,10 @@ def dropped_images(outcome: Outcome, dataset: Dataset) -> set[int]:
     }
 
 
-def _labels(outcome: Outcome) -> list[Label]:
+def labels_of_pictures(outcome: Outcome) -> list[Label]:
     """Each picture's label. An answer outranks a given label, and that outranks a guess."""
     fit, classes = outcome.fit, outcome.classes
-    given = present_labels(fit)
-    if fit.name_scores and not fit.given_labels.are_classes:
-        shared = set(map(class_key, classes.names)) & set(map(class_key, given.values()))
-        given = given if shared else {}  # the names in words divide the images in another way
+    given = exported_labels(fit)
     if not (classes.names or fit.given_labels.labels):
         return [Label(f"cluster {cluster}", CLUSTER) for cluster in fit.verdict.clusters]
     guesses = zip(classes.labels, classes.confidence.tolist(), strict=True)
@@ -145,19 +151,22 @@ def _unclean(outcome: Outcome, labels: list[Label], unfit: Container[int]) -> di
     """
     decided, copies = defaultdict(dict, present_answers(outcome.fit).decisions), outcome.copies
     reasons: dict[int, str] = {}
-    groups = defaultdict(list)
-    for image, picture in enumerate(outcome.fit.images.pictures.tolist()):
-        if "drop" in (decided["flawed"].get(picture), decided["outliers"].get(picture)):
+    groups, pictures = defaultdict(list), outcome.fit.images.pictures.tolist()
+    blank, has_copy = (outcome.findings.flaws == BLANK).tolist(), (copies.groups >= 0).tolist()
+    for image, picture in enumerate(pictures):
+        own = decided["image"].get(picture)
+        on_findings = decided["flawed"].get(picture), decided["outliers"].get(picture)
+        if own == "drop" or (not own and "drop" in on_findings):
             reasons[image] = DROPPED
-        elif outcome.findings.flaws[picture] == BLANK and picture not in decided["flawed"]:
+        elif blank[picture] and not own and picture not in decided["flawed"]:
             reasons[image] = BLANK
-        elif copies.groups[image] >= 0 and decided["duplicates"].get(picture, "drop") == "drop":
+        elif has_copy[image] and decided["duplicates"].get(picture, "drop") == "drop":
             groups[copies.groups[image]].append(image)
 
     def worth(image: int) -> tuple[bool, ...]:
         """What a person said is worth more than the best pixels."""
-        source = labels[image].source
-        return image not in unfit, source == ANSWERED, source == GIVEN, copies.kept[image]
+        source, is_kept = labels[image].source, pictures[image] in decided["image"]
+        return image not in unfit, is_kept, source == ANSWERED, source == GIVEN, copies.kept[image]
 
     for images in groups.values():
         kept = max(images, key=worth)

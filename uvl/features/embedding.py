@@ -34,6 +34,7 @@ from lightning_modules.shared.plain import OWN_MODULE, class_entry, plain_argume
 from uvl.features.cache import FeatureCache
 from uvl.features.network import Network, NetworkSettings
 from uvl.features.running import Block, Pixels, block_size, run_blocks
+from uvl.progress import EmbeddingBar
 from uvl.training.run_files.record import digest_of
 
 if TYPE_CHECKING:  # it loads Lightning
@@ -42,8 +43,6 @@ if TYPE_CHECKING:  # it loads Lightning
 LARGEST_IN_MEMORY = 2**28  # bytes of features; more wait in a temporary file
 # These arguments only ask for weights. The key holds those that were really taken.
 REQUESTS = "backbone", "revision"
-
-embedding_bar = partial(tqdm, desc="Embedding", unit=" images", delay=2, smoothing=0.1)
 
 
 def title_of(member: "Method | None") -> str:
@@ -66,7 +65,7 @@ def embed(
     images, (_, height, width) = source.read(preparation, progress=False), preparation.shape
     size = images_at_once(height, width, network.method.device)  # as a run's own batches
     blocks = iter(lambda: list(islice(images, size)), [])
-    with embedding_bar(total=len(source.names), disable=not progress) as bar:
+    with EmbeddingBar(total=len(source.names), disable=not progress) as bar:
         for features in run_blocks(network, ((network.method, np.stack(some)) for some in blocks)):
             bar.update(len(features))
             yield features
@@ -116,7 +115,7 @@ class Embedder:
         members = [(member, 1.0)] if member else network.method.members()
         job = _Job(self, network, members, suited_preparation(network, self.source))
         hidden = not self.progress or bar is not None
-        with embedding_bar(desc=title_of(member), total=len(pictures), disable=hidden) as own:
+        with EmbeddingBar(desc=title_of(member), total=len(pictures), disable=hidden) as own:
             return job.features(pictures, own if bar is None else bar)
 
 
@@ -281,5 +280,5 @@ class _Job:
         self.network.move_to(fabric.device)
         quiet = not (self.embedder.progress and fabric.is_global_zero)
         if share := share_of(pictures, fabric.global_rank, fabric.world_size):
-            with embedding_bar(total=len(share), disable=quiet) as bar:
+            with EmbeddingBar(total=len(share), disable=quiet) as bar:
                 self.features(share, bar, alone=True)

@@ -15,9 +15,10 @@ from scipy.special import ndtr
 from clustering.kmeans import fit_kmeans
 from clustering.neighbours.search import Indices, Points
 from clustering.space import ROWS_AT_ONCE, Space
-from uvl.features.embedding import Embedder, embedding_bar, title_of
+from uvl.features.embedding import Embedder, title_of
 from uvl.features.network import POOR_GUIDE, Network, NetworkSettings
 from uvl.features.regression import Regression
+from uvl.progress import EmbeddingBar
 from uvl.records import Estimates
 
 SAMPLE = 300  # the first pictures, whose order is random
@@ -103,14 +104,14 @@ def _screened(
     """Fill the `new` rows. Returns which of them are estimated, and in how many columns."""
     (large, _), (small, weight) = network.method.members()
     pictures = np.flatnonzero(new)
-    with embedding_bar(
+    with EmbeddingBar(
         desc=title_of(small), total=len(pictures), disable=not embedder.progress
     ) as bar:
         for block in np.split(pictures, range(ROWS_AT_ONCE, len(pictures), ROWS_AT_ONCE)):
             rows = embedder.rows(network, block.tolist(), small, bar)
             features[block, -rows.shape[1] :] = weight * rows
     columns, title = features.shape[1] - rows.shape[1], "Looking closer while it helps"
-    with embedding_bar(desc=title, total=most, disable=not embedder.progress) as bar:
+    with EmbeddingBar(desc=title, total=most, disable=not embedder.progress) as bar:
 
         def look(chosen: Indices) -> Points:
             return embedder.rows(network, chosen.tolist(), large, bar)

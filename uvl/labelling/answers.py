@@ -6,10 +6,21 @@ from typing import TypeVar
 
 import numpy as np
 
-from uvl.records import DECISIONS, FINDINGS, NO_CLASS_ANSWER, Answers, Feedback, Fit, Key
+from uvl.records import (
+    ANY_WORD,
+    DECISIONS,
+    FINDINGS,
+    NO_CLASS_ANSWER,
+    Answers,
+    Feedback,
+    Fit,
+    Key,
+    NameScores,
+)
 
 GAP_COST, SHORTEST_RUN = 4, 8  # in answers; a shorter run among many answers may be chance
 NewKey = TypeVar("NewKey", str, int)
+Value = TypeVar("Value")
 
 
 def class_names(fit: Fit) -> list[str]:
@@ -21,6 +32,24 @@ def class_names(fit: Fit) -> list[str]:
     return sorted(names - {NO_CLASS_ANSWER})
 
 
+def spellings_of(fit: Fit) -> list[str]:
+    """The names of the classes and of the given labels, whose spelling a new answer follows."""
+    return list(
+        dict.fromkeys([*class_names(fit), *disputed_names(fit), *fit.given_labels.labels.values()])
+    )
+
+
+def disputed_names(fit: Fit) -> list[str]:
+    """The classes that disagreeing authors have answered. An overruled one may have no picture."""
+    said = (name for opinions in disagreements(fit.answers).values() for name in opinions.values())
+    return sorted(set(said) - {NO_CLASS_ANSWER})
+
+
+def disagreements(answers: Answers[Key]) -> dict[Key, Mapping[str, str]]:
+    """For each picture that authors have answered differently, their answers by their names."""
+    return {key: said for key, said in answers.opinions.items() if len(set(said.values())) > 1}
+
+
 def present_answers(fit: Fit) -> Answers[int]:
     """The answers whose pictures are at hand, by their rows."""
     return rekeyed(fit.answers, fit.images.places.get)
@@ -29,12 +58,13 @@ def present_answers(fit: Fit) -> Answers[int]:
 def rekeyed(answers: Answers[Key], new_key: Callable[[Key], NewKey | None]) -> Answers[NewKey]:
     """The same answers under other keys. Those that get no key are left out."""
 
-    def moved(values: Mapping[Key, str]) -> dict[NewKey, str]:
+    def moved(values: Mapping[Key, Value]) -> dict[NewKey, Value]:
         return {new: value for key, value in values.items() if (new := new_key(key)) is not None}
 
     audited = frozenset(moved(dict.fromkeys(answers.audited, "")))
     decisions = {finding: moved(decided) for finding, decided in answers.decisions.items()}
-    return Answers(moved(answers.given), audited, moved(answers.grouped), decisions)
+    given, grouped, opinions = moved(answers.given), moved(answers.grouped), moved(answers.opinions)
+    return Answers(given, audited, grouped, decisions, opinions, answers.keys, answers.steps)
 
 
 def with_feedback(fit: Fit, feedback: Feedback, audit: Sequence[str]) -> Fit:
@@ -53,24 +83,52 @@ def with_feedback(fit: Fit, feedback: Feedback, audit: Sequence[str]) -> Fit:
     if scores:
         scores = replace(scores, names=[feedback.renamed.get(name, name) for name in scores.names])
     answers = joined(fit.answers, feedback, audit)
-    return replace(fit, answers=answers, name_scores=scores, given_labels=given)
+    fit = replace(fit, answers=answers, name_scores=scores, given_labels=given)
+    return _with_listed(fit, feedback) if feedback.listed or feedback.discarded else fit
 
 
 def joined(old: Answers[str], new: Feedback, audit: Sequence[str]) -> Answers[str]:
     """Join old answers and new ones. For one picture, the new answer wins."""
 
-    def remaining(labels: Mapping[str, str]) -> dict[str, str]:
-        kept = (identity for identity in labels if identity not in new.removed)
-        return {identity: new.renamed.get(labels[identity], labels[identity]) for identity in kept}
+    def remaining(labels: Mapping[str, str], removed: Set[str] = frozenset()) -> dict[str, str]:
+        kept = (key for key in labels if key not in removed and labels[key] not in new.discarded)
+        return {key: new.renamed.get(labels[key], labels[key]) for key in kept}
 
     decisions = {}
     for finding in FINDINGS:
         both = {**old.decisions.get(finding, {}), **new.decisions.get(finding, {})}
         decisions[finding] = {key: decided for key, decided in both.items() if decided in DECISIONS}
     checked = _checked(audit, new.given.keys() - old.given.keys())
-    given = remaining(old.given) | {key: new.given[key] for key in checked} | new.given
-    grouped = remaining(old.grouped) | new.grouped
-    return Answers(given, frozenset(given.keys() & {*old.audited, *checked}), grouped, decisions)
+    kept = remaining(old.given, new.removed)
+    given = kept | {key: new.given[key] for key in checked} | new.given
+    # A picture whose answer is taken back has its cluster's name again.
+    ungrouped = new.removed - (old.given.keys() - new.given.keys())
+    named = remaining(old.grouped, ungrouped) | new.grouped
+    grouped = {key: name for key, name in named.items() if name}
+
+    nameless = new.given.keys() - {opinion.identity for opinion in new.opinions}
+    opinions = {
+        key: remaining(old.opinions[key]) for key in (old.opinions.keys() & kept) - nameless
+    }
+    for identity, author, label, settles in new.opinions:
+        opinions[identity] = ({} if settles else opinions.get(identity, {})) | {author: label}
+    keys = {name: key for name, key in old.keys.items() if name not in new.renamed | new.keys}
+    keys = {new.renamed[name]: old.keys[name] for name in new.renamed.keys() & old.keys} | keys
+    audited = frozenset(given.keys() & {*old.audited, *checked, *new.audited})
+    steps = old.steps | new.steps
+    return Answers(given, audited, grouped, decisions, opinions, keys | new.keys, steps)
+
+
+def _with_listed(fit: Fit, feedback: Feedback) -> Fit:
+    """Add and discard names in words. Their logits wait among the words that were read."""
+    scores, words = fit.name_scores, fit.read_words
+    names = dict(zip(scores.given, scores.names, strict=True)) if scores else {}
+    if scores and scores.logits.size:
+        words = {**words, **dict(zip([*scores.given, ANY_WORD], scores.logits.T, strict=True))}
+    names = {given: name for given, name in names.items() if name not in feedback.discarded}
+    names |= {name: name for name in feedback.listed if name not in names.values()}
+    unread = NameScores(list(names), list(names.values()), np.empty((0, 0), np.float32))
+    return replace(fit, name_scores=unread if names else None, read_words=words)
 
 
 def _checked(audit: Sequence[str], answered: Set[str]) -> list[str]:

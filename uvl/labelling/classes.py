@@ -14,6 +14,7 @@ from scipy.special import softmax
 
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
+from clustering.space import unit
 from uvl.labelling.prior import CENTRING, belief_from_words, with_named_groups
 from uvl.labelling.process import Evidence, Kernel, posterior
 from uvl.records import NO_CLASS, NO_CLASS_ANSWER, Answers, Classes, NameScores
@@ -24,8 +25,13 @@ NEIGHBOURS_SHARE = 0.5
 # Answers look like a fair sample from the first share that agree with the prior, and wholly so from
 # the second. Fewer may be slips. So many answers that disagree are counted from the start.
 AGREEING, DOUBTED = (0.12, 0.3), 6
+MANY_EXAMPLES, EXAMPLES_REACH = (
+    (8, 20),
+    0.3,
+)  # for each class, and the share of `wide` that they get
 IN_THE_CLUSTER = 4  # times as likely is a class in a cluster where it was answered
 SHRINKAGE, SHARPNESS = 0.3, 0.2  # of the discriminant's scatter towards a sphere, and of its logits
+DETAIL = 0.7  # the weight of the principal components there, beside the slow directions
 # A picture's confidence falls, down to the last factor, if its likeness to its class is under this
 # share of the usual one, or lies so many spreads below it.
 LEAST_LIKENESS, SPREADS, LEAST_FAMILIARITY = 0.4, 5, 0.4
@@ -52,8 +58,7 @@ class Labeller:
         classes = np.searchsorted(names, np.array([answers.given[row] for row in pictures], str))
         evidence, words = Evidence(pictures, classes), self._unlisted_words(names)
         prior = self._belief_from_names(answers, names)
-        kernel, fair = self.beside_names, _fairness(prior, evidence)
-        kernel = kernel._replace(wide=kernel.wide * fair, alone=kernel.alone / (1 + 2 * fair))
+        kernel = self._kernel(prior, evidence)
         # A cluster in which no nameless picture is answered may be of any class, and gets none.
         nameless = prior[:, -1] > 0.5
         reached = nameless & np.isin(self.clusters, self.clusters[pictures[nameless[pictures]]])
@@ -79,6 +84,13 @@ class Labeller:
         left_out = set(pictures.tolist())
         given = {row: name for row, name in answers.given.items() if row not in left_out}
         return self.classify(replace(answers, given=given))
+
+    def _kernel(self, prior: Points, evidence: Evidence) -> Kernel:
+        """How far answers reach beyond the prior: further if they are fair, or many examples."""
+        kernel, fair = self.beside_names, _fairness(prior, evidence)
+        per_class = (prior[evidence.pictures, -1] > 0.5).sum() / (prior.shape[1] - 1)
+        reach = max(fair, float(np.interp(per_class, MANY_EXAMPLES, (0, EXAMPLES_REACH))))
+        return kernel._replace(wide=kernel.wide * reach, alone=kernel.alone / (1 + 2 * fair))
 
     def _unlisted_words(self, names: list[str]) -> Points:
         """The logits of the classes' own names, if no listed names have put them in the prior."""
@@ -119,7 +131,8 @@ class Labeller:
         members[examples.pictures] = np.eye(len(answered))[classes]
         factors = np.ones((self.clusters.max() + 1, len(answered)), np.float32)
         factors[self.clusters[examples.pictures], classes] = IN_THE_CLUSTER
-        found = _discriminant(graph.points, members) * factors[self.clusters]
+        points = np.hstack([graph.points, DETAIL * unit(graph.principal)])
+        found = _discriminant(points, members) * factors[self.clusters]
         found /= found.sum(1, keepdims=True)
         found += NEIGHBOURS_SHARE * (graph.step @ found - found)
         shares = np.zeros((rows.sum(), words.shape[1] - 1), np.float32)

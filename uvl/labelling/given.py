@@ -62,6 +62,15 @@ def present_labels(fit: Fit) -> dict[int, str]:
     return {rows[identity]: spelt[label] for identity, label in labels.items() if identity in rows}
 
 
+def exported_labels(fit: Fit) -> dict[int, str]:
+    """The given labels, unless the names in words divide the images in another way."""
+    given = present_labels(fit)
+    if given and fit.name_scores and not fit.given_labels.are_classes:
+        shared = set(map(class_key, class_names(fit))) & set(map(class_key, {*given.values()}))
+        return given if shared else {}
+    return given
+
+
 def labels_of_images(fit: Fit) -> dict[int, str]:
     """The labels that a fit was given earlier, by image."""
     labels, pictures = present_labels(fit), enumerate(fit.images.pictures.tolist())

@@ -12,11 +12,11 @@ from datamodules.files import labels
 from datamodules.sources.catalogue import Catalogue
 from datamodules.sources.items import is_path
 from uvl.features.given import folder_of
-from uvl.labelling.answers import class_names
+from uvl.labelling.answers import spellings_of, with_feedback
 from uvl.labelling.given import labels_by_image
+from uvl.labelling.log import ANSWER, EXPORT, GROUP, REMOVE, RENAME, Log, is_log, merged, standing
+from uvl.labelling.replay import replayed
 from uvl.records import DECISIONS, FINDINGS, NO_CLASS_ANSWER, Feedback, Fit
-
-ANSWER, GROUP, REMOVE, RENAME = "", "group", "remove", "rename"  # actions of a row
 
 
 class Statement(NamedTuple):
@@ -37,7 +37,7 @@ def feedback_of_program(answers: Mapping[Any, Any], fit: Fit) -> Feedback:
             removed.add(identity_of(image))
         else:
             given.append(Statement(identity_of(image), str(label).strip(), f"image {image!r}"))
-    return Feedback(_agreed_classes(given, _spellings(fit)), removed=removed)
+    return Feedback(_agreed_classes(given, spellings_of(fit)), removed=removed)
 
 
 def confirmation(images: Iterable[Any], fit: Fit, shown: Mapping[str, str]) -> Feedback:
@@ -48,7 +48,7 @@ def confirmation(images: Iterable[Any], fit: Fit, shown: Mapping[str, str]) -> F
 
 def renaming(new: Mapping[str, str], fit: Fit) -> Feedback:
     """Check new names for classes. A class that takes the name of another is merged with it."""
-    names = _spellings(fit)
+    names = spellings_of(fit)
     for old, name in new.items():
         if old not in names:
             raise ValueError(f"there is no class {old!r}; the classes are {names}")
@@ -58,13 +58,40 @@ def renaming(new: Mapping[str, str], fit: Fit) -> Feedback:
     return Feedback(renamed={old: spelt[name] for old, name in new.items()})
 
 
+def taught_by_files(sources: Sequence[str | Path], fit: Fit, audit: Sequence[str]) -> Fit:
+    """Add the steps of any logs among the files by their times, and then what the others say."""
+    paths = {source: Path(source).expanduser() for source in sources}
+    logs = {source: Log(path) for source, path in paths.items() if is_log(path)}
+    for log in logs.values():
+        named = {entry.identity for step in log.steps for entry in step.entries} - {""}
+        if named and not named & {
+            *fit.images.identities,
+            *(fit.origin.aliases if fit.origin else ()),
+        }:
+            raise ValueError(f"{log.path} speaks of none of these images; is it another folder's?")
+    steps = [step for step in standing(merged(logs.values())) if step.action != EXPORT]
+    before, fit = fit.answers.given, replayed(fit, steps)
+    if not (others := [source for source in sources if source not in logs]):
+        return fit
+    feedback = feedback_in_files(others, fit)
+    for identity, label in feedback.given.items():
+        logged = fit.answers.given.get(identity, label)
+        if logged not in (label, before.get(identity)) and identity in fit.images.places:
+            name = fit.images.names[fit.images.firsts[fit.images.places[identity]]]
+            raise ValueError(
+                f"a log says {logged} of {name!r}, but another file says {label}; keep one answer"
+            )
+    unanswered = [identity for identity in audit if identity not in fit.answers.given]
+    return with_feedback(fit, feedback, unanswered)
+
+
 def feedback_in_files(sources: Sequence[str | Path], fit: Fit) -> Feedback:
     """Join files of answers, or the folders. No row is passed over, and none may disagree."""
     said = defaultdict(list)
     for source in sources:
         for action, statement in _statements(os.fspath(source), fit):
             said[action].append(statement)
-    names = _spellings(fit)
+    names = spellings_of(fit)
     renames = _agreed([statement for statement in said[RENAME] if statement.subject in names])
     renamed = renaming(renames, fit).renamed
     spellings = [renamed.get(name, name) for name in names]
@@ -133,16 +160,11 @@ def _identity_finder(path: Path, fit: Fit) -> Callable[[labels.Row], str]:
             return before[name]
         raise ValueError(
             f"{path}, {row.where}: {row.path!r} is another picture than it was in the earlier "
-            "result, so the answer may mean either. Save the answers from that result's report, "
+            "result, so the answer may mean either. Answer on that result's page, "
             "or sort first without them and answer on the new result"
         )
 
     return identity_of
-
-
-def _spellings(fit: Fit) -> list[str]:
-    """The names of the classes and of the given labels, whose spelling a new answer follows."""
-    return list(dict.fromkeys([*class_names(fit), *fit.given_labels.labels.values()]))
 
 
 def _agreed_classes(statements: list[Statement], spellings: list[str]) -> dict[str, str]:

@@ -1,8 +1,9 @@
 """The steps that follow clustering. They are slow, so each runs when it is first needed."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from clustering.count import levels_around
 from clustering.feature_graph import FeatureGraph
+from clustering.kmeans import fit_kmeans
 from clustering.neighbours.search import Indices
 from uvl.exports.split import BY_FOLDER
 from uvl.labelling.answers import class_names, present_answers
@@ -33,7 +35,7 @@ from uvl.records import (
     Outcome,
     Split,
 )
-from uvl.training.isolation import isolated
+from uvl.training.isolation import IN_BACKGROUND, isolated
 
 FEW_PICTURES = 5000  # for so few, threads gain little, and all would wait for one busy core
 T = TypeVar("T")
@@ -51,13 +53,16 @@ class Analysis:
         """The analysis of the same clusters, after a person has added something to them."""
         old, known = self.fit, self.known
         new_labels = old.given_labels.are_classes and fit.given_labels is not old.given_labels
-        if new_labels or fit.answers is not old.answers:
+        new_words = fit.read_words.keys() != old.read_words.keys()
+        if new_labels or new_words or fit.answers is not old.answers:
             audit = known.audit if fit.answers.audited else None  # once begun, it keeps its order
             known = known._replace(classes=None, questions=None, estimate=None, audit=audit)
         return Analysis(fit, known, self.progress)
 
     def validation_first(self, split: Split) -> "Analysis":
         """The analysis in which the pictures in `val` come first of those to be asked about."""
+        if not (self.fit.options.split and split.sides):
+            return self
         identities, audit = self.fit.images.identities, self.audit()
         in_val = np.array([split.sides.get(identity) == VAL for identity in identities])
         if split.by != BY_FOLDER:  # a few folders are no fair sample
@@ -69,7 +74,8 @@ class Analysis:
         )
 
     def graph(self) -> FeatureGraph:
-        return self._once("graph", lambda: FeatureGraph(self.fit.features, progress=self.progress))
+        build = partial(FeatureGraph, progress=self.progress, known=self.known.links)
+        return self._once("graph", lambda: build(self.fit.features))
 
     def findings(self) -> Findings:
         fit = self.fit
@@ -81,7 +87,7 @@ class Analysis:
 
     def labeller(self) -> Labeller:
         fit = self.fit
-        return Labeller(self.graph(), fit.verdict.clusters, fit.name_scores, fit.added_names)
+        return Labeller(self.graph(), fit.verdict.clusters, fit.name_scores, fit.read_words)
 
     def classes(self) -> Classes:
         if class_names(self.fit):
@@ -123,9 +129,16 @@ class Analysis:
         classes, answered = self.classes(), present_answers(self.fit).given
         return NeighbourClassifier.of(self.graph(), classes, answered) if classes.names else None
 
+    def labelled(self) -> Outcome:
+        """The outcome without its questions, audit and estimate, which take longest to renew."""
+        steps = self.graph(), self.findings(), self.hierarchy(), self.classes()
+        return Outcome(
+            self.fit, *steps, [], [], None, self._once("copies", lambda: group_copies(self.fit))
+        )
+
     def outcome(self) -> Outcome:
-        steps = self.graph(), self.findings(), self.hierarchy(), self.classes(), self.questions()
-        return Outcome(self.fit, *steps, self.audit(), self.estimate(), group_copies(self.fit))
+        labelled, questions = self.labelled(), self.questions()
+        return labelled._replace(questions=questions, audit=self.audit(), estimate=self.estimate())
 
     def _askable(self) -> Indices:
         """The pictures that have no answer, and are not blank."""
@@ -145,12 +158,23 @@ class Analysis:
         return getattr(self.known, name)
 
 
+def parts_of(outcome: Outcome, images: list[int]) -> list[int]:
+    """Split any images in two by K-means, and give each one's part."""
+    rows, places = np.unique(outcome.fit.images.pictures[images], return_inverse=True)
+    if len(np.unique(points := outcome.graph.points[rows], axis=0)) < 2:
+        raise ValueError("these images are all alike, so they have no parts")
+    return fit_kmeans(points, 2, restarts=4, seed=0).labels_[places].tolist()
+
+
 @contextmanager
 def threads_for(pictures: int) -> Iterator[None]:
     """Compute on one thread if there are few pictures."""
+    if pictures > FEW_PICTURES or IN_BACKGROUND.get():
+        yield
+        return
     usual = torch.get_num_threads()
     try:
-        with threadpool_limits(1) if pictures <= FEW_PICTURES else nullcontext():
+        with threadpool_limits(1):
             yield
     finally:
         torch.set_num_threads(usual)

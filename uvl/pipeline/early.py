@@ -13,6 +13,7 @@ from uvl.features.forecast import in_words, seconds_to_sort
 from uvl.model import FIRST_OF, Model
 from uvl.pipeline.fitting import fit_images
 from uvl.pipeline.settings import Settings
+from uvl.progress import expect
 from uvl.records import Derived, Fit
 
 FIRST_IMAGES = 300
@@ -25,6 +26,7 @@ def print_forecast(source: Source, settings: Settings) -> None:
     has_gpu = torch.cuda.is_available() or torch.backends.mps.is_available()
     on_cpu = str(settings.device) == "cpu" if settings.device else not has_gpu
     seconds = seconds_to_sort(source, on_cpu, settings.sees_all) / settings.machines
+    expect(seconds)
     print(
         f"Sorting {len(source.names):,} images will take about {in_words(seconds)}, besides any "
         "download or training. The cache may spare some of that.",

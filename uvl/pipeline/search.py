@@ -34,8 +34,10 @@ class Search:
         wanted = unit((features - mean)[None])[0]
         return self._best(self._measured(lambda rows: unit(rows - mean) @ wanted))
 
-    def by_text(self, text: str, model: WordModel, vectors: Points) -> dict[int, float]:
-        """Search the pictures' `vectors` from the word model."""
+    def by_text(
+        self, text: str, model: WordModel, vectors: Points
+    ) -> tuple[dict[int, float], bool]:
+        """Search the pictures' `vectors` from the word model, and tell whether any matches."""
         if not (text := text.strip()):
             raise ValueError("the text to search for is empty")
         images, wanted = self.fit.images, model.of_names([text])[0]
@@ -44,9 +46,7 @@ class Search:
         else:
             found = self._best(vectors @ wanted)
         others = score_names([text], vectors[images.pictures[list(found)]], model).logits[:, -1]
-        if misfit(SCALE * np.array(list(found.values())), others).min() > 0:
-            warnings.warn(f"no image matches {text!r}; these are only the nearest", stacklevel=1)
-        return found
+        return found, bool(misfit(SCALE * np.array(list(found.values())), others).min() <= 0)
 
     def _best(self, scores: Points) -> dict[int, float]:
         pictures = self.fit.images.pictures

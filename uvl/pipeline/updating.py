@@ -13,10 +13,8 @@ from uvl.model import FIRST_OF, Model
 from uvl.pipeline.analysis import Analysis
 from uvl.pipeline.fitting import Features, Inputs, Reusable, features_of, read_inputs, sort_features
 from uvl.pipeline.settings import Settings
-from uvl.records import Derived, Fit, GivenLabels, Origin
+from uvl.records import UNAUDITED_SHARE, Derived, Fit, GivenLabels, Origin
 from uvl.store import migrations
-
-UNAUDITED_SHARE = 0.02  # with more new pictures, an earlier audit is no sample of the folder
 
 
 def update_fit(
@@ -78,9 +76,10 @@ def _reusable(
     unchanged = unchanged and np.array_equal(earlier.features, features.rows)
     measured_anew = inputs.own_features is not None or (earlier.estimates and settings.thorough)
     same_clusters = same("random_state", "head") and (unchanged or not measured_anew)
-    scores, (graph, findings, *_) = earlier.name_scores, analysis.known
+    scores, known = earlier.name_scores, analysis.known
     same_names = unchanged and scores and scores.given == settings.classes and same("word_model")
     hierarchy = analysis.hierarchy() if unchanged and same_clusters else None
+    derived = Derived(known.graph, known.findings, hierarchy, links=known.links)
     return Reusable(
         clusters=before,
         clusterer=features.kind if same_clusters and old.mean() >= 0.5 else None,
@@ -89,7 +88,7 @@ def _reusable(
         fewest_clusters=features.kind.clusters if same_clusters and earlier.choice else 2,
         originals=earlier.originals if unchanged else None,
         name_scores=scores if same_names else None,
-        derived=Derived(graph, findings, hierarchy) if unchanged else Derived(),
+        derived=derived if unchanged else Derived(),
     )
 
 

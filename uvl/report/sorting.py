@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL.Image import Image
 
 from uvl.records import NO_CLASS
-from uvl.report.workbench import Workbench
+from uvl.report.browser import Browser
 
 PICTURE_SIDE = 96
 
@@ -36,7 +36,7 @@ class Sorting:
     count_reason: str = ""
     unfamiliar: Sequence[int] = ()  # images unlike any that the run saw, the least familiar first
     animations: Sequence[Sequence[Image]] = ()  # of what each cluster stands for
-    workbench: Workbench | None = None  # it takes the place of the map and the galleries
+    browser: Browser | None = None  # it takes the place of the map and the galleries
 
     def members(self) -> list[NDArray[np.intp]]:
         """Return the places of each cluster's images."""

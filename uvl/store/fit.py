@@ -1,9 +1,10 @@
-"""A `Fit` on disk: `sorter.json`, `store.npz`, `thumbnails.bin` and `embeddings.npy`."""
+"""A `Fit` on disk, with the slow results that follow from it."""
 
 import io
 import json
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 
 from clustering.count import CountChoice
 from clustering.neighbours.search import Indices, Points
-from clustering.space import ROWS_AT_ONCE
+from clustering.space import ROWS_AT_ONCE, Space
 from datamodules.files.preview import Preview, pack_measures, unpack_previews
 from datamodules.sources.catalogue import Catalogue
 from uvl import records
 from uvl.labelling.classes import classes_of
+from uvl.labelling.keys import class_keys
 from uvl.links import write_or_link
 from uvl.model import Model
 from uvl.records import Derived, Findings, Fit, Outcome
@@ -24,7 +26,8 @@ from uvl.training.run_files.folder import read_arrays, write_arrays
 
 INDEX, ARRAYS = "sorter.json", "store.npz"
 THUMBNAILS, EMBEDDINGS = "thumbnails.bin", "embeddings.npy"
-NAMES = INDEX, ARRAYS, THUMBNAILS, EMBEDDINGS
+GRAPH, WORDS = "graph.npz", "words.npz"  # these two only save time
+NAMES = INDEX, ARRAYS, THUMBNAILS, EMBEDDINGS, GRAPH, WORDS
 
 
 def write_fit(folder: Path, outcome: Outcome, earlier: Path | None) -> None:
@@ -57,6 +60,9 @@ def write_fit(folder: Path, outcome: Outcome, earlier: Path | None) -> None:
         sums = [(len(preview.thumbnail), zlib.crc32(preview.thumbnail)) for preview in previews]
         arrays |= pack_measures(previews) | {"thumbnail_sums": np.array(sums)}
     write_arrays(folder / ARRAYS, arrays)
+    links = {"neighbours": outcome.graph.neighbours.astype(np.int32)}
+    write_arrays(folder / GRAPH, vars(outcome.graph.space) | links)
+    write_words(folder, fit.read_words)
     # Without a root, relative paths would be lost from another working directory.
     paths = [str(path if images.root else path.absolute()) for path in images.paths or ()]
     index = {
@@ -70,6 +76,9 @@ def write_fit(folder: Path, outcome: Outcome, earlier: Path | None) -> None:
         "audited": sorted(fit.answers.audited),
         "grouped": fit.answers.grouped,
         "verdicts": fit.answers.decisions,
+        "opinions": fit.answers.opinions,
+        "keys": class_keys(fit),
+        "steps": sorted(fit.answers.steps),
         "words": scores and {"given": scores.given, "names": scores.names},
         "given_labels": vars(fit.given_labels),
         "split": vars(fit.split),
@@ -79,6 +88,12 @@ def write_fit(folder: Path, outcome: Outcome, earlier: Path | None) -> None:
     (folder / INDEX).write_text(json.dumps(index), encoding="utf-8")
 
 
+def write_words(folder: Path, words: Mapping[str, Points]) -> None:
+    """Keep the logits of the words that were read, so that no later load needs the word model."""
+    if words:
+        write_arrays(folder / WORDS, {"texts": list(words), "logits": list(words.values())})
+
+
 def read_fit(folder: Path, model: Model) -> tuple[Fit, Derived] | None:
     """Open the fit of a sorted folder, with what was derived from it. A training run has none."""
     if not (folder / INDEX).exists():
@@ -86,7 +101,7 @@ def read_fit(folder: Path, model: Model) -> tuple[Fit, Derived] | None:
     try:
         index = json.loads((folder / INDEX).read_bytes())
         if index["format_version"] <= FORMAT_VERSION:
-            arrays = read_arrays(folder / ARRAYS) if (folder / ARRAYS).exists() else {}
+            arrays = _read_if_there(folder / ARRAYS)
             stored = arrays | index | {"previews": _read_previews(folder / THUMBNAILS, arrays)}
             stored = current_fit(
                 stored,
@@ -94,7 +109,17 @@ def read_fit(folder: Path, model: Model) -> tuple[Fit, Derived] | None:
                 np.load(folder / EMBEDDINGS, mmap_mode="r"),
                 model.classifier.names if model.classifier else [],
             )
-            return _fit(stored, folder / EMBEDDINGS, model), _derived(stored, model)
+            fit, derived = _fit(stored, folder / EMBEDDINGS, model), _derived(stored, model)
+            words, graph = _read_if_there(folder / WORDS), _read_if_there(folder / GRAPH)
+            if words:
+                logits = words["logits"].reshape(len(words["texts"]), len(fit.features))
+                fit = replace(
+                    fit, read_words=dict(zip(words["texts"].tolist(), logits, strict=True))
+                )
+            if graph:
+                neighbours = graph["neighbours"].reshape(len(fit.features), -1).astype(np.int64)
+                derived = derived._replace(links=(Space.of(graph), neighbours))
+            return fit, derived
     except (OSError, ValueError, EOFError, LookupError, TypeError, AttributeError) as error:
         raise ValueError(
             f"files in {folder} are damaged, missing or another result's ({error}); copy it again"
@@ -113,6 +138,10 @@ def write_rows(path: Path, features: Points, rows: Indices, earlier: Path | None
             yield features[rows[start : start + ROWS_AT_ONCE]].tobytes()
 
     write_or_link(path, blocks, earlier)
+
+
+def _read_if_there(path: Path) -> dict[str, Any]:
+    return read_arrays(path) if path.exists() else {}
 
 
 def _checksum(features: Points) -> int:
@@ -134,7 +163,16 @@ def _fit(stored: Stored, embeddings: Path, model: Model) -> Fit:
     if "checksum" in stored and _checksum(features) != stored["checksum"]:
         raise ValueError(f"{embeddings.name} has changed")
     model.clusterer.n_features_in_ = features.shape[1]  # so it refuses others, as before saving
-    chosen, audited = model.record["cluster_choice"], frozenset(stored["audited"])
+    chosen = model.record["cluster_choice"]
+    answers = records.Answers(
+        dict(stored["answers"]),
+        frozenset(stored["audited"]),
+        stored["grouped"],
+        stored["verdicts"],
+        stored["opinions"],
+        stored["keys"],
+        frozenset(stored["steps"]),
+    )
     return Fit(
         dict(stored["parameters"]),
         images,
@@ -148,7 +186,7 @@ def _fit(stored: Stored, embeddings: Path, model: Model) -> Fit:
         ),
         stored["words"] and records.NameScores(**stored["words"], logits=stored["word_logits"]),
         _estimates(stored),
-        records.Answers(dict(stored["answers"]), audited, stored["grouped"], stored["verdicts"]),
+        answers,
         records.GivenLabels(**stored["given_labels"]),
         records.Split(**stored["split"]),
         records.ExportOptions(**stored["options"]),

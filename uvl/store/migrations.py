@@ -128,7 +128,7 @@ def _from_version_2(stored: Stored, folder: Path) -> Stored:
         "onnx": (folder / "exports/labeller.onnx").exists(),
     }
     added = {"given_labels": {}, "split": {"sides": sides}, "options": options, "outdated": True}
-    return stored | added | {"audited": []}
+    return stored | added | {"audited": [], "opinions": {}, "keys": {}, "steps": []}
 
 
 def _labels_in_table(stored: Stored, folder: Path, classes: list[str]) -> Stored:

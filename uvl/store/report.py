@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from clustering.storage import settings
-from uvl.labelling.answers import present_answers
-from uvl.labelling.given import Scoring, given_classes
+from uvl.labelling.answers import disagreements, present_answers
+from uvl.labelling.given import Scoring, given_classes, present_labels
 from uvl.messages import counted
 from uvl.model import FIRST_OF, OWN_FEATURES, Model
 from uvl.quality.findings import BLANK, BLURRED
-from uvl.records import Classes, Estimate, Fit, Outcome, Suspect
+from uvl.records import Classes, Estimate, Fit, Outcome
+from uvl.report.browser import Browser, preview_of
 from uvl.report.sorting import Sorting
-from uvl.report.workbench import Workbench, preview_of
 from uvl.training.run_files.titles import describe_method
 
-Suspects = list[Suspect]
 MOST_WORDS = 12
 MEASURED = (
     "{:.0%} of the labels are right, or {:.0%} to {:.0%}, by {:,} checks; {:,} more would halve "
@@ -27,6 +26,7 @@ GUESSED = (
     "a guess is that {:.0%} of the labels are right; to measure it, answer audit.csv from the top"
 )
 SCARCE = "hardly any image suits {}; if the folder has some, use other words, or answer one"
+DISPUTED = "authors disagree on {}; the latest answer holds until you settle them with --open"
 SCARCE_SHARE = 0.05  # of an even share
 NO_ESTIMATE = "too few answers tell how right the labels are; answer some questions"
 
@@ -95,8 +95,10 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
         sources += [counted(record["answers"], "answer")] * bool(record["answers"])
         into = f"into {count:,} class{'es' * (count > 1)}"
         told["Answers"] = f"{' and '.join(sources)} put {counted(named, 'image')} {into}"
-        if scarce := _scarce_classes(fit, classes):
+        if scarce := scarce_classes(fit, classes):
             told["Scarce"] = SCARCE.format(", ".join(scarce[:MOST_WORDS]))
+        if disputed := len(disagreements(present_answers(fit))):
+            told["Disputed"] = DISPUTED.format(counted(disputed, "image"))
         if estimate := outcome.estimate:
             told["Estimate"] = (MEASURED if estimate.audited else GUESSED).format(*estimate)
         elif not fit.given_labels.are_classes:
@@ -107,7 +109,7 @@ def facts_of(outcome: Outcome, record: dict[str, Any]) -> dict[str, str]:
     return told
 
 
-def _scarce_classes(fit: Fit, classes: Classes) -> list[str]:
+def scarce_classes(fit: Fit, classes: Classes) -> list[str]:
     """The names in words that got next to no image and no answer, each with its count."""
     listed = set(fit.name_scores.names if fit.name_scores else ()) - set(fit.answers.given.values())
     sizes = Counter(classes.labels[fit.images.pictures])
@@ -125,7 +127,6 @@ def page_of(
     outcome: Outcome,
     record: dict[str, Any],
     facts: dict[str, str],
-    suspects: Suspects,
 ) -> Sorting:
     """What the report shows. Its links start from `out`, the folder that it will lie in."""
     fit, note = outcome.fit, record.get("features_choice", "")
@@ -140,10 +141,12 @@ def page_of(
         cluster_count=record["clusters"],
         confidence=fit.verdict.confidence[rows],
         typicality=fit.verdict.typicality[rows],
-        features=np.empty((len(rows), 0), np.float32),  # the workbench has its map already
+        features=np.empty((len(rows), 0), np.float32),  # the browser has its map already
         picture=lambda image: preview_of(fit, image).picture(),
         skipped=list(images.skipped.items()),
         count_scores=choice.scores if choice else {},
         count_reason=choice.reason if choice else "",
-        workbench=Workbench(outcome, suspects, record["cluster_words"] or [], note, out, earlier),
+        browser=Browser(
+            outcome, present_labels(fit), record["cluster_words"] or [], note, out, earlier
+        ),
     )

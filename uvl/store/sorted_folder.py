@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,15 @@ from uvl.messages import counted, working
 from uvl.model import Model
 from uvl.quality.copies import find_leaks
 from uvl.records import Fit, Outcome
-from uvl.report import workbench
+from uvl.report import browser
 from uvl.report.page import write_report
 from uvl.store import fit as fit_files
 from uvl.store.model import write_labeller, write_model
+from uvl.store.renewal import MANIFEST, renewing, write_manifest
 from uvl.store.report import facts_of, page_of, results_of
 from uvl.store.staging import staged
 from uvl.tables import as_text, write_columns, write_table
+from uvl.training.run_files import record as results
 from uvl.training.run_files.folder import RunFolder
 from uvl.training.run_files.titles import method_title
 
@@ -33,82 +36,102 @@ LEAKS, SUSPECTS, AUDIT, CHANGES = "leaks.csv", "suspect_labels.csv", "audit.csv"
 BY_CLUSTER, BY_CLASS, EXPORTS, LABELLER = "clusters", "classes", "exports", "labeller.onnx"
 Words = list[list[str]]
 _RUN = RunFolder(Path())
+LOG_STEPS = "log_steps"  # in the record: so many steps of the log are in the folder's other files
+TABLES = CLUSTERS, LEVELS, QUESTIONS, AUDIT, DUPLICATES, FLAWS, SKIPPED
+RENEWED = *TABLES, LEAKS, SUSPECTS, CHANGES, BY_CLUSTER, BY_CLASS, EXPORTS, str(_RUN.report)
 NAMES = (
-    *(CLUSTERS, LEVELS, QUESTIONS, DUPLICATES, FLAWS, SKIPPED, LEAKS, SUSPECTS, AUDIT, CHANGES),
-    *(*fit_files.NAMES, BY_CLUSTER, BY_CLASS, EXPORTS, workbench.THUMBNAILS),
-    *map(str, (_RUN.report, _RUN.config, _RUN.clusterer, _RUN.novelty, _RUN.classifier)),
+    *(*RENEWED, MANIFEST, *fit_files.NAMES, browser.THUMBNAILS),
+    *map(str, (_RUN.config, _RUN.clusterer, _RUN.novelty, _RUN.classifier)),
     *map(str, (_RUN.checkpoint.parent, _RUN.results)),
 )
 
 
-def write_sorted_folder(
-    out: Path,
-    model: Model,
-    outcome: Outcome,
-    dataset: Dataset | None,
-    labels: dict[int, str],
-    before: Mapping[str, str] | None,
-    words: Words,
-    progress: bool,
-) -> dict[str, str]:
-    """Write all the files, with the exports of the `dataset`.
+class Contents(NamedTuple):
+    """All that a sorted folder is written from."""
 
-    Args:
-        labels: The given labels by image, which score the result.
-        before: The labels of the last result by identity, if there was one.
-        words: Those that are suggested for each cluster, if any.
+    model: Model
+    outcome: Outcome
+    dataset: Dataset | None  # for the exports
+    labels: dict[int, str]  # the given ones by image, which score the result
+    before: Mapping[str, str] | None  # the labels of the last result by identity, if any
+    words: Words  # those that are suggested for each cluster, if any
 
-    Returns:
-        The facts at the top of the report.
-    """
-    started, fit, earlier = (
-        time.monotonic(),
-        outcome.fit,
-        model.folder.path if model.folder else None,
-    )
+
+def write_sorted_folder(out: Path, contents: Contents, progress: bool) -> dict[str, str]:
+    """Write all the files, and return the facts at the top of the report."""
+    started, model, fit = time.monotonic(), contents.model, contents.outcome.fit
+    earlier = model.folder.path if model.folder else None
     if fit.options.files and not fit.images.paths:
         raise ValueError("the images were not files, so none can be linked or copied")
-    scoring = scoring_of(fit, outcome.classes, labels, model.clusterer.clusters)
     with staged(out, NAMES, fit.images.root) as folder:
-        record = results_of(model, fit, outcome.estimate, scoring)
-        record |= {"method_title": method_title(record), "cluster_words": words or None}
-        facts = facts_of(outcome, record) | scoring.facts
-        if before is not None and (changed := write_changes(folder, outcome, before)):
-            facts["Changes"] = f"{counted(changed, 'label')} changed; {CHANGES} lists them"
-        if dataset:
-            facts["Exports"] = describe_dataset(dataset)
-        if (leaks := find_leaks(fit)) is not None:
-            rows = ((group, as_text(name), as_cell(split)) for group, name, split in leaks)
-            write_table(folder / LEAKS, ["group", "path", "split"], rows)
-            facts["Leaks"] = f"{counted(len(leaks), 'image')} with a copy in another split"
-        suspects = suspect_labels(fit, outcome.graph)
-        if scoring.labelled:
-            doubted = (
-                (as_text(fit.images.names[image]), as_cell(label), as_cell(other), round(score, 4))
-                for image, label, other, score in suspects
-            )
-            write_table(folder / SUSPECTS, ["path", "label", "suggested", "score"], doubted)
-            facts["Suspects"] = f"{counted(len(suspects), 'given label')} may be wrong"
-
-        write_tables(folder, outcome)
-        fit_files.write_fit(folder, outcome, earlier)
-        with working("Writing the report", progress):
-            page = page_of(out, earlier, outcome, record, facts, suspects)
-            scoring.show_in(page)
-            write_report(page, folder / _RUN.report)
-        with working("Exporting", progress):
-            if dataset:
-                _write_exports(folder, out, model, fit, dataset)
-            if fit.options.onnx:
-                write_labeller(folder / EXPORTS / LABELLER, model)
-            if fit.options.files:
-                _write_folders(folder, model, outcome, dataset)
+        record, facts = _write_what_follows(folder, out, contents, progress)
+        write_manifest(folder, RENEWED)
+        fit_files.write_fit(folder, contents.outcome, earlier)
         record["wall_seconds"] = round(record["wall_seconds"] + time.monotonic() - started, 1)
+        record.pop(LOG_STEPS, None)
         write_model(RunFolder(folder), model, record)
-        for name in _RUN.novelty, _RUN.clusterer:  # they hold samples of the features
+        for name in _RUN.novelty, _RUN.clusterer, fit_files.GRAPH:  # they are large
             if earlier and (folder / name).exists():
                 link_if_same(folder / name, earlier / name)
     return facts
+
+
+def renew_sorted_folder(
+    out: Path, contents: Contents, steps: int, progress: bool
+) -> dict[str, str]:
+    """Write anew all that follows from the labels, after so many `steps` of the folder's log."""
+    with renewing(out, RENEWED) as folder:
+        record, facts = _write_what_follows(folder, out, contents, progress)
+    results.write(RunFolder(out), record | {LOG_STEPS: steps})
+    return facts
+
+
+def renew_tables(out: Path, outcome: Outcome) -> None:
+    """Write anew the tables that every sorted folder has, which is quick."""
+    with renewing(out, TABLES) as folder:
+        write_tables(folder, outcome)
+
+
+def _write_what_follows(
+    folder: Path, out: Path, contents: Contents, progress: bool
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Write the tables, the report and the exports. Returns the record and the facts."""
+    model, outcome, dataset, labels, before, words = contents
+    fit, earlier = outcome.fit, model.folder.path if model.folder else None
+    scoring = scoring_of(fit, outcome.classes, labels, model.clusterer.clusters)
+    record = results_of(model, fit, outcome.estimate, scoring)
+    record |= {"method_title": method_title(record), "cluster_words": words or None}
+    facts = facts_of(outcome, record) | scoring.facts
+    if before is not None and (changed := write_changes(folder, outcome, before)):
+        facts["Changes"] = f"{counted(changed, 'label')} changed; {CHANGES} lists them"
+    if dataset:
+        facts["Exports"] = describe_dataset(dataset)
+    if (leaks := find_leaks(fit)) is not None:
+        rows = ((group, as_text(name), as_cell(split)) for group, name, split in leaks)
+        write_table(folder / LEAKS, ["group", "path", "split"], rows)
+        facts["Leaks"] = f"{counted(len(leaks), 'image')} with a copy in another split"
+    suspects = suspect_labels(fit, outcome.graph)
+    if scoring.labelled:
+        doubted = (
+            (as_text(fit.images.names[image]), as_cell(label), as_cell(other), round(score, 4))
+            for image, label, other, score in suspects
+        )
+        write_table(folder / SUSPECTS, ["path", "label", "suggested", "score"], doubted)
+        facts["Suspects"] = f"{counted(len(suspects), 'given label')} may be wrong"
+
+    write_tables(folder, outcome)
+    with working("Writing the report", progress):
+        page = page_of(out, earlier, outcome, record, facts)
+        scoring.show_in(page)
+        write_report(page, folder / _RUN.report)
+    with working("Exporting", progress):
+        if dataset:
+            _write_exports(folder, out, model, fit, dataset)
+        if fit.options.onnx:
+            write_labeller(folder / EXPORTS / LABELLER, model)
+        if fit.options.files:
+            _write_folders(folder, model, outcome, dataset)
+    return record, facts
 
 
 def write_tables(folder: Path, outcome: Outcome) -> None:

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from datamodules.files.labels import names_folders, read_rows
 from datamodules.files.listing import UNFINISHED, refuse_inside
+from uvl.labelling.log import is_log
 
 
 def refuse_early(out: Path, names: Sequence[str], images: Path | None, *tables: str | None) -> None:
@@ -21,7 +22,7 @@ def refuse_early(out: Path, names: Sequence[str], images: Path | None, *tables: 
         if (out / name).exists():
             raise FileExistsError(f"{out / name} exists already; choose another folder")
     for table in tables:
-        if table and not names_folders(table):
+        if table and not (names_folders(table) or is_log(Path(table).expanduser())):
             read_rows(Path(table).expanduser())
 
 

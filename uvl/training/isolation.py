@@ -6,12 +6,15 @@ import random
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import torch
 
 from uvl.training.global_state import kept_global_state
 
+# True in a thread that works beside a program. To restore the process's state would disturb that.
+IN_BACKGROUND = ContextVar("in_background", default=False)
 CHATTY_LOGGERS = "pytorch_lightning.utilities.rank_zero", "pytorch_lightning.accelerators.cuda"
 # Advice of Lightning's that does not hold here, or that a user cannot act on.
 NEEDLESS_WARNINGS = (
@@ -39,6 +42,9 @@ def isolated(seed: int | None = None) -> Iterator[None]:
 
     That is its random state, environment, logging and warning filters. CUDA is not started.
     """
+    if IN_BACKGROUND.get():
+        yield
+        return
     gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
     with kept_global_state(), ExitStack() as restore:
         restore.callback(np.random.set_state, np.random.get_state())

@@ -5,7 +5,7 @@ Its vectors have the length 1, and are near if they mean the same.
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -25,7 +25,7 @@ from uvl.features.cache import FeatureCache
 from uvl.features.embedding import embedder_for
 from uvl.features.network import Network, NetworkSettings
 from uvl.messages import working
-from uvl.records import Fit, NameScores
+from uvl.records import ANY_WORD, Fit, NameScores
 
 SIGLIP2 = "google/siglip2-base-patch16-224"
 CAPTIONS = "this is a photo of {}.", "a photo of a {}.", "{}"
@@ -145,16 +145,42 @@ def score_names(given: Sequence[str], vectors: Points, model: WordModel) -> Name
     return NameScores(list(given), list(given), SCALE * by_blocks(len(vectors), cosines))
 
 
-def added_names(fit: Fit, names: Sequence[str], model: WordModel) -> dict[str, Points]:
-    """Score each picture against the names that are not listed, if that takes no second pass."""
-    listed = fit.name_scores.names if fit.name_scores else ()
+def read_words(fit: Fit, names: Sequence[str], model: WordModel) -> Mapping[str, Points]:
+    """Add the logits that a fit lacks: of its listed names, and of its other classes' `names`.
+
+    The others are read only if that takes no second pass over the images.
+    """
+    scores, known = fit.name_scores, fit.read_words
+    listed = scores.names if scores else ()
     wanted = [name for name in names if name not in listed]
     if not model.gave_the_features or len(wanted) > MOST_ADDED:
-        return {}
-    logits = dict(fit.added_names)
-    if new := [name for name in wanted if name not in logits]:
-        logits |= model.logits_of(new, fit)
-    return {name: logits[name] for name in wanted}
+        wanted = []
+    if scores and not scores.logits.size and scores.given[1:]:
+        wanted += [*scores.given, ANY_WORD]
+    if not (new := [name for name in dict.fromkeys(wanted) if name not in known]):
+        return known
+    if ANY_WORD not in new:
+        return {**known, **model.logits_of(new, fit)}
+    texts = [name for name in wanted if name != ANY_WORD]
+    logits = score_names(texts, model.of_images(fit.images, fit.features), model).logits
+    return {**dict(zip([*texts, ANY_WORD], logits.T, strict=True)), **known}
+
+
+def with_words(fit: Fit, words: Mapping[str, Points]) -> Fit:
+    """Give a fit these logits. Its listed names count if they are among them, and two or more."""
+    scores = fit.name_scores
+    if scores and not scores.logits.size:
+        names = {
+            text: name
+            for text, name in zip(scores.given, scores.names, strict=True)
+            if text in words
+        }
+        scores = None
+        if len(names) > 1 and ANY_WORD in words:
+            logits = np.column_stack([words[text] for text in [*names, ANY_WORD]])
+            scores = NameScores(list(names), list(names.values()), logits)
+        fit = replace(fit, parameters=fit.parameters | {"classes": scores and scores.given})
+    return replace(fit, name_scores=scores, read_words=words)
 
 
 def in_doubt(scores: NameScores, estimated: NDArray[np.bool_]) -> list[int]:

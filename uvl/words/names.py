@@ -44,6 +44,13 @@ def read_class_names(given: str | os.PathLike[str] | Iterable[str]) -> list[str]
     return names
 
 
+def typed_class_names(text: str) -> list[str]:
+    """Return the names in a text, which is never taken for a file's path."""
+    return read_class_names(
+        _in_text(text, "the list of classes", is_table=True) if text.strip() else []
+    )
+
+
 def joined_class_names(earlier: Iterable[str], lists: Iterable[str]) -> list[str]:
     """Add the names of some lists or files to earlier names, which keep their spelling."""
     names = {class_key(name): name for name in earlier}

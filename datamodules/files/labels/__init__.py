@@ -63,6 +63,8 @@ def read_labels(
 
 def _table_labels(path: Path, root: Path, names: Sequence[str]) -> dict[str, str]:
     rows = [row for row in read_rows(path) if row.label and row.action != "rename"]
+    if rows and rows[0].time:
+        raise ValueError(f"{path} is a log, with steps that may be undone; give it as --answers")
     find = name_finder(root, names)
     classes = one_spelling(row.label for row in rows)
     given: dict[str, str] = {}

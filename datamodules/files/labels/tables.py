@@ -1,4 +1,4 @@
-"""Tables of labels, as spreadsheets, editors, the report and Label Studio save them."""
+"""Tables of labels, as spreadsheets, editors, the page and Label Studio save them."""
 
 import csv
 import io
@@ -33,9 +33,11 @@ class Row(NamedTuple):
     where: str  # in the file, for a message
     path: str  # as written
     label: str
-    identity: str  # of the picture, if the report or our tasks for Label Studio gave it
+    identity: str  # of the picture, if the page or our tasks for Label Studio gave it
     action: str = ""  # if it is no plain answer; see docs/formats.md
     was: str = ""  # the name of a class that is renamed
+    time: str = ""  # these two are in the page's log alone
+    author: str = ""
 
 
 class _Header(NamedTuple):
@@ -64,7 +66,7 @@ def read_rows(path: Path) -> list[Row]:
             f"{fault}; give a CSV with the columns path and label or, if each class has a folder "
             "among the images, just the word `folders`"
         )
-    parse = _annotations if path.suffix.lower() == ".json" else _rows
+    parse = _annotations if path.suffix.lower() == ".json" else rows_in
     if not (rows := list(parse(path, read_text(path, LARGEST_FILE)))):
         raise ValueError(f"{path} has no row with a label")
     return rows
@@ -85,7 +87,7 @@ def column_name(heading: str) -> str:
     return re.sub(r"[\s_-]", "", heading.lower())
 
 
-def _rows(path: Path, text: str) -> Iterator[Row]:
+def rows_in(path: Path, text: str) -> Iterator[Row]:
     """Yield a CSV's rows. Those that may hold an answer but cannot be read are refused together."""
     lines = io.StringIO(text + "\n").readlines()  # an open quote then always holds a "\n"
     header = _header(path, lines)
@@ -114,7 +116,12 @@ def _row(number: int, cells: list[str], header: _Header) -> Row:
     path = placed.get(header.path) or named.get("image", "")
     action = named.get("action", "").strip() if "was" in header.columns else ""
     label, was = _from_cell(placed.get(header.label, "")), _from_cell(named.get("was", ""))
-    return Row(f"line {number}", path, label, named.get("identity", "").strip(), action, was)
+    row = Row(f"line {number}", path, label, named.get("identity", "").strip(), action, was)
+    if {"was", "end"} <= {*header.columns}:
+        return row._replace(
+            time=named.get("time", "").strip(), author=_from_cell(named.get("author", ""))
+        )
+    return row
 
 
 def _fault(row: Row, cells: list[str], header: _Header) -> str | None:

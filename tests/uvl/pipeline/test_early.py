@@ -7,6 +7,8 @@ import uvl
 from datamodules.sources import source_of
 from tests.folders import write_scenes, write_tiny_pair
 from tests.helpers import contents_of, results_of, rows_of, sort, write_answers
+from tests.pages import post, teach
+from uvl.app.page import LivePage
 from uvl.cli.sort import main
 from uvl.features import building, forecast
 
@@ -32,7 +34,7 @@ def stop(home, out, *flags):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("uvl.sorter.fit_images", interrupt)
+        patch.setattr("uvl.sorter.estimator.fit_images", interrupt)
         with pytest.raises(SystemExit, match="130"):
             sort(home / "images", out, *flags)
 
@@ -97,3 +99,17 @@ def test_the_forecast_counts_what_each_network_will_see(home, monkeypatch):
     assert usual == pytest.approx((9000 * forecast.SMALL + 540 * forecast.LARGE) / 1e11)
     assert thorough == pytest.approx(9000 * (forecast.SMALL + forecast.LARGE) / 1e11)
     assert list(map(forecast.in_words, [20, 200, 40_000])) == ["a minute", "3 minutes", "11 hours"]
+
+
+def test_the_page_opens_on_a_first_result_and_its_steps_reach_the_whole(home, tmp_path):
+    stop(home, out := tmp_path / "out", "--clusters=3")
+    with LivePage(out) as page:
+        page.await_first_result()
+        assert page.ready.wait(60)
+        name = page.session.fit.images.names[0]
+        assert "40 of 90" in teach(page.address, [0], "cat")["state"]["progress"]["text"]
+        with pytest.raises(ValueError, match="wait until"):
+            post(page.address, "export")
+    rows = sort(home / "images", out, "--clusters=3")
+    assert {path[-5] for path, row in rows.items() if row["label"] == "cat"} == {name[-5]}
+    assert sum(row["label"] == "cat" for row in rows.values()) == 30

@@ -2,6 +2,8 @@
 these names is given the mean vector of one kind of image.
 """
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ import uvl
 from clustering.space import unit
 from tests.folders import scene, write_scenes, write_tiny_siglip
 from tests.helpers import results_of, rows_of, sort, write_answers
+from tests.pages import labels_in, post, step
 from uvl.cli.sort import main
 from uvl.features.network import NetworkSettings
 from uvl.words.model import WordModel
@@ -155,3 +158,21 @@ def test_names_add_to_those_of_the_earlier_result_until_they_are_forgotten(
     assert classes_after(tmp_path / "a", "b", "--classes=bird,Cat") == {"cat", "dog", "bird"}
     anew = "--forget=classes", "--classes=bird,dog"
     assert classes_after(tmp_path / "b", "c", *anew) == {"bird", "dog"}
+
+
+def test_names_from_the_page_label_as_the_flag_does_and_are_kept(
+    first, knowing, tmp_path, monkeypatch
+):
+    home, kinds = first
+    with uvl.load(shutil.copytree(home / "sorted", tmp_path / "sorted")).show() as page:
+        step(page.address, "add_classes", text="cat, dog, giraffe")
+        step(page.address, "add_classes", text="Cat, bird")
+        step(page.address, "discard", label="giraffe")
+        found = post(page.address, "search", query="bird")
+        assert kinds[sorted(kinds)[found["found"][0][0]]] == 2
+    expected = {path: ("cat", "dog", "bird")[kind] for path, kind in kinds.items()}
+    assert labels_in(page.folder) == expected
+    sort(home / "images", tmp_path / "later", "--from", page.folder)
+    assert labels_in(tmp_path / "later") == expected
+    monkeypatch.delattr(WordModel, "of_names")  # loading needs no word model
+    assert uvl.load(page.folder).classes == ["cat", "dog", "bird"]

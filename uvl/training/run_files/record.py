@@ -57,6 +57,10 @@ def finish_run(
     save_clusters(clusters, folder.clusterer)
     if novelty:
         write_arrays(folder.novelty, vars(novelty))
+    write(folder, results)
+
+
+def write(folder: RunFolder, results: dict[str, Any]) -> None:
     with replacing(folder.results) as staged:
         staged.write_text(json.dumps({"format_version": FORMAT_VERSION} | results, indent=2) + "\n")
 

@@ -34,6 +34,8 @@ ADDITIONS = {
     "deskew": "deskewing",
     "normalise_size": "size normalisation",
     "linear_encoder": "linear encoder",
+    "windows": "windows",
+    "centred_parts": "centred parts",
     "logit_penalty": "logit penalty",
 }
 

@@ -10,6 +10,7 @@ const MOST_BESIDE = 60; // of the selected images
 const canvas = byId("canvas");
 const tip = byId("tip");
 let view = { zoom: 1, x: 0, y: 0 };
+const fingers = new Map(); // the places of those on the canvas, by their numbers
 let drag = null;
 let drawing = false;
 
@@ -24,6 +25,7 @@ function projection() {
 
 function paint() {
   drawing = false;
+  if (!canvas.clientWidth) return;
   const { clientWidth: width, clientHeight: height } = canvas;
   Object.assign(canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
   const pen = canvas.getContext("2d");
@@ -75,13 +77,13 @@ function showTip(event) {
   if (tip.hidden) return;
   tip.children[0].replaceWith(thumbnail(image));
   tip.children[1].textContent = readable(data.names[image]);
-  tip.children[2].textContent = `cluster ${data.clusters[image]}`;
+  tip.children[2].textContent = readable(classOf(image) ?? `cluster ${data.clusters[image]}`);
   tip.style.left = `${Math.min(event.clientX + 16, innerWidth - tip.offsetWidth - 16)}px`;
   tip.style.top = `${Math.max(0, event.clientY - tip.offsetHeight - 16)}px`;
 }
 
-function endDrag({ from, to, moves }) {
-  if (Math.hypot(to[0] - from[0], to[1] - from[1]) < SHORTEST_DRAG) {
+function endDrag({ from, to, moves, pinched }) {
+  if (!pinched && Math.hypot(to[0] - from[0], to[1] - from[1]) < SHORTEST_DRAG) {
     const image = dotNear(to);
     return image === null ? select([]) : enlarge(image);
   }
@@ -89,31 +91,44 @@ function endDrag({ from, to, moves }) {
   const onScreen = projection();
   const inside = (place, axis) => (place - from[axis]) * (place - to[axis]) <= 0;
   const images = everyImage.filter((image) => onScreen(image).every(inside));
-  openShelf({ title: "Selected on the map", images });
+  openShelf({ title: "Selected on the map", images: () => images });
   select(images);
 }
 
+// The map follows the middle between two fingers, and their distance.
+function pinch(finger, to) {
+  const [from, other] = [fingers.get(finger), [...fingers].find(([number]) => number !== finger)[1]];
+  const distance = ([x, y]) => Math.hypot(x - other[0], y - other[1]) || 1;
+  view.x += (to[0] - from[0]) / 2;
+  view.y += (to[1] - from[1]) / 2;
+  zoomAt(distance(to) / distance(from), (to[0] + other[0]) / 2, (to[1] + other[1]) / 2);
+}
+
 canvas.addEventListener("pointerdown", (event) => {
-  const at = [event.offsetX, event.offsetY];
-  drag = { from: at, to: at, moves: event.shiftKey || event.button === 1 };
+  const [at, touches] = [[event.offsetX, event.offsetY], event.pointerType === "touch"];
+  if (touches) fingers.set(event.pointerId, at);
+  drag = { from: at, to: at, moves: touches || event.shiftKey || event.button === 1, pinched: fingers.size > 1 };
   canvas.setPointerCapture(event.pointerId);
   tip.hidden = true;
 });
 canvas.addEventListener("pointermove", (event) => {
   if (!drag) return showTip(event);
-  if (drag.moves) {
-    view.x += event.offsetX - drag.to[0];
-    view.y += event.offsetY - drag.to[1];
-  }
-  drag.to = [event.offsetX, event.offsetY];
+  const [at, last] = [[event.offsetX, event.offsetY], fingers.get(event.pointerId) ?? drag.to];
+  if (fingers.size > 1) pinch(event.pointerId, at);
+  else if (drag.moves) Object.assign(view, { x: view.x + at[0] - last[0], y: view.y + at[1] - last[1] });
+  if (fingers.size) fingers.set(event.pointerId, at);
+  drag.to = at;
   drawMap();
 });
-canvas.addEventListener("pointerup", () => {
-  if (drag) endDrag(drag);
-  drag = null;
-  drawMap();
-});
-canvas.addEventListener("pointercancel", () => (drag = null));
+for (const type of ["pointerup", "pointercancel"]) {
+  canvas.addEventListener(type, (event) => {
+    fingers.delete(event.pointerId);
+    if (fingers.size) return;
+    if (drag && type === "pointerup") endDrag(drag);
+    drag = null;
+    drawMap();
+  });
+}
 canvas.addEventListener("pointerleave", () => (tip.hidden = true));
 function zoomAt(factor, x = canvas.clientWidth / 2, y = canvas.clientHeight / 2) {
   const zoom = Math.min(200, Math.max(1, view.zoom * factor));
@@ -132,11 +147,12 @@ byId("whole-map").addEventListener("click", () => {
   view = { zoom: 1, x: 0, y: 0 };
   drawMap();
 });
-addEventListener("resize", drawMap);
+new ResizeObserver(drawMap).observe(canvas);
+let drawnBeside = null;
 listeners.push(drawMap, () => {
   const first = [...selection].slice(0, MOST_BESIDE);
   const rest = selection.size - first.length;
   byId("picked-count").textContent = selection.size ? `${counted(selection.size, "image")} selected${rest ? `; Browse shows the other ${rest.toLocaleString("en")}` : ""}` : "Drag over some dots to see their images.";
-  byId("picked").replaceChildren(...first.map((image) => tile(image)));
+  if (drawnBeside !== `${first}`) byId("picked").replaceChildren(...first.map((image) => tile(image)));
+  drawnBeside = `${first}`;
 });
-openShelf(clusterShelves.find((cluster) => cluster.images.length));
