@@ -100,7 +100,7 @@ def test_the_commands_that_sort_a_folder(tmp_path, monkeypatch):
     word_model = f"--word_model={write_tiny_siglip(tmp_path / 'model')}"
     sort([*first, "--trainer.max_steps=2", word_model])
     question = rows_of(tmp_path / "sorted/questions.csv")[0]["path"]
-    (tmp_path / "answers-1uojqgb.csv").write_text(f"path,label\n{question},seven\n")
+    (tmp_path / "answers.csv").write_text(f"path,label\n{question},seven\n")
     digit_picture(0).save("example.jpg")
     for words in later:
         sort([*words, *([] if "--from" in words else ["--trainer.max_steps=2"]), word_model])
