@@ -67,6 +67,7 @@ class Feedback:
     audited: set[str] = field(default_factory=set)
     opinions: list[Opinion] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)  # further names in words
+    unlisted: set[str] = field(default_factory=set)  # words that no longer count
     discarded: set[str] = field(default_factory=set)  # classes, with all that was said of them
     keys: dict[str, int] = field(default_factory=dict)
     steps: set[str] = field(default_factory=set)

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from uvl.app.steps import Deeds, checked_images, in_words
+from uvl.app.steps import Deeds, caveat, checked_images, in_words
 from uvl.app.worker import Worker
 from uvl.labelling.log import REDO, UNDO
 from uvl.pipeline.analysis import parts_of
@@ -36,6 +36,7 @@ def step(worker: Worker, request: Json) -> Json:
     message = f"{verb} {in_words(step)}."
     if new and deed in ("answer", "name"):
         message += f" “{new[0]}” is a new class."
+    message += "" if deed in (UNDO, REDO) else caveat(session, step, worker.labels.left_out)
     known = session.fit.images
     rows = {
         known.places[entry.identity] for entry in step.entries if entry.identity in known.places

@@ -1,11 +1,12 @@
 """Turns what a person does on the page into the entries of a step, and a step into words."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from datamodules.files.labels import MOST_CLASSES, class_key
-from uvl.exports.dataset import DUPLICATE
+from uvl.exports.dataset import DUPLICATE, UNLABELLED
 from uvl.labelling import log
 from uvl.labelling.answers import disagreements, spellings_of
 from uvl.labelling.given import exported_labels
@@ -41,6 +42,21 @@ def in_words(step: Step) -> str:
     labels = ", ".join(entry.label for entry in step.entries if entry.action == log.LIST)
     template = WORDS.get(step.action, step.action)
     return readable(template.format(images=images, labels=labels, **first._asdict()), 240)
+
+
+def caveat(session: Session, step: Step, left_out: Mapping[int, str]) -> str:
+    """Say why a step may not have the effect that its author expects, if there is a reason."""
+    fit, entries = session.fit, [entry for entry in step.entries if entry.action == step.action]
+    if step.action == log.LIST and session.first_of:
+        return " They will label the images once all are sorted."
+    if step.action == log.GROUP:
+        answers = (fit.answers.given.get(entry.identity, entry.label) for entry in entries)
+        if others := Counter(name for name in answers if name != entries[0].label).most_common(1):
+            return f" Answers among them say “{others[0][0]}”, and overrule it for their like."
+    firsts = (fit.images.firsts[fit.images.places[entry.identity]] for entry in entries)
+    if step.action == KEEP and any(left_out.get(image) == UNLABELLED for image in firsts):
+        return " An image is exported only once it has a class."
+    return ""
 
 
 @dataclass
@@ -98,12 +114,13 @@ class Deeds:
         return [Entry(log.LIST, name) for name in names if name not in listed]
 
     def rename(self, old: str, label: str) -> list[Entry]:
-        """Rename a class, or merge it with the one that has that name."""
+        """Rename or merge a class. If its words suit no image, the new name is read."""
         old, name = self._spelt(old), self._spelt(label, new=True)
         if NO_CLASS_ANSWER in (old, name):
             raise ValueError(f"“{NO_CLASS_ANSWER}” is no name; select the images, and answer it")
         name = " ".join(label.split()) if name == old else name
-        return [Entry(log.RENAME, name, was=old)] * (name != old)
+        reread = [Entry(log.LIST, name, was=text) for text in self.session.unsuited_words(old)]
+        return [Entry(log.RENAME, name, was=old), *reread] * (name != old)
 
     def discard(self, label: str) -> list[Entry]:
         if label in exported_labels(self.session.fit).values():

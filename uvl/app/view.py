@@ -7,7 +7,7 @@ import numpy as np
 
 from uvl.app.advice import best_next, estimate_in_words
 from uvl.app.steps import in_words
-from uvl.exports.dataset import CLUSTER, Label, labels_of_pictures, left_out_images
+from uvl.exports.dataset import ANSWERED, CLUSTER, Label, labels_of_pictures, left_out_images
 from uvl.labelling.answers import disagreements, present_answers, rekeyed
 from uvl.labelling.given import present_labels
 from uvl.labelling.groups import group_sizes
@@ -64,10 +64,15 @@ def labels(session: Session, now: Labels, before: Labels, steps: int) -> Json:
     """The labels after so many steps, and the unanswered pictures that had another `before`."""
     fit, names = now.fit, [label.name for label in now.of_pictures]
     answers, sizes = present_answers(fit), group_sizes(standing(session.log.steps))
+    earlier = {label.name for label in before.of_pictures}
+    gone, come = earlier - {*names, ""}, set(names) - earlier  # as by a renaming
     changed = [
         (row, old.name)
         for row, old in enumerate(before.of_pictures)
-        if old.name != names[row] and row not in answers.given
+        if old.name != names[row]
+        and row not in answers.given
+        and old.source != ANSWERED
+        and not (old.name in gone and names[row] in come)
     ]
     groups: dict[tuple[str, int], list[int]] = {}
     for row, name in answers.grouped.items():

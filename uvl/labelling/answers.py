@@ -125,7 +125,11 @@ def _with_listed(fit: Fit, feedback: Feedback) -> Fit:
     names = dict(zip(scores.given, scores.names, strict=True)) if scores else {}
     if scores and scores.logits.size:
         words = {**words, **dict(zip([*scores.given, ANY_WORD], scores.logits.T, strict=True))}
-    names = {given: name for given, name in names.items() if name not in feedback.discarded}
+    names = {
+        given: name
+        for given, name in names.items()
+        if name not in feedback.discarded and given not in feedback.unlisted
+    }
     names |= {name: name for name in feedback.listed if name not in names.values()}
     unread = NameScores(list(names), list(names.values()), np.empty((0, 0), np.float32))
     return replace(fit, name_scores=unread if names else None, read_words=words)

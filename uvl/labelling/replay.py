@@ -63,7 +63,8 @@ def _feedback(steps: list[Step], fit: Fit) -> Feedback:
             elif action == log.REMOVE:
                 said.removed.update({identity} & fit.answers.given.keys())
             elif action == log.LIST:
-                said.listed.append(label)
+                said.listed.append(said.renamed.get(label, label))
+                said.unlisted.add(was)
             elif action == log.RENAME:  # a class may take another spelling of its own name
                 said.renamed.update({was: typed if label == was else label} if was in spelt else {})
             elif action == log.DISCARD:

@@ -12,7 +12,7 @@ from datamodules.files import labels
 from datamodules.sources.catalogue import Catalogue
 from datamodules.sources.items import is_path
 from uvl.features.given import folder_of
-from uvl.labelling.answers import spellings_of, with_feedback
+from uvl.labelling.answers import class_names, spellings_of, with_feedback
 from uvl.labelling.given import labels_by_image
 from uvl.labelling.log import ANSWER, EXPORT, GROUP, REMOVE, RENAME, Log, is_log, merged, standing
 from uvl.labelling.replay import replayed
@@ -71,6 +71,12 @@ def taught_by_files(sources: Sequence[str | Path], fit: Fit, audit: Sequence[str
             raise ValueError(f"{log.path} speaks of none of these images; is it another folder's?")
     steps = [step for step in standing(merged(logs.values())) if step.action != EXPORT]
     before, fit = fit.answers.given, replayed(fit, steps)
+    renames = (step.entries[0] for step in steps if step.action == RENAME)
+    for old, new in {(entry.was, entry.label) for entry in renames}:
+        if {old, new} <= set(class_names(fit)):
+            warnings.warn(
+                f"{old!r} was renamed to {new!r}, but later answers bring it back", stacklevel=1
+            )
     if not (others := [source for source in sources if source not in logs]):
         return fit
     feedback = feedback_in_files(others, fit)

@@ -147,7 +147,10 @@ class Analysis:
 
     def _questions_among(self, pictures: Indices) -> list[int]:
         answered, confidence = present_answers(self.fit).given, self.classes().confidence
-        return choose_questions(self.graph(), confidence, answered, pictures)
+        originals = pictures[
+            self.fit.originals[pictures] == pictures
+        ]  # an answered copy is exported
+        return choose_questions(self.graph(), confidence, answered, originals)
 
     def _once(self, name: str, step: Callable[[], T]) -> T:
         """Return the known result of this name, or run the step that gives it."""

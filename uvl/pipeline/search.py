@@ -45,8 +45,11 @@ class Search:
             found = self._best(self._measured(lambda rows: model.of_images(images, rows) @ wanted))
         else:
             found = self._best(vectors @ wanted)
-        others = score_names([text], vectors[images.pictures[list(found)]], model).logits[:, -1]
-        return found, bool(misfit(SCALE * np.array(list(found.values())), others).min() <= 0)
+        best = list(found)[:FEWEST_AT_ONCE]
+        others = score_names([text], vectors[images.pictures[best]], model).logits[:, -1]
+        return found, bool(
+            misfit(SCALE * np.array([found[image] for image in best]), others).min() <= 0
+        )
 
     def _best(self, scores: Points) -> dict[int, float]:
         pictures = self.fit.images.pictures

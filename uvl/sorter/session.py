@@ -8,10 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from uvl.exports.dataset import checked
 from uvl.labelling import log
 from uvl.labelling.keys import class_keys
 from uvl.labelling.log import Entry, Log, Step, standing
+from uvl.labelling.prior import NEAR_BELOW
 from uvl.labelling.replay import replayed
 from uvl.model import FIRST_OF
 from uvl.pipeline.analysis import Analysis
@@ -22,6 +25,8 @@ from uvl.words.model import with_words
 
 if TYPE_CHECKING:
     from uvl.sorter.estimator import Sorter
+
+SUITED_SHARE = 0.005  # of the images suit a real class's name nearly as well as any word
 
 
 class Session:
@@ -74,6 +79,14 @@ class Session:
             self.log.append(self.author, [Entry(action, was=step.time)])
             self.fit = replayed(self._stored.fit, standing(self.log.steps))
             return step
+
+    def unsuited_words(self, name: str) -> list[str]:
+        """The listed words of a class that suit hardly any image, as a misspelt one does."""
+        if not (scores := self.sorter._fit.name_scores):
+            return []
+        margins = np.quantile(scores.logits[:, -1:] - scores.logits[:, :-1], SUITED_SHARE, axis=0)
+        listed = zip(scores.given, scores.names, margins, strict=True)
+        return [text for text, own, margin in listed if own == name and margin > NEAR_BELOW]
 
     def read_words(self) -> bool:
         """Let the word model read any new class names, and tell whether there were some."""

@@ -81,6 +81,8 @@ def test_questions_go_by_keyboard_and_names_complete(page, live):
     press(page, "Control+z")
     assert page.text_content("#message") == f"Undid the answer “slip” for {slipped}."
     assert asked(page) == slipped
+    press(page, "1", "Control+z")
+    assert page.text_content("#accept bdi") == page.evaluate("classOf(asked) ?? ''")
     assert skipped not in wanted
     assert answers_in(live) == wanted
 
@@ -138,6 +140,10 @@ def test_a_cluster_gets_only_a_given_name_and_its_part_keeps_its_own(page, live)
     assert sizes == [f"ant{size}", f"cow{151 - int(size)}"]
     assert page.get_by_label("The name of Part 0.1").input_value() == "ant"
     assert page.get_by_label("The name of Part 0.2").input_value() == ""
+    type_into(page, "The name of Cluster 1", "slip")
+    calm(page).click("#undo")
+    calm(page).click("#filter")
+    assert "slip" not in calm(page).text_content("#shelves")
 
 
 def test_the_grid_takes_the_keyboard_and_a_screenful_is_confirmed(page, live):

@@ -164,10 +164,17 @@ def test_names_from_the_page_label_as_the_flag_does_and_are_kept(
     first, knowing, tmp_path, monkeypatch
 ):
     home, kinds = first
+    of_names = WordModel.of_names  # the vocabulary's best word must be a good one
+    monkeypatch.setattr(
+        WordModel, "of_names", lambda self, names, *_: of_names(self, NAMES if names[9:] else names)
+    )
     with uvl.load(shutil.copytree(home / "sorted", tmp_path / "sorted")).show() as page:
-        step(page.address, "add_classes", text="cat, dog, giraffe")
+        step(page.address, "add_classes", text="cat, dgo, giraffe")
         step(page.address, "add_classes", text="Cat, bird")
         step(page.address, "discard", label="giraffe")
+        page.session.read_words()
+        page.session.relabel()
+        step(page.address, "rename", old="dgo", label="dog")
         found = post(page.address, "search", query="bird")
         assert kinds[sorted(kinds)[found["found"][0][0]]] == 2
     expected = {path: ("cat", "dog", "bird")[kind] for path, kind in kinds.items()}
@@ -175,4 +182,4 @@ def test_names_from_the_page_label_as_the_flag_does_and_are_kept(
     sort(home / "images", tmp_path / "later", "--from", page.folder)
     assert labels_in(tmp_path / "later") == expected
     monkeypatch.delattr(WordModel, "of_names")  # loading needs no word model
-    assert uvl.load(page.folder).classes == ["cat", "dog", "bird"]
+    assert uvl.load(page.folder).classes == ["cat", "bird", "dog"]

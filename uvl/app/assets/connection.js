@@ -1,6 +1,7 @@
 // Sends steps to the server, and keeps this tab's state in step with it. No label is made here.
 
 const PATIENCE = 30_000; // milliseconds; the server answers a wait for news in half of that
+const PAUSE = 1500;
 const parts = {}; // of the state, by their names
 const versions = {};
 const watchers = { said: [], labels: [], advice: [] };
@@ -10,7 +11,7 @@ const classNames = () => parts.said.classes.map(([name]) => name);
 const address = (path) => `${path}?${new URLSearchParams({ ...versions, edition: data.edition })}`;
 
 function takeState({ edition, parts: news, progress }) {
-  if (edition !== data.edition) return location.reload(); // the whole folder has been sorted
+  if (edition !== data.edition) return reloadAtAPause();
   const names = Object.keys(news).filter((name) => news[name][0] > (versions[name] ?? 0));
   for (const name of names) [versions[name], parts[name]] = news[name];
   if (names.includes("labels")) {
@@ -25,6 +26,14 @@ function takeState({ edition, parts: news, progress }) {
   byId("progress-text").textContent = progress?.text ?? "";
   typeof progress?.share === "number" ? (byId("progress-bar").value = progress.share) : byId("progress-bar").removeAttribute("value");
   if (names.length) redraw();
+}
+
+// The whole folder has been sorted. Keys that are on their way must not answer another image.
+let reloading = null;
+function reloadAtAPause() {
+  if (!byId("sorted").open) byId("sorted").showModal();
+  history.replaceState({ asked: data.names[asked] }, "");
+  reloading ??= setTimeout(() => location.reload(), PAUSE);
 }
 
 function tell(message, isFault = false) {
@@ -43,6 +52,7 @@ async function request(path, content, signal) {
   if (byId("gone").open) return;
   try {
     const response = await fetch(address(path), { method: "POST", body: content instanceof Blob ? content : JSON.stringify(content), signal });
+    if (response.status === 409) return reloadAtAPause();
     if (!response.ok) return tell(`Not done: ${await response.text()}.`, true);
     const reply = await response.json();
     takeState(reply.state);
@@ -78,6 +88,7 @@ async function listen() {
     if (state) {
       byId("gone").close();
       takeState(state);
+      if (reloading) return;
     } else {
       await new Promise((resume) => setTimeout(resume, byId("gone").open ? 2000 : 200)); // leaving the page fails a request too
       showGone();
@@ -87,7 +98,10 @@ async function listen() {
 
 byId("gone").addEventListener("cancel", (event) => event.preventDefault());
 addEventListener("keydown", (event) => {
-  if (!byId("gone").open || event.key.startsWith("F") || event.ctrlKey || event.metaKey) return;
+  if (reloading) {
+    clearTimeout(reloading);
+    reloading = setTimeout(() => location.reload(), PAUSE);
+  } else if (!byId("gone").open || event.key.startsWith("F") || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   event.stopImmediatePropagation();
 }, true);

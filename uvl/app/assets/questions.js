@@ -28,6 +28,7 @@ const QUEUES = {
 };
 for (const queue of Object.values(QUEUES)) Object.assign(queue, { asked: [], turn: 0, passed: new Set() });
 
+const doubts = new Map(); // the class that was suggested for each suspect, answered or not
 let queue = null;
 let asked; // the image on screen
 let suggested; // it stays while the image does, so that Enter gives what was read
@@ -67,8 +68,9 @@ function drawQuestion() {
   byId("listing").hidden = queue !== QUEUES.questions;
   if (asked === undefined) return;
   const exists = (name) => name === NO_CLASS || classNames().includes(name);
-  const doubt = queue === QUEUES.suspects && isOpen(asked) && parts.advice.suspects.find(([image]) => image === asked)?.[1];
-  if (!exists(suggested)) suggested = [doubt, classOf(asked)].find(exists);
+  const doubt = queue === QUEUES.suspects && isOpen(asked) && doubts.get(asked);
+  const isUndone = sourceOf(asked) === SOURCES.a && !labels.answers.has(data.pictures[asked]); // and not yet labelled anew
+  if (!exists(suggested)) suggested = [doubt, !isUndone && classOf(asked)].find(exists);
   const given = labels.given.get(data.pictures[asked]);
   byId("accept").hidden = suggested === undefined;
   byId("accept").replaceChildren(element("kbd", {}, "Enter"), isolated(suggested ?? ""));
@@ -102,6 +104,8 @@ function skip() {
 }
 
 function returnTo(image) {
+  byId("asked-class").value = ""; // it was typed for another
+  byId("asked-class").dispatchEvent(new Event("input"));
   const turn = queue.asked.findLastIndex((earlier) => data.pictures[earlier] === data.pictures[image]);
   queue.asked = turn < 0 ? queue.asked : queue.asked.slice(0, turn + 1);
   if (turn < 0 && queue !== QUEUES.audit) queue.asked.splice(queue.turn, Infinity, image);
@@ -133,6 +137,7 @@ byId("listing").addEventListener("submit", async (event) => {
 });
 const usualHint = byId("scarce").textContent;
 watchers.advice.push(() => {
+  for (const [image, name] of parts.advice.suspects) doubts.set(image, name);
   byId("scarce").textContent = parts.advice.scarce ? `So far, ${readable(parts.advice.scarce)}.` : usualHint;
   if (!queue || asked !== undefined) return;
   ask(queue.turn);

@@ -68,9 +68,10 @@ function nameField(group) {
   let own = "";
   const update = () => {
     const names = [...pictures].map((picture) => labels.groups.get(picture));
+    const isBeingTyped = field === document.activeElement && field.value !== own;
     own = names.find((named) => named?.size === pictures.size)?.name ?? "";
     field.placeholder = names.every((named) => named && named.name === names[0].name) ? names[0].name : "name";
-    if (field !== document.activeElement) field.value = own;
+    if (!isBeingTyped) field.value = own;
   };
   const name = (option) => {
     field.value = own = option.label;
@@ -113,7 +114,7 @@ function callIfCurrent() {
   if (parts.labels.steps >= parts.said.steps) for (const act of waitingForLabels.splice(0)) act();
 }
 
-const leftOutShelf = { title: "Left out of the exports", images: () => [...labels.leftOut.keys()].sort((a, b) => a - b), note: () => "" };
+const leftOutShelf = { title: "Left out of the exports", images: () => [...labels.leftOut.keys()].sort((a, b) => a - b), note: (image) => (classOf(image) ? "" : "unlabelled") };
 Object.assign(shelving, {
   classNames,
   besideClass: classControls,

@@ -72,6 +72,8 @@ byId("shelves").append(shelfRow(leftOutShelf));
 watchers.said.push(drawClasses);
 watchers.labels.push(drawClasses, callIfCurrent, () => (leftOutShelf.size.textContent = labels.leftOut.size.toLocaleString("en")));
 listeners.push(drawStatus);
+const askedBefore = data.names.indexOf(history.state?.asked); // on the first result
 showView(byId(`to-${location.hash.slice(1)}`)?.dataset.view ?? (labels.given.size ? "suspects" : "questions"));
+if (queue === QUEUES.questions && askedBefore >= 0) returnTo(askedBefore);
 redraw();
 listen();

@@ -105,7 +105,7 @@ const findings = {
   duplicates: {
     title: "Duplicates",
     groups: [...Map.groupBy(everyImage.filter((image) => data.duplicateGroups[image] >= 0), (image) => data.duplicateGroups[image]).values()],
-    note: (image) => `group ${data.duplicateGroups[image]}${kept.has(image) ? ", the best" : ""}`,
+    note: (image) => `${kept.has(image) ? "best" : "copy"} of #${data.duplicateGroups[image]}`,
   },
   flawed: {
     title: "Blank or blurred",
