@@ -194,7 +194,7 @@ class Evaluator:
         if not test.is_all:
             return [self._embed_all(split) for split in self.splits]
         features = self._embed_all(test)
-        return [features[len(val) :][: len(train)], features[: len(val)], features]
+        return [features[test.train_start :][: len(train)], features[: len(val)], features]
 
     def _embed_all(self, split: Split) -> Tensor:
         height, width = split.images.shape[2:]
@@ -205,10 +205,10 @@ class Evaluator:
 
     def _not_trained_on(self, of_test: Tensor) -> Embedded:
         """Return the test features, less those of training images, which a folder counts too."""
-        train, val, test = self.splits
+        train, _, test = self.splits
         kept = torch.ones(len(test), dtype=torch.bool)
         if test.is_all:
-            kept[len(val) : len(val) + len(train)] = False
+            kept[test.train_start :][: len(train)] = False
         return Embedded(of_test[kept], torch.from_numpy(test.labels)[kept])
 
     def _warn_on_collapse(self, evaluation: Evaluation) -> None:

@@ -53,6 +53,7 @@ class ImageFolder(ImageDataModule):
         shortest_epoch: int = 4000,
         levels: Literal["data", "type"] = "data",
         edition: Edition = EDITION,
+        trains_on_all: bool = False,
     ) -> None:
         """Decode the folder, or take it from the cache.
 
@@ -75,11 +76,12 @@ class ImageFolder(ImageDataModule):
                 or the range of their `type`, as in a run whose config has no `levels`.
             edition: The rules by which files become pixels. A checkpoint keeps its own; the first
                 cut photographs square, and read one frame, three bands and no colour profile.
+            trains_on_all: Train on the validation images too, for a folder that has none to spare.
         """
         if not root:
             raise ValueError("give the folder of your images as --data.root")
         check_size(size, *SIZES)
-        self.root = Path(root).expanduser()
+        self.root, self.trains_on_all = Path(root).expanduser(), trains_on_all
         caches = Path(cache or user_cache_path("unsupervised-visual-learning")).expanduser()
         self.refuse_output(caches, "--data.cache")
         settings = PreparationSettings(size, content, colour, crop, levels, edition)

@@ -2,11 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, Subset, default_convert
@@ -67,6 +70,12 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
     def refuse_output(self, path: Path, flag: str) -> None:
         """Raise if writing to `path`, which `flag` sets, would touch the user's images."""
 
+    def rotation_error(
+        self, clusters: NDArray[np.int64], rotations: NDArray[np.float32]
+    ) -> dict[str, Any] | None:
+        """Score rotations that were found for the test images, if their true ones are known."""
+        return None
+
     def test_picture(self, index: int, side: int) -> Image.Image:
         """Return a test image for the report, at no less than `side` pixels if it has them."""
         planes = self.splits.test.images[index]
@@ -95,7 +104,7 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
             )
         train = train if self.stored_shuffled else train.shuffled()
         rest = train.take(slice(held_out, None)).take(slice(self.train_size))
-        return Splits(rest, train.take(slice(self.val_size)), test)
+        return Splits(rest, train.take(slice(self.val_size)), replace(test, train_start=held_out))
 
     @property
     def image_shape(self) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from torch.nn import functional as F
 from datamodules.images import TYPICAL_SAMPLE, ImageDataModule, Split, check_size
 from datamodules.preparation import Content, Preparation
 from render.folder import DatasetFolder, read_manifest
+from render.rotation_error import median_error
 from render.settings import LIMITS
 
 PIXELS_AT_ONCE = 2**22
@@ -65,6 +66,17 @@ class ShapeNetRotation(ImageDataModule):
     def load(self) -> tuple[Split, Split]:
         """Return the training and test views. Their rotations stay on disk, away from any loss."""
         return self._split("train"), self._split("test")
+
+    def rotation_error(
+        self, clusters: NDArray[np.int64], rotations: NDArray[np.float32]
+    ) -> dict[str, Any]:
+        listed = self.manifest.get("symmetries")
+        moves = list(map(np.array, listed or [[np.eye(3)]] * len(self.manifest["meshes"])))
+        true = self.splits.test.labels, self.folder.map("test", "rotations")
+        return {
+            "median": median_error(clusters, rotations, *true, moves),
+            "forgives_symmetries": bool(listed),
+        }
 
     def _read_manifest(self) -> dict[str, Any]:
         root = self.folder.path

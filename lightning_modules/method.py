@@ -25,6 +25,7 @@ from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.loss_log import LossLog
 from lightning_modules.shared.modes import evaluation_mode
 from lightning_modules.shared.plain import plain_arguments
+from lightning_modules.shared.posed import Poses
 from lightning_modules.shared.stored_arguments import CHECKPOINT_KEY, stored_arguments
 
 Images = NDArray[Any] | Tensor  # (N, C, H, W), as bytes or as floats in [0, 1]
@@ -47,6 +48,8 @@ class Method(RemembersArguments, LightningModule):
     same_each_epoch = False
     # Whether `losses` takes GPU kernels of the method's own. A run turns them off if they err.
     gpu_kernels = False
+    # Whether it gives `estimate_poses` and `draw`.
+    finds_poses = False
     # The `repository` and `revision`, or the `digest`, of a frozen network that it holds.
     pretrained_identity: dict[str, str] | None = None
     optimisation: Optimisation
@@ -138,6 +141,14 @@ class Method(RemembersArguments, LightningModule):
     def cluster_pictures(self) -> Tensor | None:
         """Draw what each of its own clusters stands for: (clusters, frames, C, H, W)."""
         return None
+
+    def estimate_poses(self, images: Images) -> Poses:
+        """Find the object and the rotation of each image, if the method `finds_poses`."""
+        raise NotImplementedError
+
+    def draw(self, cluster: int, rotation: Tensor, side: int = 64) -> Tensor:
+        """Draw a cluster's object at a rotation that `estimate_poses` gave: (C, side, side)."""
+        raise NotImplementedError
 
     def write_files(self, folder: Path, images: Mapping[str, Any]) -> None:
         """Add its own files to the run folder. `images` holds each split's names and pixels."""

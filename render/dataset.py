@@ -16,6 +16,7 @@ from render.reading import read_mesh
 from render.settings import SPLITS, Settings
 from render.sources import MODELNET, SHAPENET_LAYOUTS, choose, find_meshes
 from render.surfaces import fingerprint, prepare
+from render.symmetries import symmetries
 from render.triangles import PLAIN, Triangles
 from render.workers import list_jobs, open_studio, render_job, start_workers
 from render.writer import Writer
@@ -65,6 +66,7 @@ def render_dataset(
             prepare(_plain(pieces) if settings.one_material else pieces, settings.up)
             for pieces in meshes.named.values()
         ]
+        writer.manifest["symmetries"] = [symmetries(mesh).round(4).tolist() for mesh in surfaces]
         opened.result()
         with writer.writing(len(jobs)) as done:
             left = [job for job in jobs if not done[job.number]]

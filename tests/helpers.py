@@ -21,7 +21,10 @@ from uvl.cli.train import main
 REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
 PIXELS = "--config=paper/kmeans_mnist", "--data.size=8", "--clusters=2"  # a sort with no network
-METHOD_CONFIGS = sorted(path.stem for path in CONFIGS.glob("*_mnist.yaml"))
+# The moved digits' config is `scae_mnist` on other data, and has tests of its own.
+METHOD_CONFIGS = sorted(
+    {path.stem for path in CONFIGS.glob("*_mnist.yaml")} - {"scae_affine_mnist"}
+)
 NETWORK_CONFIGS = [
     name for name in METHOD_CONFIGS if "pixels.Pixels" not in (CONFIGS / f"{name}.yaml").read_text()
 ]

@@ -66,8 +66,13 @@ def test_the_settings_of_evaluation(brief, tmp_path):
 
 
 def test_no_page_has_python_that_no_test_runs():
-    """test_notebook.py runs that of api.md."""
-    assert {page.stem for page in PAGES if snippets_in(page, "python")} == {"api", "extending"}
+    """test_notebook.py runs that of api.md, and the methods' own tests that of their pages."""
+    assert {page.stem for page in PAGES if snippets_in(page, "python")} == {
+        "api",
+        "extending",
+        "scae",
+        "volumes",
+    }
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,8 @@ class Split(Dataset[Batch]):
     labels: NDArray[np.int64]  # (N,), -1 for an image that has none
     resident: Tensor | None = None  # the images again, on the training device
     names: NDArray[np.object_] | None = None  # of the images' files
-    is_all: bool = False  # it is the validation images, then the training images, then any others
+    is_all: bool = False  # it starts with the validation images, and holds the training images
+    train_start: int = 0  # their first place in it, if so
 
     def __len__(self) -> int:
         return len(self.images)

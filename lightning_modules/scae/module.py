@@ -31,6 +31,7 @@ from lightning_modules.scae.object_capsules import (
     prior_sparsity,
     squared_logits,
 )
+from lightning_modules.scae.parse import NO_OBJECT, Parse, as_matrices, coloured_by_owner
 from lightning_modules.scae.part_capsules import PartDecoder, PartEncoder, Parts
 from lightning_modules.scae.scene import dense_log_likelihood, reconstruct
 from lightning_modules.scae.settings import (
@@ -161,6 +162,19 @@ class SCAE(StagedMethod):
         sets = [self._objects(parts, *networks) for networks in self._object_sets]
         return torch.cat([objects.prior_presence for objects in sets], 1)
 
+    def parse(self, images: Images, object_set: int = 0) -> Parse:
+        """Find the parts of images, (N, C, H, W), and how one set of objects explains them."""
+        with self.evaluating():
+            parts = (self._parts(self._on_canvas(batch)) for batch in self.batches(images))
+            found = [self._parse(some, *self._object_sets[object_set]) for some in parts]
+        return Parse(*map(torch.cat, zip(*found, strict=True)))
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        presences = super().validation_step(batch, batch_idx)
+        in_use = (presences.amax(0) > 0.5).sum() / len(self._object_sets)
+        self.log("val/objects_in_use", in_use, reduce_fx="max", batch_size=1, sync_dist=True)
+        return presences
+
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         images = self.to_unit(batch.images)
         if self.view_agreement:
@@ -218,11 +232,13 @@ class SCAE(StagedMethod):
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:
         images = self._on_canvas(images)
-        scene = self.part_decoder(self(images)[0])
+        parts = self._parts(images)
+        scene, owners = self.part_decoder(parts), self._parse(parts, *self._object_sets[0]).owners
         templates = scene.templates.mean(0)
         weights = scene.masks.mean(0) if scene.masks_are_alpha else scene.masks.mean(0).sigmoid()
         return {
             "reconstructions": torch.stack([images, reconstruct(scene, *self.size)]),
+            "parse": coloured_by_owner(scene, owners, *self.size)[None],
             "templates": torch.stack([templates, templates * weights.unsqueeze(1)]),
         }
 
@@ -272,6 +288,23 @@ class SCAE(StagedMethod):
                 described.append((scene.colours[..., None, None] * scene.templates).flatten(2))
         codes = encoder(torch.cat(described, dim=-1), presence)
         return decoder(codes, self.presence_noise if self.training else 0)
+
+    def _parse(self, parts: Parts, encoder: nn.Module, decoder: ObjectDecoder) -> Parse:
+        objects = self._objects(parts, encoder, decoder)
+        joint = decoder.vote(objects, self._pose_for_objects(parts)).joint(
+            self.object_settings.normalise_votes
+        )
+        owners, (votes, _) = joint.argmax(0), decoder.voted_poses(objects.hidden)
+        if self.object_settings.centred:
+            votes = poses.shifted(votes * (self.part_encoder.window or 1), *parts.middle)
+        return Parse(
+            as_matrices(parts.pose),
+            parts.presence,
+            objects.prior_presence,
+            as_matrices(votes).transpose(0, 1),
+            objects.log_vote_presence.exp().transpose(0, 1),
+            owners.where(owners < len(joint) - 1, NO_OBJECT),
+        )
 
     def _image_likelihood(self, parts: Parts, images: Tensor) -> Tensor:
         scene = self.part_decoder(parts)

@@ -160,16 +160,20 @@ class Votes:
 
         `normalise` divides the weights by eq. 13's sum over all objects and parts.
         """
+        joint = self.joint(normalise)
+        per_part = joint.logsumexp(0)
+        posterior_mass = (joint[:-1] - per_part).exp().mean(-1).T
+        return (presence * per_part).sum(-1).mean(), posterior_mass
+
+    def joint(self, normalise: bool) -> Tensor:
+        """Compute the log of each vote's weighted density, and the dummy's: (K + 1, B, M)."""
         exponent = -0.5 * self.distance / self.scale.square()
         log_density = exponent - 6 * self.scale.log() - 3 * math.log(2 * math.pi)
         log_weight = self.log_presence
         if normalise:
             log_weight = log_weight - log_weight.logsumexp((0, 2), keepdim=True)
         joint = log_weight + log_density  # (K, B, M)
-        joint = torch.cat([joint, torch.full_like(joint[:1], 2 * math.log(DUMMY))])
-        per_part = joint.logsumexp(0)
-        posterior_mass = (joint[:-1] - per_part).exp().mean(-1).T
-        return (presence * per_part).sum(-1).mean(), posterior_mass
+        return torch.cat([joint, torch.full_like(joint[:1], 2 * math.log(DUMMY))])
 
 
 class ObjectDecoder(nn.Module):
@@ -213,13 +217,18 @@ class ObjectDecoder(nn.Module):
         scale = F.softplus(raw_scale + 0.5) + self.smallest_scale
         return Votes(distance, scale, objects.log_vote_presence, deformation.square().sum())
 
-    def _distances(self, hidden: Tensor, pose: Tensor) -> tuple[Tensor, Tensor]:
-        """Compute each vote's squared distance from its part's pose, and the deformations."""
+    def voted_poses(self, hidden: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute each vote's pose, (6, K, B, M), and the deformations."""
         raw_pose = self.object_pose(hidden).to(self.static_poses.dtype)
         deformation = self.deformations(hidden).to(self.static_poses.dtype)
         deformation = deformation.unflatten(-1, (6, -1)).permute(2, 0, 1, 3).contiguous()
         object_pose = poses.from_raw(raw_pose.permute(2, 0, 1).unsqueeze(-1).contiguous())
         voted = poses.compose(object_pose, poses.from_raw(self.static_poses + deformation))
+        return voted, deformation
+
+    def _distances(self, hidden: Tensor, pose: Tensor) -> tuple[Tensor, Tensor]:
+        """Compute each vote's squared distance from its part's pose, and the deformations."""
+        voted, deformation = self.voted_poses(hidden)
         return (voted - pose.unsqueeze(1)).square().sum(0), deformation
 
     def _fused_distances(self, hidden: Tensor, pose: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,4 +1,4 @@
-"""Extracts silhouettes, and compares them at their best turn, whatever their place and size.
+"""Compares silhouettes and their colours at their best turn, whatever their place and size.
 
 Each is sampled on rings about its own centroid, scaled by its own radius of gyration. A turn in the
 image is then a shift along the rings, and their spectra give the overlap at all turns at once.
@@ -20,8 +20,7 @@ RINGS, ANGLES, HARMONICS = 16, 64, 24
 REACH = 2.6  # of the outermost ring, in radii of gyration
 PER_RING = 3  # ring r is long enough for (r + 1) times this many harmonics
 PAIRS_AT_ONCE = 2**18
-
-FULL_CONTRAST = 0.15  # from the ground, beyond its noise; a pixel that differs so is all object
+LEAST_DETAIL = 0.15  # of its energy, for an image that is round
 
 
 class Outline(NamedTuple):
@@ -29,11 +28,12 @@ class Outline(NamedTuple):
 
     centre: Tensor  # (N, 2), across and down, in [-1, 1]
     radius: Tensor  # (N,)
-    spectra: Tensor  # (N, HARMONICS, RINGS, 2); their products sum to the overlap of two areas
+    spectra: Tensor  # (N, HARMONICS, layers x RINGS, 2); their products sum to two images' overlap
 
     @classmethod
-    def of(cls, silhouettes: Tensor) -> "Outline":
-        """Describe silhouettes, (N, side, side)."""
+    def of(cls, layers: Tensor) -> "Outline":
+        """Describe images, (N, layers, side, side), whose first layer is the silhouette."""
+        silhouettes = layers[:, 0]
         line = cell_centres(silhouettes.shape[-1], silhouettes)
         profiles = torch.stack([silhouettes.sum(1), silhouettes.sum(2)], 1) + 1e-6
         profiles = profiles / profiles.sum(2, keepdim=True)
@@ -44,18 +44,23 @@ class Outline(NamedTuple):
         angles = counting(ANGLES, line) * (2 * math.pi / ANGLES)
         circles = REACH * rings[:, None, None] * torch.stack([angles.cos(), angles.sin()], 1)
         grid = torch.addcmul(centre[:, None, None], radius[:, None, None, None], circles)
-        polar = F.grid_sample(silhouettes[:, None], grid, align_corners=False)[:, 0]
+        polar = F.grid_sample(layers, grid, align_corners=False)
         harmonics = counting(HARMONICS, line)
         phases = angles[:, None] * harmonics
         waves = torch.stack([phases.cos(), -phases.sin()], -1).flatten(1) / ANGLES
         kept = harmonics < PER_RING * (counting(RINGS, line)[:, None] + 1)
         weights = (kept * rings[:, None] * (2 - (harmonics == 0).float()) * 2 / RINGS).sqrt()
-        spectra = (polar @ waves).unflatten(2, (HARMONICS, 2)) * weights[..., None]
-        return cls(centre, radius, spectra.transpose(1, 2).contiguous())
+        spectra = (polar @ waves).unflatten(3, (HARMONICS, 2)) * weights[..., None]
+        return cls(centre, radius, spectra.flatten(1, 2).transpose(1, 2).contiguous())
 
     @property
     def energy(self) -> Tensor:
         return self.spectra.flatten(1).norm(dim=1).square().clamp_min(1e-6)
+
+    @property
+    def detail(self) -> Tensor:
+        """The energy that a round image of the same radial profile would lack."""
+        return self.spectra[:, 1:].flatten(1).square().sum(1).maximum(LEAST_DETAIL * self.energy)
 
     def take(self, places: Tensor) -> "Outline":
         return Outline(*(tensor[places] for tensor in self))
@@ -65,6 +70,23 @@ def errors_by_turn(images: Outline, views: Outline, turns: int) -> Tensor:
     """Compute each pair's error as its view turns clockwise, (N, turns), up to a constant."""
     products = _products(images.spectra, views.spectra, "nfr,nfr->nf")
     return -2 * products @ _turning(turns, products) / images.energy[:, None]
+
+
+def turned(spectra: Tensor, angles: Tensor) -> Tensor:
+    """Turn the images of these spectra clockwise, each by its angle."""
+    phases = (angles[:, None] * counting(HARMONICS, spectra))[..., None]
+    (real, imaginary), cos, sin = spectra.unbind(3), phases.cos(), phases.sin()
+    return torch.stack([real * cos + imaginary * sin, imaginary * cos - real * sin], 3)
+
+
+def on_rings(spectra: Tensor, angles: int) -> Tensor:
+    """Turn spectra back into values along their rings: (N, layers x RINGS, angles)."""
+    return spectra.permute(0, 2, 3, 1).flatten(2) @ _turning(angles, spectra)
+
+
+def upright_overlaps(images: Tensor, views: Tensor) -> Tensor:
+    """Compute the overlap of every image with every view, as neither is turned: (B, V)."""
+    return images.flatten(1) @ views.flatten(1).T
 
 
 def plain_overlaps(images: Tensor, views: Tensor) -> Tensor:
@@ -110,13 +132,16 @@ def _best_turns(blocks: Any, views: Any, turning: Any, best: Any) -> None:
 
 @njit(inline="always", **OPTIONS)
 def _multiply(view: Any, images: Any, products: Any) -> None:
+    rings = view.shape[1]  # of all layers
     for harmonic in range(HARMONICS):
         aa = bb = ab = ba = splat(0)
-        for ring in range(harmonic // PER_RING, RINGS):
-            at = 2 * (harmonic * RINGS + ring)
-            a, b = splat(view[harmonic, ring, 0]), splat(view[harmonic, ring, 1])
-            real, imaginary = load(images, at), load(images, at + 1)
-            aa, bb, ab, ba = aa + a * real, bb + b * imaginary, ab + a * imaginary, ba + b * real
+        for layer in range(0, rings, RINGS):
+            for ring in range(layer + harmonic // PER_RING, layer + RINGS):
+                at = 2 * (harmonic * rings + ring)
+                a, b = splat(view[harmonic, ring, 0]), splat(view[harmonic, ring, 1])
+                real, imaginary = load(images, at), load(images, at + 1)
+                aa, bb = aa + a * real, bb + b * imaginary
+                ab, ba = ab + a * imaginary, ba + b * real
         store(products, harmonic, aa + bb)
         store(products, HARMONICS + harmonic, ba - ab)
 
@@ -142,23 +167,21 @@ def _largest(products: Any, turning: Any) -> Any:
     return best
 
 
-def silhouettes_of(images: Tensor, side: int) -> Tensor:
-    """Estimate how much of each pixel the object covers: (B, C, H, W) -> (B, side, side).
-
-    The images lie in [0, 1], and the ground has the colour of their border.
-    """
-    edges = images[:, :, 0], images[:, :, -1], images[..., 0], images[..., -1]
-    border = torch.cat(edges, 2)
-    ground = border.median(2, keepdim=True).values
-    noise = (border - ground).abs().amax(1).median(1).values[:, None, None, None]
-    contrast = (images - ground[..., None]).abs().amax(1, keepdim=True)
-    rows, columns = (max(images.shape[2:]) - length for length in images.shape[2:])
-    square = F.pad(contrast, [columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2])
-    fine = F.interpolate(square, 2 * side, mode="bilinear", antialias=True)
-    fine = (fine - 3 * noise) / FULL_CONTRAST
+def silhouettes_of(masks: Tensor) -> Tensor:
+    """Halve the side of masks, (B, 1, 2 S, 2 S), to silhouettes, (B, S, S)."""
     # A volume has no part thinner than a cell, so the object grows by half of one on each side.
-    grown = F.pad(fine.clamp(0, 1), [1] * 4).unfold(2, 3, 1).amax(4).unfold(3, 3, 1).amax(4)
-    return F.avg_pool2d(grown, 2)[:, 0]
+    grown = F.pad(masks[:, 0], [1] * 4)
+    grown = grown[:, :-2].maximum(grown[:, 1:-1]).maximum(grown[:, 2:])
+    grown = grown[..., :-2].maximum(grown[..., 1:-1]).maximum(grown[..., 2:])
+    rows = grown[:, ::2] + grown[:, 1::2]
+    return (rows[..., ::2] + rows[..., 1::2]) / 4
+
+
+def colours_of(images: Tensor, masks: Tensor) -> Tensor:
+    """Halve the side of images, and spread the objects' colours over the ground beside them."""
+    weights = blurred(masks, 0.7) ** 4 + 1e-6  # a pixel at the edge holds some of the ground
+    summed = F.avg_pool2d(blurred(torch.cat([images * weights, weights], 1), 0.8), 2)
+    return summed[:, :-1] / summed[:, -1:]
 
 
 def blurred(silhouettes: Tensor, deviation: float) -> Tensor:

@@ -5,41 +5,46 @@ sort particles. docs/volumes.md describes it.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
 
 import torch
 from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional as F
 
-from clustering.linear_head import LinearHead
 from clustering.ranges import AtLeastTwo, NotNegative, Positive, between
 from datamodules.images import Batch
-from lightning_modules.method import Images, Method
+from lightning_modules.method import Images
 from lightning_modules.optimisation import Optimisation
 from lightning_modules.shared.modes import full_precision
-from lightning_modules.volumes import matching, poses, projection, shapes
-from lightning_modules.volumes.matching import Outline, blurred, silhouettes_of
+from lightning_modules.volumes import matching, poses, viewpoints
+from lightning_modules.volumes.appearance import Appearance
+from lightning_modules.volumes.cutouts import Ground
+from lightning_modules.volumes.matching import Outline, blurred
+from lightning_modules.volumes.posing import TURNS, Posing
 from lightning_modules.volumes.schedule import Schedule
 
-FRAME = 8 / 9  # of a volume's side, which leaves room around an object that fills the image
-TURNS = 360
-FIRST_PERSPECTIVE, PERSPECTIVE_STEP, PERSPECTIVE_RATE = 0.3, 0.03, 0.017
+PERSPECTIVE_STEP, PERSPECTIVE_RATE, LIGHT_RATE = 0.03, 0.017, 0.08
 EVERY_SO_MANY = 6  # directions are rendered twice, for the slope in the perspective
-SINKHORN_STEPS, MEMORY, TINY = 20, 0.7, 1e-4
+SINKHORN_STEPS, MEMORY, ELEVATIONS_MEMORY = 20, 0.7, 0.9
+MOST_REMEMBERED, MOST_SURVEYED, MOST_COMPARED = 20_000, 4000, 400  # images
+# A new copy is offered the images that it explains within this factor of the best, if their errors
+# lie above this quantile of such. Its logit rises by so much for those, and falls for all others.
+NEARLY, WORST, SPLITTING = 1.5, 0.7, 5.0
+FEW = 0.01  # of the images; a volume that explains only so many has half of its worth
+DISTINCT = 0.4  # with `auto`, the least rise in the log of its images' errors that keeps a volume
 
 
-class Volumes(Method):
-    worth: Tensor  # of each volume: how much worse its images would be explained without it
-    misfit: Tensor  # the summed error of its images
-    up: Tensor  # the mean of its cameras' upward directions
+class Volumes(Posing):
+    needed: Tensor  # of each volume: a trial has shown that it must stay
+    on_trial: Tensor  # the errors that the dropped volume's images had, and 0 for the others
+    sample_size = MOST_REMEMBERED
 
     def __init__(
         self,
         image_shape: Sequence[int],
-        clusters: AtLeastTwo[int] = 10,
+        clusters: AtLeastTwo[int | Literal["auto"]] = 10,
         spare: NotNegative[int] = 6,
         side: Annotated[int, between(9, 128)] = 36,
         schedule: Schedule = Schedule(),
@@ -48,76 +53,143 @@ class Volumes(Method):
         optimisation: Optimisation = Optimisation(
             "adam", 0.3, "plateau", momentum=0.7, epsilon=1e-10, second_beta=0.95
         ),
+        most_clusters: AtLeastTwo[int] = 16,
+        appearance: Appearance | None = None,
+        ground: Ground = "plain",
+        ground_steps: Positive[int] = 1500,
+        zoom: bool = False,
+        upright: bool | Literal["auto"] = False,
+        encoder_steps: NotNegative[int] = 0,
+        use_encoder: bool = False,
     ) -> None:
-        """A mixture of volumes, for rigid objects on a plain ground. It sees their silhouettes.
+        """A mixture of volumes, for rigid objects.
 
         Its features say how well each volume explains an image, and the best is its cluster.
 
         Args:
             image_shape: Channels, height and width; the data set gives them.
-            clusters: The number of volumes at the end.
+            clusters: The number of volumes at the end. `auto` keeps those that are distinct.
             spare: It starts with this many more, and drops those that are worth least.
             side: The cells along each side of a volume.
             final_directions: From how many directions prediction sees each volume.
             fused: On a CPU, render and search through Numba kernels.
+            most_clusters: With `auto`, it starts with this many volumes, and no spare ones.
+            appearance: Give the volumes colours. Without them it compares only silhouettes.
+            ground: A `plain` ground has the colour of an image's border, and any other must be
+                `learned`. `auto` looks at the borders.
+            ground_steps: The steps in which a small network learns the ground, before the run.
+            zoom: Crop each image about its object, which may then be small in its frame.
+            upright: The cameras are level and look from the side or from above, as on a
+                turntable. `auto` looks at how the images match each other.
+            encoder_steps: The steps in which a network learns from the volumes, at the end.
+            use_encoder: Predict with that network, and not by a search.
         """
-        super().__init__()
-        self.clusters, self.spare, self.side, self.schedule = clusters, spare, side, schedule
-        self.final_directions, self.fused, self.optimisation = final_directions, fused, optimisation
-        count, ball = clusters + spare, projection.squared_radii(side, torch.ones(1))
-        self.logits = nn.Parameter((-1.5 - 6 * ball).repeat(count, 1, 1, 1))  # all the same blob
-        self.perspective = nn.Parameter(torch.tensor(FIRST_PERSPECTIVE))
-        for name, shape in ("worth", [count]), ("misfit", [count]), ("up", [count, 3]):
-            self.register_buffer(name, torch.zeros(shape))
-        self.progress, self.alive = 0.0, count  # the living volumes come first
-        self._final_views: Outline | None = None
+        if use_encoder and not encoder_steps:
+            raise ValueError("model.use_encoder needs an encoder; give model.encoder_steps too")
+        self.clusters, self.spare = (clusters, spare) if clusters != "auto" else (most_clusters, 0)
+        super().__init__(
+            image_shape[0],
+            self.clusters + self.spare,
+            side,
+            appearance,
+            ground,
+            zoom,
+            upright,
+            clusters == "auto",
+            encoder_steps > 0,
+        )
+        self.schedule = schedule.with_trials() if self.counts else schedule
+        self.optimisation = optimisation
+        self.register_buffer("needed", torch.zeros(len(self.logits)).bool(), self.counts)
+        self.register_buffer("on_trial", torch.zeros(MOST_COMPARED), self.counts)
+        self.final_directions, self.fused, self.use_encoder = final_directions, fused, use_encoder
+        self.ground_steps, self.encoder_steps = ground_steps, encoder_steps
+        self.progress, self.alive = 0.0, len(self.logits)  # the living volumes come first
+        self.splits = False  # the last of them is a new copy, which takes its twin's worst images
+        self._remembered: Tensor | None = None
 
     @property
     def phase(self) -> object:
-        return self.schedule.at(self.progress), self.alive
+        return self.schedule.at(self.progress), self.alive, self.splits
 
-    def embed(self, images: Tensor) -> Tensor:
-        logs = self._final_errors(images)[1].amin(1).log()
-        return (logs.amin(1, keepdim=True) - logs) / self.schedule.temperature[0]
-
-    def own_clusterer(self) -> LinearHead:
-        return LinearHead.with_weights(torch.eye(self.clusters), torch.zeros(self.clusters))
+    def details(self) -> dict[str, object]:
+        found = {
+            "colours": bool(self.colours),
+            "learned_ground": self.cutouts.has_learned,
+            "upright": self.upright,
+            "encoder": self.use_encoder,
+        }
+        return {name: True for name, holds in found.items() if holds}
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        self._final_views, now = None, self.schedule.at(self.progress)
+        self._forget()
+        now, living = self.schedule.at(self.progress), slice(self.alive)
         with full_precision(self.logits):
-            seen = self._silhouettes(self.to_unit(batch.images), now.blur)
-            cameras = poses.even_directions(now.directions, seen) @ poses.random_rotation(seen)
-            density = self._density(slice(self.alive))
-            depths = self._depths(density, cameras, self.perspective.detach())
+            seen, perspective = blurred(self._layers_of(batch), now.blur), self.perspective.detach()
+            cameras = viewpoints.directions(now.directions, self.upright, seen, at_random=True)
+            density = self._density(living)
+            depths, fronts = self._depths(density, cameras, perspective)
 
             with torch.no_grad():  # the E step draws a volume, a direction and a turn
-                images, views = Outline.of(seen), Outline.of(_view(depths.flatten(0, 1), now.blur))
-                errors = self._errors(images, views, now.directions)  # (B, D, K)
+                images, views = (
+                    Outline.of(seen),
+                    self._outlines(living, depths, fronts, cameras, now.blur),
+                )
+                errors = self._errors(images, views, cameras, now.temperature)  # (B, D, K)
                 best = errors.amin(1)
                 logits = -best.log() / now.temperature
+                if self.splits:
+                    logits[:, -1] += SPLITTING * _is_among_worst(best)
                 volume = _draw(_evened(logits) if now.balances else logits)
                 leeway = now.temperature / 2 * best.amin(1, keepdim=True)
                 direction = _draw(-errors[torch.arange(len(seen)), :, volume] / leeway)
-                views = views.take(direction * self.alive + volume)
-                turn = _draw(-matching.errors_by_turn(images, views, TURNS) / leeway)
-                angle, cameras_drawn = turn * (2 * math.pi / TURNS), cameras[direction]
+                views, drawn = views.take(direction * self.alive + volume), cameras[direction]
+                angle = torch.zeros_like(leeway[:, 0])
+                if not self.upright:
+                    angle = _draw(-matching.errors_by_turn(images, views, TURNS) / leeway) * (
+                        2 * math.pi / TURNS
+                    )
                 members = F.one_hot(volume, self.alive).to(seen)
                 target, shown = poses.laid_over_views(
-                    seen, images, views, angle, cameras_drawn, members, self.side
+                    seen, images, views, angle, drawn, members, self.side
                 )
-                self._note(best, members, poses.turned(cameras_drawn, angle)[:, 1])
+                self._note(best, members, poses.turned(drawn, angle), now.learns_camera)
 
-            depths = depths[direction, volume]
+            depths, fronts = depths[direction, volume], fronts[direction, volume]
             if now.learns_camera:  # by a finite difference, which the kernel can give too
                 with torch.no_grad():
-                    nearer = self.perspective + PERSPECTIVE_STEP
-                    again = self._depths(density, cameras[::EVERY_SO_MANY], nearer)
+                    again, _ = self._depths(
+                        density, cameras[::EVERY_SO_MANY], perspective + PERSPECTIVE_STEP
+                    )
                     slope = (again[direction // EVERY_SO_MANY, volume] - depths) / PERSPECTIVE_STEP
                     slope *= (direction % EVERY_SO_MANY == 0)[:, None, None]
-                depths = depths + slope * (self.perspective - self.perspective.detach())
-            error = ((_view(depths, now.blur) - target).square() * shown).sum((1, 2))
-            return {"silhouette": (error / seen.square().sum((1, 2)).clamp_min(1)).mean()}
+                depths = depths + slope * (self.perspective - perspective)
+            rendered = self._rendered(volume, depths[:, None], fronts[:, None], drawn[:, None])[
+                :, 0
+            ]
+            error = ((blurred(rendered, now.blur) - target).square() * shown).sum((1, 2, 3))
+            error = (error / seen.square().sum((1, 2, 3)).clamp_min(1)).mean()
+            if not self.colours:
+                return {"silhouette": error}
+            return {"rendering": error, "plainness": self.colours.penalty(living)}
+
+    def on_train_start(self) -> None:
+        """Learn what the images tell of their ground and cameras, and cut each out once."""
+        sample = getattr(self, "sample", None)
+        if sample is None:
+            return
+        with torch.no_grad(), full_precision(self.logits):
+            if not self.global_step and self.surveys:
+                self._on_one_device(
+                    lambda: self._survey(torch.cat(list(self.batches(sample[:MOST_SURVEYED]))))
+                )
+            if len(sample) < MOST_REMEMBERED:
+                self._remembered = torch.cat(
+                    [self._layers(batch) for batch in self.batches(sample)]
+                )
+
+    def on_train_end(self) -> None:
+        self._remembered = None
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         """Drop the least useful volume, or make it a copy of the worst, when either is due."""
@@ -125,122 +197,152 @@ class Volumes(Method):
         self.progress = step / steps
         self.alive = self.clusters + self.schedule.spare_at((step - 1) / steps, self.spare)
         while self.alive > self.clusters + self.schedule.spare_at(self.progress, self.spare):
-            self._copy(self.alive - 1, to=self.worth[: self.alive].argmin())
-            self.alive -= 1
-            self.worth[self.alive] = -1
+            self._drop(self.worth[: self.alive].argmin())
+        if (
+            self.counts
+            and (trial := self.schedule.trial_at(step, steps, len(self.logits))) is not None
+        ):
+            self._try_fewer(batch, is_last=trial == len(self.logits))
         if self.schedule.restarts_at(step, self.progress):
             worst = self.misfit[: self.alive].argmax()
             self.misfit[worst] /= 2
-            self._copy(worst, to=self.worth[: self.alive].argmin())
+            self._copy(worst, to=(useless := self.worth[: self.alive].argmin()))
+            self._swap(useless, self.alive - 1)
+        self.splits = self.schedule.splits_at(step, steps)
+        if self.encoder and step == steps - 1:  # by now the volumes hardly move
+            sample = getattr(self, "sample", None)
+            images = batch.images if sample is None else sample[:MOST_SURVEYED]
+            self._on_one_device(
+                lambda: self._teach_encoder(images, self.encoder_steps, self._shows_progress)
+            )
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         if not 0 <= self.trainer.estimated_stepping_batches < math.inf:
             raise ValueError("volumes anneal, so their run needs an end; set --trainer.max_steps")
-        camera_rate = PERSPECTIVE_RATE * self.optimisation.learning_rate
-        camera: dict[str, Any] = {"params": [self.perspective], "lr": camera_rate}
-        return self.optimisation.configure([{"params": [self.logits]}, camera], self.trainer)
-
-    def estimate_poses(self, images: Images) -> tuple[Tensor, Tensor]:
-        """Find each image's cluster, (N,), and its rotation from volume to camera, (N, 3, 3)."""
-        found = []
-        with self.evaluating():
-            cameras = poses.even_directions(self.final_directions, self.logits)
-            for batch in self.batches(images):
-                outlines, errors = self._final_errors(batch)
-                best = errors.flatten(1).argmin(1)
-                by_turn = matching.errors_by_turn(outlines, self._views().take(best), TURNS)
-                angle = by_turn.argmin(1) * (2 * math.pi / TURNS)
-                rotations = poses.turned(cameras[best // self.clusters], angle)
-                found.append((best % self.clusters, rotations))
-        clusters, rotations = map(torch.cat, zip(*found, strict=True))
-        return clusters, rotations
-
-    def cluster_pictures(self) -> Tensor:
-        density = self._density(self._kept).detach().cpu()
-        films = map(shapes.turning, density, self.up[self._kept].cpu())
-        return torch.stack(list(films)).unsqueeze(2)
-
-    def write_files(self, folder: Path, images: Mapping[str, Any]) -> None:
-        density = self._density(self._kept).detach().cpu()
-        posed = {}
-        for split, (names, pixels) in images.items():
-            posed[split] = names, *self.estimate_poses(pixels)
-        shapes.write_shapes(folder, density, posed)
-
-    def _load_from_state_dict(self, *arguments: Any) -> None:
-        self._final_views = None
-        super()._load_from_state_dict(*arguments)
+        rate = self.optimisation.learning_rate
+        groups: list[dict[str, Any]] = [
+            {"params": [self.logits]},
+            {"params": [self.perspective], "lr": PERSPECTIVE_RATE * rate},
+        ]
+        if colours := self.colours:
+            groups.append(
+                {"params": [colours.own, colours.changes], "lr": colours.settings.rate * rate}
+            )
+            groups.append({"params": [colours.light], "lr": LIGHT_RATE * rate})
+        return self.optimisation.configure(groups, self.trainer)
 
     @property
-    def _kept(self) -> Tensor:
-        """The volumes that are clusters. Until the spare ones are dropped, they may change."""
-        return self.worth.topk(self.clusters).indices.sort().values
+    def _shows_progress(self) -> bool:
+        return self.trainer.progress_bar_callback is not None
 
-    def _density(self, which: slice | Tensor) -> Tensor:
-        within_ball = projection.squared_radii(self.side, self.logits) <= 1
-        return F.softplus(self.logits[which]) * within_ball
+    def _layers_of(self, batch: Batch) -> Tensor:
+        if self._remembered is None:
+            return self._layers(self.to_unit(batch.images))
+        # A batch as large as the set would hold some images twice, and miss others.
+        is_all = len(self._remembered) <= len(batch.indices)
+        return self._remembered if is_all else self._remembered[batch.indices]
 
-    def _fuses(self, like: Tensor) -> bool:
-        on_cpu = like.device.type == "cpu" and like.dtype == torch.float32
-        return self.fused and on_cpu and not torch.compiler.is_exporting()
+    def _survey(self, images: Tensor) -> None:
+        self.cutouts.learn(images, self.ground_steps, self._shows_progress)
+        if self.init_arguments["upright"] == "auto":
+            self.upright = viewpoints.are_upright(
+                Outline.of(self._layers(images[:MOST_COMPARED]).float())
+            )
 
-    def _depths(self, density: Tensor, cameras: Tensor, perspective: Tensor) -> Tensor:
-        render = projection.fused_depths if self._fuses(density) else projection.plain_depths
-        return render(density, cameras, perspective)
+    def _on_one_device(self, work: Callable[[], None]) -> None:
+        """Let the first device do some work, and give the others its state."""
+        if self.trainer.is_global_zero:
+            work()
+            self._keep_findings()
+        if self.ranks > 1:
+            state = {name: tensor.cpu() for name, tensor in self.state_dict().items()}
+            self.load_state_dict(self.trainer.strategy.broadcast(state))
 
-    def _silhouettes(self, images: Tensor, blur: float) -> Tensor:
-        return blurred(silhouettes_of(images, round(FRAME * self.side)), blur)
-
-    def _errors(self, images: Outline, views: Outline, directions: int) -> Tensor:
-        """Compute errors at the best turn, relative to the image: (B, directions, volumes)."""
-        search = matching.fused_overlaps if self._fuses(images.spectra) else matching.plain_overlaps
-        energy = images.energy[:, None]
-        errors = (energy + views.energy - 2 * search(images.spectra, views.spectra)) / energy
-        return errors.clamp_min(TINY).unflatten(1, (directions, -1))
-
-    @torch.no_grad()
-    def _views(self) -> Outline:
-        """Render the clusters' volumes from all final directions, and keep the result."""
-        views = self._final_views
-        if views is None or views.spectra.device != self.logits.device:
-            density, blur = self._density(self._kept), self.schedule.blur[1]
-            cameras = poses.even_directions(self.final_directions, density).split(256)
-            depths = (self._depths(density, some, self.perspective) for some in cameras)
-            parts = [Outline.of(_view(depth.flatten(0, 1), blur)) for depth in depths]
-            views = Outline(*map(torch.cat, zip(*parts, strict=True)))
-            self._final_views = None if torch.compiler.is_exporting() else views
-        return views
-
-    def _final_errors(self, images: Tensor) -> tuple[Outline, Tensor]:
-        with full_precision(images):
-            outlines = Outline.of(self._silhouettes(images, self.schedule.blur[1]))
-            return outlines, self._errors(outlines, self._views(), self.final_directions)
-
-    def _note(self, best: Tensor, members: Tensor, ups: Tensor) -> None:
-        """Update each volume's worth, misfit and up from all devices' images, so all agree."""
-        best, members, ups = (self.whole_batch(rows) for rows in (best, members, ups))
+    def _note(self, best: Tensor, members: Tensor, cameras: Tensor, learns_camera: bool) -> None:
+        """Update the tallies of the volumes and the cameras from all devices' images."""
+        best, members, cameras = (self.whole_batch(rows) for rows in (best, members, cameras))
         (first, second), (winner, _) = (result.T for result in best.topk(2, largest=False))
         wins, living = F.one_hot(winner, self.alive).to(best) / len(best), slice(self.alive)
-        self.worth[living].lerp_((second / first).log() @ wins, 1 - MEMORY)
+        worth = (second / first).log() @ wins / (wins.sum(0) + FEW)
+        self.worth[living].lerp_(worth, 1 - MEMORY)
         self.misfit[living].lerp_(first @ wins, 1 - MEMORY)
-        self.up[living].lerp_((members / members.sum(0).clamp_min(1)).T @ ups, 1 - MEMORY)
+        self.up[living].lerp_((members / members.sum(0).clamp_min(1)).T @ cameras[:, 1], 1 - MEMORY)
+        if self.upright and learns_camera:
+            self.elevations.lerp_(viewpoints.bands_of(cameras).mean(0), 1 - ELEVATIONS_MEMORY)
+
+    @torch.no_grad()
+    def _try_fewer(self, batch: Batch, is_last: bool) -> None:
+        """Judge the drop that is on trial, and then try that of the next volume.
+
+        Two volumes of one object share out its views, so each seems needed until the other has had
+        time to take over. A volume returns if its images are still explained far worse by then.
+        """
+        sample = getattr(self, "sample", None)
+        images = self.whole_batch(batch.images) if sample is None else sample
+        if (displaced := self.on_trial > 0).any():
+            errors = self._least_errors(images[:MOST_COMPARED]).amin(1)
+            rise = (errors / self.on_trial[: len(errors)]).log()[displaced[: len(errors)]].mean()
+            print("RISE", self.alive, int(displaced.sum()), float(rise))
+            if rise > DISTINCT:
+                self.needed[self.alive], self.worth[self.alive] = True, rise
+                self.alive += 1
+            self.on_trial.zero_()
+        candidates = self.worth[: self.alive].where(~self.needed[: self.alive], math.inf)
+        if not is_last and self.alive > 2 and candidates.min() < math.inf:
+            errors, winners = self._least_errors(images[:MOST_COMPARED]).min(1)
+            self.on_trial[: len(errors)] = errors * (winners == candidates.argmin())
+            self._drop(candidates.argmin())
+        self.clusters = self.alive
+        self._keep_findings()
+
+    def _least_errors(self, images: Images) -> Tensor:
+        """Compute each image's error under each living volume, with no chance in it: (N, K)."""
+        with full_precision(self.logits):
+            seen = self._outline(torch.cat(list(self.batches(images))))
+            cameras, living = self._cameras(by_encoder=True), slice(self.alive)
+            rays = self._depths(self._density(living), cameras, self.perspective)
+            views = self._outlines(living, *rays, cameras, self.schedule.blur[1])
+            return self._errors(seen, views, cameras, 0).amin(1)
+
+    @torch.no_grad()
+    def _drop(self, volume: Tensor) -> None:
+        """Move a volume behind the living ones, from where it can return."""
+        self.alive -= 1
+        self._swap(volume, self.alive)
+        self.worth[self.alive] = -1
+
+    @torch.no_grad()
+    def _swap(self, volume: Tensor, place: int) -> None:
+        pair = torch.stack([volume, torch.full_like(volume, place)])
+        for table in self._tables():
+            table[pair] = table[pair.flip(0)]
 
     @torch.no_grad()
     def _copy(self, volume: int | Tensor, to: Tensor) -> None:
         """Copy a volume and its optimiser state over another. The E step then parts the two."""
-        moments = self.trainer.optimizers[0].state[self.logits].values()
-        own = self.logits, self.worth, self.misfit, self.up
-        for table in *own, *(moment for moment in moments if moment.shape == self.logits.shape):
+        for table in self._tables():
             table[to] = table[volume]
 
-
-def _view(depths: Tensor, blur: float) -> Tensor:
-    return blurred(1 - (-depths).exp(), blur)
+    def _tables(self) -> list[Tensor]:
+        """All the tensors that have a row for each volume."""
+        weights = [self.logits, *([self.colours.own, self.colours.changes] if self.colours else [])]
+        state = self.trainer.optimizers[0].state
+        moments = [
+            moment for weight in weights for moment in state[weight].values() if moment.dim()
+        ]
+        return [*weights, *moments, self.worth, self.misfit, self.up, self.needed]
 
 
 def _draw(logits: Tensor) -> Tensor:
     """Draw one index from each row's softmax, by Gumbel's trick."""
     return (logits - torch.empty_like(logits).exponential_().log()).argmax(1)
+
+
+def _is_among_worst(errors: Tensor) -> Tensor:
+    """Give 1 for the images that the last volume should take from its twin, and -1 for others."""
+    least = errors.amin(1)
+    near = least.where(errors[:, -1] < NEARLY * least, math.nan)
+    return 2.0 * (near > near.float().nanquantile(WORST)) - 1
 
 
 def _evened(logits: Tensor) -> Tensor:

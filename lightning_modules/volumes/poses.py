@@ -10,12 +10,24 @@ from lightning_modules.volumes.matching import Outline
 from lightning_modules.volumes.projection import cell_centres, counting
 
 RECENTRING = 0.6  # of a volume's mean offset and size is taken back in each step
+GOLDEN_ANGLE = math.pi * (3 - math.sqrt(5))
+LOWEST = -0.1  # the sine of an upright camera's elevation
 
 
 def even_directions(count: int, like: Tensor) -> Tensor:
     """Spread cameras evenly over a Fibonacci sphere, as rotations, (count, 3, 3)."""
     places = counting(count, like) + 0.5
-    z, angle = 1 - 2 * places / count, places * math.pi * (3 - math.sqrt(5))
+    return _cameras(1 - 2 * places / count, places * GOLDEN_ANGLE)
+
+
+def upright_directions(count: int, like: Tensor, at_random: bool = False) -> Tensor:
+    """Spread upright cameras over the upper half of the sphere about z, and a little below it."""
+    start, spin = torch.rand(2, dtype=like.dtype, device=like.device) if at_random else (0.5, 0)
+    places = counting(count, like) + start
+    return _cameras(1 - (1 - LOWEST) * places / count, places * GOLDEN_ANGLE + 2 * math.pi * spin)
+
+
+def _cameras(z: Tensor, angle: Tensor) -> Tensor:
     across = torch.stack([-angle.sin(), angle.cos(), 0 * z], 1)
     ring = (1 - z.square()).sqrt()
     towards = torch.stack([ring * angle.cos(), ring * angle.sin(), z], 1)
@@ -36,7 +48,7 @@ def turned(rotations: Tensor, angles: Tensor) -> Tensor:
 
 
 def laid_over_views(
-    silhouettes: Tensor,
+    layers: Tensor,
     images: Outline,
     views: Outline,
     angles: Tensor,
@@ -44,7 +56,7 @@ def laid_over_views(
     members: Tensor,
     side: int,
 ) -> tuple[Tensor, Tensor]:
-    """Move each silhouette into its view's frame; also return which pixels the image shows.
+    """Move each image's layers into its view's frame; also return which pixels the image shows.
 
     Views have `side` cells, of the size of the images' pixels. `members` is (B, K), one-hot.
     A volume could drift or grow at no cost, so it is held to its images' mean place and size.
@@ -58,10 +70,10 @@ def laid_over_views(
     axes = torch.stack([rotations[:, 0], -rotations[:, 1]], 1)  # a 3D offset, as it is seen
     offsets = 1.5 * shares.T @ (shift[:, None] @ axes)[:, 0]  # a view shows two thirds of one
     shift = shift - RECENTRING * (axes @ (members @ offsets)[..., None])[..., 0]
-    size = size - RECENTRING * (members @ (size @ shares) - math.log(side / silhouettes.shape[-1]))
+    size = size - RECENTRING * (members @ (size @ shares) - math.log(side / layers.shape[-1]))
 
-    line = cell_centres(side, silhouettes)
+    line = cell_centres(side, layers)
     pixels = torch.stack(torch.meshgrid(line, line, indexing="xy"), -1)
     grid = (pixels + shift[:, None, None]) @ (turn.mT * size.exp()[:, None, None])[:, None]
-    laid = F.grid_sample(silhouettes[:, None], grid, padding_mode="border", align_corners=False)
-    return laid[:, 0], (grid.abs().amax(-1) <= 1).to(laid)
+    laid = F.grid_sample(layers, grid, padding_mode="border", align_corners=False)
+    return laid, (grid.abs().amax(-1) <= 1).to(laid)[:, None]

@@ -1,12 +1,13 @@
 """The schedule by which the volumes' search narrows over a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from clustering.ranges import Positive, Share
 
 LEVELS = 30  # of annealing; within one, a CUDA graph serves every step
 FIRST_RESTART, CAMERA_FROM = 0.15, 0.3  # a blob says nothing yet of a volume's worth, or the camera
+TRIALS = 0.55, 0.95  # between these times, `auto` tries to do without each volume
 
 
 class Moment(NamedTuple):
@@ -58,6 +59,27 @@ class Schedule:
     def spare_at(self, progress: float, spare: int) -> int:
         start, end = self.pruning
         return round(spare * min(1, max(0, (end - progress) / (end - start))))
+
+    def with_trials(self) -> "Schedule":
+        """The schedule of a run that finds the number of volumes, by trials."""
+        return replace(self, balancing=min(self.balancing, TRIALS[0]), pruning=TRIALS)
+
+    def trial_at(self, step: int, steps: float, trials: int) -> int | None:
+        """The number of the trial that a step starts, if any. `trials` only ends the last."""
+        start, end = (share * steps for share in self.pruning)
+        starts = {
+            round(start + (end - start) * number / trials): number for number in range(trials + 1)
+        }
+        return starts.get(step)
+
+    def splits_at(self, step: int, steps: float) -> bool:
+        """Whether a step lies in the first half of a restart's time, once balancing has ended."""
+        if self.restart_interval is None or step / steps < self.balancing:
+            return False
+        since = step % self.restart_interval
+        return since < self.restart_interval / 2 and self.restarts_at(
+            step - since, (step - since) / steps
+        )
 
     def restarts_at(self, step: int, progress: float) -> bool:
         due = self.restart_interval is not None and step % self.restart_interval == 0

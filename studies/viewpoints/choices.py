@@ -7,4 +7,4 @@ ROTATIONS = {
     "half_orbit": "Trained on half an orbit, tested on the other",
 }
 NETWORKS = "autoencoder", "infogan", "scae", "moco"  # those that train for a number of epochs
-METHODS = "kmeans", "gmm", *NETWORKS, "graph", "pretrained", "volumes"
+METHODS = "kmeans", "gmm", *NETWORKS, "graph", "pretrained", "volumes", "volumes_encoder"

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 from render.dataset import load_meshes, render_dataset
-from render.folder import DatasetFolder
 from render.settings import Rotation, Settings
-from render.surfaces import prepare
 from studies.formats import markdown_table
 from studies.sweep.outcomes import Runs, shown
 from studies.sweep.plots import Points, ranges_figure
@@ -16,7 +15,6 @@ from studies.sweep.report import PROBES, Report
 from studies.sweep.study import Study, checked
 from studies.sweep.trials import Trial, refuse_repeats
 from studies.viewpoints.choices import NETWORKS, ROTATIONS
-from studies.viewpoints.rotation_error import median_error, symmetries
 
 ERROR = "rotation_error"
 SCORES = {"accuracy": "accuracy", **PROBES}
@@ -53,7 +51,9 @@ class Viewpoints(Study):
             render_dataset(self.meshes, self._folder(data.rotation, data.views), data)
 
     def report(self, runs: Runs) -> Report:
-        self._measure_rotations(runs)
+        for run in runs:
+            error: Any = run.score(ERROR)
+            run.columns[ERROR] = error and error["median"]
         panels: dict[str, Points] = {ROTATIONS[rotation]: {} for rotation in self.rotations}
         rows = []
         for cell in runs.cells():
@@ -82,7 +82,7 @@ class Viewpoints(Study):
         presets = [
             f"--config={'scae_pure' if method == 'scae' else method}_shapenet",
             f"--data.root={self._folder(data.rotation, data.views)}",
-            f"--{COUNT_FLAGS.get(method, 'clusters')}={len(self.meshes.named)}",
+            f"--{COUNT_FLAGS.get(method.partition('_')[0], 'clusters')}={len(self.meshes.named)}",
             "--evaluation.assignment=matched",
             "--evaluation.supervised_probes=true",
         ]
@@ -90,14 +90,3 @@ class Viewpoints(Study):
             presets.append(f"--data.shortest_epoch={TUNED_EPOCH}")
         cell = {"rotation": data.rotation, "views": str(data.views), "entrant": method}
         return Trial(self.out, seed, cell, self.flags, presets=presets, sets_flags=False)
-
-    def _measure_rotations(self, runs: Runs) -> None:
-        """Give each run of the volumes its median error of rotation."""
-        meshes = self.meshes.named.values() if "volumes" in self.methods else []
-        moves = [symmetries(prepare(pieces, self.meshes.up)) for pieces in meshes]
-        for run in runs:
-            run.columns[ERROR] = None
-            if run.score("method") == "volumes":
-                rotation, views, _ = run.trial.settings.values()
-                data = DatasetFolder(self._folder(rotation, views))
-                run.columns[ERROR] = median_error(run.trial.folder.path, data, moves)

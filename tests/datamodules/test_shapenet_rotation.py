@@ -98,12 +98,13 @@ def test_each_config_runs_and_names_its_meshes(config, chairs_root, tmp_path):
     size = {"paper/moco_shapenet": 64, "paper/autoencoder_shapenet": 32}.get(config, 24)
     own = {"infogan": [], "volumes": ["--model.side=12", "--model.final_directions=20"]}
     fewer = own.get(config.split("/")[-1].split("_")[0], ["--evaluation.headline.clusters=12"])
+    fewer += ["--model.encoder_steps=2"] * ("_encoder" in config)
     if config == "pretrained_shapenet":
         fewer.append(f"--model.backbone={write_tiny_dinov2(tmp_path / 'tiny')}")
     briefly(config, chairs_root, tmp_path / "run", f"--data.size={size}", *fewer)
     results = results_of(tmp_path / "run")
     method = results["method"].replace("neighbour-contrast", "best")
-    name = config.split("/")[-1].replace("_pure", "")
+    name = config.split("/")[-1].replace("_pure", "").replace("_encoder", "")
     assert (f"{method}_shapenet", results["n_test"]) == (name, 200)
     assert results["dataset_details"]["origin"] == "built-in chairs"
     assert results["dataset_details"]["meshes"][1]["name"] == "club"

@@ -7,21 +7,31 @@ import numpy as np
 import pytest
 import torch
 import trimesh
-from PIL import Image
+from PIL import Image, ImageDraw
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import uvl
-from lightning_modules.volumes import Volumes, matching, poses, projection, shapes
+from lightning_modules.shared.posed import ENTRIES, ROTATIONS
+from lightning_modules.volumes import (
+    Volumes,
+    ground,
+    matching,
+    poses,
+    projection,
+    shapes,
+    viewpoints,
+)
 from lightning_modules.volumes.matching import Outline, silhouettes_of
 from lightning_modules.volumes.schedule import Schedule
 from render.dataset import load_meshes, render_dataset
 from render.folder import DatasetFolder
+from render.rotation_error import median_error
 from render.settings import Settings
-from render.surfaces import prepare
-from studies.viewpoints.rotation_error import median_error, symmetries
-from tests.helpers import clusters_of, results_of, rows_of, train
+from tests.helpers import REPOSITORY, clusters_of, results_of, rows_of, train
 from tests.interruptions import assert_same_run, signal_flag
 from tests.processes import as_torchrun, run, running, statuses
+from tests.test_docs import run_snippets
+from uvl.cli import predict
 
 ONE = torch.ones(1)
 SMALL = [
@@ -55,10 +65,11 @@ def letter(side=64):
 def test_a_point_is_seen_where_a_pinhole_camera_sees_it(perspective):
     point, rotation = torch.tensor([0.4, 0.2, -0.3]), poses.random_rotation(ONE)
     volume = ball(48, *point, radius=0.1)[None]
-    view = projection.plain_depths(volume, rotation[None], torch.tensor(perspective))[0]
-    x, y, z = rotation @ point
-    expected = torch.stack([x, -y]) / (1 - perspective * z)
+    view, fronts = projection.plain_depths(volume, rotation[None], torch.tensor(perspective))
+    x, y, z = (rotation @ point).tolist()
+    expected = torch.tensor([x, -y]) / (1 - perspective * z)
     torch.testing.assert_close(Outline.of(view).centre[0], expected, atol=0.02, rtol=0)
+    assert fronts.flatten()[view.argmax()] == pytest.approx(z + 0.075, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -69,34 +80,52 @@ def test_the_fused_projection_and_its_gradient_are_the_plain_ones(count, side, p
     density, weights = densities(count, side), torch.randn(7, count, side, side)
     results = []
     for render in projection.fused_depths, projection.plain_depths:
-        depths = render(
+        depths, fronts = render(
             leaf := density.clone().requires_grad_(), cameras, torch.tensor(perspective)
         )
         (depths * weights).sum().backward()
-        results.append((depths, leaf.grad * (density > 0)))
+        results.append((depths, fronts * depths.clamp_max(1), leaf.grad * (density > 0)))
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("images", [1, 16, 37])
-def test_the_fused_search_is_the_plain_one(images):
-    spectra = [Outline.of(torch.rand(count, 20, 20) ** 4).spectra for count in (images, 5)]
+@pytest.mark.parametrize(("images", "layers"), [(1, 1), (16, 4), (37, 2)])
+def test_the_fused_search_is_the_plain_one(images, layers):
+    spectra = [Outline.of(torch.rand(count, layers, 20, 20) ** 4).spectra for count in (images, 5)]
     torch.testing.assert_close(matching.fused_overlaps(*spectra), matching.plain_overlaps(*spectra))
 
 
 def test_an_outline_matches_itself_at_any_turn_place_and_size_and_not_its_mirror_image():
-    view = letter()
-    moved = torch.nn.functional.pad(view.rot90(-1, (1, 2)), [0, 30, 22, 8])
-    image, own, mirrored = map(Outline.of, (moved, view, view.flip(2)))
+    view = letter()[None]
+    moved = torch.nn.functional.pad(view.rot90(-1, (2, 3)), [0, 30, 22, 8])
+    image, own, mirrored = map(Outline.of, (moved, view, view.flip(3)))
     assert matching.errors_by_turn(image, own, 360).argmin() == pytest.approx(90, abs=1)
     shares = [matching.plain_overlaps(image.spectra, other.spectra) for other in (own, mirrored)]
     assert shares[0] / image.energy == pytest.approx(1, abs=0.02)
     assert shares[1] / image.energy < 0.85
+    turned = matching.turned(own.spectra, torch.tensor([math.pi / 2]))
+    assert matching.upright_overlaps(image.spectra, turned) / image.energy == pytest.approx(
+        1, abs=0.02
+    )
 
 
-@pytest.mark.parametrize("ground", [0.0, 0.55, 1.0])
-def test_a_silhouette_does_not_depend_on_the_ground(ground):
-    images = torch.where(letter() > 0, 0.3, ground)[:, None] + 0.01 * torch.randn(1, 3, 64, 64)
-    seen, true = silhouettes_of(images, 32), letter()[:, ::2, ::2]
+def test_cameras_are_upright_unless_the_images_are_turned():
+    images = torch.stack(
+        [
+            letter().roll(n % 5, 2) * letter().roll(n % 7, 1).clamp_min(0.1 * (n % 9))
+            for n in range(40)
+        ]
+    )
+    turned = Outline.of(images)
+    assert viewpoints.are_upright(turned)
+    assert not viewpoints.are_upright(
+        turned._replace(spectra=matching.turned(turned.spectra, 2 * math.pi * torch.rand(40)))
+    )
+
+
+@pytest.mark.parametrize("level", [0.0, 0.55, 1.0])
+def test_a_silhouette_does_not_depend_on_the_ground(level):
+    images = torch.where(letter() > 0, 0.3, level)[:, None] + 0.01 * torch.randn(1, 3, 64, 64)
+    seen, true = silhouettes_of(ground.plain_masks(images, 64)), letter()[:, ::2, ::2]
     assert seen[true > 0].min() > 0.7
     assert seen.sum() < 1.5 * true.sum()
 
@@ -132,11 +161,10 @@ def test_it_finds_shapes_and_poses_from_any_side(tmp_path):
         "--data.batch_size=128", "--data.shortest_epoch=16000", "--trainer.max_steps=250",
     )  # fmt: skip
     assert results_of(folder)["accuracy"] > 0.9
-    moves = [symmetries(prepare(mesh, "y")) for mesh in meshes.named.values()]
-    assert median_error(folder, data, moves) < 20
+    assert results_of(folder)["rotation_error"]["median"] < 20
 
     assert all(trimesh.load(folder / f"shapes/{cluster}.ply").volume > 0.01 for cluster in range(3))
-    posed = rows_of(folder / shapes.ROTATIONS)
+    posed = rows_of(folder / ROTATIONS)
     assert len(posed) == 3 * 280
     assert [int(row["cluster"]) for row in posed if row["split"] == "test"] == clusters_of(folder)
     assert (folder / "report.html").read_text().count('class="shape" src="data:image/webp') == 3
@@ -148,8 +176,83 @@ def test_it_finds_shapes_and_poses_from_any_side(tmp_path):
     assert uvl.load(folder).sort(files).clusters.tolist() == clusters_of(folder)
 
 
+def photograph_boxes(folder, faces_of, views):
+    """Boxes of one outline on a mottled cloth. Returns each image's name, box and rotation."""
+    folder.mkdir()
+    random, taken = np.random.default_rng(0), []
+    corners = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+    for number in range(views * len(faces_of)):
+        camera = poses.upright_directions(200, ONE)[random.integers(60, 170)].numpy()
+        cloth = Image.fromarray(
+            random.integers([20, 20, 110], [70, 70, 220], (6, 6, 3), np.uint8)
+        ).resize((96, 96))
+        for face, colour in enumerate(faces_of[box := number % len(faces_of)]):
+            axis, side = face // 2, face % 2 * 2 - 1
+            if side * camera[2, axis] > 0:
+                x, y, _ = camera @ (np.insert(corners, axis, side, 1) * [24, 14, 10]).T
+                ImageDraw.Draw(cloth).polygon(list(zip(48 + x, 48 - y, strict=True)), colour)
+        cloth.save(folder / (name := f"{number:03}.png"))
+        taken.append((name, box, camera))
+    return taken
+
+
+@pytest.mark.real_report
+def test_it_tells_objects_of_one_outline_apart_on_a_cloth_and_poses_new_photographs(
+    tmp_path, monkeypatch
+):
+    faces_of = (
+        ["red", "yellow", "white", "orange", "red", "lime"],
+        ["white", "white", "lime", "red", "red", "yellow"],
+    )
+    names, boxes, cameras = map(
+        np.array, zip(*photograph_boxes(tmp_path / "more images", faces_of, 50), strict=True)
+    )
+    folder = tmp_path / "runs/objects"
+    train(
+        "--config=volumes_folder", f"--data.root={tmp_path}/more images", f"--run_dir={folder}",
+        "--model.clusters=auto", "--model.most_clusters=4", "--model.side=14",
+        "--model.ground_steps=80", "--model.final_directions=200", "--model.encoder_steps=100",
+        "--model.schedule.directions=[40,60]", "--model.optimisation.learning_rate=0.3",
+        "--trainer.max_steps=150", "--trainer.accelerator=cpu", "--trainer.limit_val_batches=0",
+    )  # fmt: skip
+    assert results_of(folder)["method_details"] == dict.fromkeys(
+        ["colours", "learned_ground", "upright"], True
+    )
+    assert results_of(folder)["clusters"] == 2
+    assert np.ptp(trimesh.load(folder / "shapes/0.ply").visual.vertex_colors, axis=0).max() > 100
+
+    predict.main(
+        [f"--run_dir={folder}", f"--images={tmp_path}/more images", f"--out={tmp_path}/new"]
+    )
+    rows = rows_of(tmp_path / "new/rotations.csv")
+    assert [row["path"] for row in rows] == names.tolist()
+    clusters = np.array([int(row["cluster"]) for row in rows])
+    rotations = np.array([[float(row[entry]) for entry in ENTRIES] for row in rows]).reshape(
+        -1, 3, 3
+    )
+    assert abs((clusters == boxes).mean() - 0.5) > 0.45
+    assert median_error(clusters, rotations, boxes, cameras, [np.eye(3)[None]] * 2) < 20
+    for report in folder / "report.html", tmp_path / "new/report.html":
+        assert 'class="rendering"' in report.read_text()
+
+    monkeypatch.chdir(tmp_path)
+    assert run_snippets(REPOSITORY / "docs/volumes.md")["picture"].shape == (3, 128, 128)
+    volumes = Volumes.load_from_checkpoint(folder / "checkpoints/last.ckpt", use_encoder=True)
+    pixels = np.stack(
+        [Image.open(tmp_path / "more images" / name).resize((64, 64)) for name in names]
+    ).transpose(0, 3, 1, 2)
+    assert (volumes.estimate_poses(pixels).clusters.numpy() == clusters).mean() > 0.95
+    top = volumes.draw(int(clusters[0]), volumes.rotation_at(int(clusters[0]), 0, 90))
+    assert top[:, 32, 32].argmax() == 1  # the first box is green above
+    assert volumes.estimate_poses(pixels).warning is None
+    clutter = torch.nn.functional.interpolate(torch.rand(20, 3, 8, 8), 64)
+    assert "explain only" in volumes.estimate_poses(clutter).warning
+
+
 def test_two_devices_continue_to_the_same_volumes(chairs_root, tmp_path):
     flags = [*BRIEF, f"--data.root={chairs_root}", "--trainer.devices=2", "--ckpt_path=last"]
+    flags += "--model.ground=learned", "--model.ground_steps=2", "--model.encoder_steps=2"
+    flags += "--model.appearance.side=4", "--model.upright=auto"
     broken, unbroken = tmp_path / "broken", tmp_path / "unbroken"
     run([*flags, "--run_dir", unbroken], as_torchrun(2))
     with running([*flags, "--run_dir", broken, signal_flag("SIGTERM", 8)], as_torchrun(2)) as ranks:

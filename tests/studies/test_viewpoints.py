@@ -5,10 +5,11 @@ import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 
+from render.rotation_error import DEPTH_REVERSED, aligned_errors
 from render.surfaces import prepare
+from render.symmetries import symmetries
 from render.triangles import PLAIN, Triangles
 from studies.viewpoints.choices import METHODS
-from studies.viewpoints.rotation_error import DEPTH_REVERSED, aligned_errors, symmetries
 from tests.helpers import contents_of, rows_of
 from tests.meshes import write_boxes
 from tests.studies.test_sweep import rows_in, study, train_in_this_process

@@ -22,7 +22,8 @@ def estimate_in_words(outcome: Outcome) -> str:
     if not (estimate := outcome.estimate):
         return ""
     if not estimate.audited:
-        return f"A guess: {estimate.value:.0%} right"
+        unchecked = min(estimate.value, 0.99) if outcome.audit else estimate.value
+        return f"A guess: {unchecked:.0%} right"
     return "{:.1%} right ({:.0%} to {:.0%}, by {:,} checks)".format(*estimate)
 
 

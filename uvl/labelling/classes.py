@@ -19,16 +19,14 @@ from uvl.labelling.prior import CENTRING, belief_from_words, with_named_groups
 from uvl.labelling.process import Evidence, Kernel, posterior
 from uvl.records import NO_CLASS, NO_CLASS_ANSWER, Answers, Classes, NameScores
 
-BESIDE_NAMES = Kernel(wide=60, narrow=4, alone=15, words=0.02)
+BESIDE_NAMES = Kernel(wide=25, narrow=4, alone=15, words=0.02)
 WITHOUT_NAMES = Kernel(wide=20, narrow=10, alone=1, words=3)
 NEIGHBOURS_SHARE = 0.5
 # Answers look like a fair sample from the first share that agree with the prior, and wholly so from
 # the second. Fewer may be slips. So many answers that disagree are counted from the start.
 AGREEING, DOUBTED = (0.12, 0.3), 6
-MANY_EXAMPLES, EXAMPLES_REACH = (
-    (8, 20),
-    0.3,
-)  # for each class, and the share of `wide` that they get
+# Between so many examples for each class, their reach grows to this share of `wide`.
+MANY_EXAMPLES, EXAMPLES_REACH = (8, 20), 0.7
 IN_THE_CLUSTER = 4  # times as likely is a class in a cluster where it was answered
 SHRINKAGE, SHARPNESS = 0.3, 0.2  # of the discriminant's scatter towards a sphere, and of its logits
 DETAIL = 0.7  # the weight of the principal components there, beside the slow directions

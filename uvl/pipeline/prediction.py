@@ -2,10 +2,12 @@
 
 import warnings
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -16,6 +18,7 @@ from datamodules.files.labels import as_cell, read_labels
 from datamodules.preparation import Preparation
 from datamodules.sources import Source
 from datamodules.sources.catalogue import names_of
+from lightning_modules.shared.posed import COLUMNS, Poses
 from uvl.exports.tools import copy_function, write_cluster_folders
 from uvl.features.embedding import embed, gathered, suited_preparation
 from uvl.labelling.given import Scoring
@@ -29,8 +32,9 @@ from uvl.store.sorted_folder import BY_CLUSTER, CLUSTERS, SKIPPED, write_skipped
 from uvl.store.staging import staged
 from uvl.tables import as_text, write_columns, write_table
 
-REPORT, UNFAMILIAR = "report.html", "unfamiliar.csv"
-NAMES = EMBEDDINGS, SKIPPED, UNFAMILIAR, REPORT, BY_CLUSTER, CLUSTERS
+REPORT, UNFAMILIAR, ROTATIONS = "report.html", "unfamiliar.csv", "rotations.csv"
+POSED_AT_ONCE = 256
+NAMES = EMBEDDINGS, ROTATIONS, SKIPPED, UNFAMILIAR, REPORT, BY_CLUSTER, CLUSTERS
 
 
 @dataclass
@@ -77,6 +81,20 @@ class Sorted:
         novelty = self._model.novelty
         return novelty.unfamiliarity(self.features) if novelty else np.zeros_like(self.confidence)
 
+    @cached_property
+    def poses(self) -> Poses | None:
+        """The images' rotations, if the method finds such. It reads the images again."""
+        network = self._model.network
+        if not (self._source and network and network.method.finds_poses):
+            return None
+        images = self._source.read(self._source.suit(network.preparation), progress=False)
+        blocks = iter(lambda: list(islice(images, POSED_AT_ONCE)), [])
+        found = [network.method.estimate_poses(np.stack(block)) for block in blocks]
+        posed = Poses(*map(torch.cat, zip(*found, strict=True)))
+        if posed.warning:
+            warnings.warn(posed.warning, collapse.CollapseWarning, stacklevel=1)
+        return posed
+
     def save(
         self, folder: str | Path, files: FileMode | None = None, labels: str | None = None
     ) -> dict[str, str]:
@@ -115,6 +133,8 @@ class Sorted:
             columns["label"] = list(map(as_cell, self.classes.labels))
             columns["label_confidence"] = self.classes.confidence
         write_columns(out / CLUSTERS, columns)
+        if self.poses:
+            write_table(out / ROTATIONS, ["path", *COLUMNS], self.poses.rows(paths))
         unlike = ((paths[row], round(float(self.unfamiliarity[row]), 4)) for row in unfamiliar)
         write_table(out / UNFAMILIAR, ["path", "unfamiliarity"], unlike)
         write_rows(out / EMBEDDINGS, self.features, np.arange(len(paths)))
@@ -122,7 +142,7 @@ class Sorted:
     def _page(
         self, source: Source, names: list[str], scoring: Scoring, unfamiliar: list[int]
     ) -> Sorting:
-        from uvl.training.result import about_the_run  # it loads Lightning
+        from uvl.training.result import about_the_run, rendering_of  # it loads Lightning
 
         model, paths = self._model, self.paths or []
         sizes = np.bincount(self.clusters, minlength=scoring.cluster_count)
@@ -147,6 +167,8 @@ class Sorted:
             unfamiliar=unfamiliar,
             **about_the_run(model.folder.metrics if model.folder else None, model.record, facts),
         )
+        if self.poses:
+            page.rendering = partial(rendering_of, model.require_network().method, self.poses)
         scoring.show_in(page)
         return page
 

@@ -31,6 +31,7 @@ def write_report(sorting: Sorting, path: Path) -> None:
     tiles = [image for gallery in shown for image in gallery.typical + gallery.doubtful]
     tiles += (comparison["mistakes"] if comparison else []) + unfamiliar
     pictures = thumbnails(sorting.picture, tiles, GALLERY_BYTES)
+    renderings = thumbnails(sorting.rendering, tiles, GALLERY_BYTES) if sorting.rendering else {}
     browser = sorting.browser
     own = _browser(browser, path.parent) if browser else _map(sorting, pictures)
     page = _template().render(
@@ -41,6 +42,7 @@ def write_report(sorting: Sorting, path: Path) -> None:
         comparison=comparison,
         unfamiliar=unfamiliar,
         pictures=pictures,
+        renderings=renderings,
         line_chart=line_chart,
         skipped=sorting.skipped[:MOST_SKIPPED],
         **own,

@@ -36,6 +36,7 @@ class Sorting:
     count_reason: str = ""
     unfamiliar: Sequence[int] = ()  # images unlike any that the run saw, the least familiar first
     animations: Sequence[Sequence[Image]] = ()  # of what each cluster stands for
+    rendering: Callable[[int], Image] | None = None  # of an image's object, at its pose
     browser: Browser | None = None  # it takes the place of the map and the galleries
 
     def members(self) -> list[NDArray[np.intp]]:

@@ -2,9 +2,11 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from PIL.Image import Image
 from torchvision.transforms.functional import to_pil_image
 
 from clustering.clusterer import Clusterer
@@ -12,6 +14,7 @@ from clustering.novelty import Novelty
 from datamodules.images import ImageDataModule, Split
 from datamodules.preparation import Preparation
 from lightning_modules.method import Method
+from lightning_modules.shared.posed import COLUMNS, ROTATIONS, Poses
 from uvl.callbacks import Evaluation
 from uvl.report.page import write_report
 from uvl.report.sorting import PICTURE_SIDE, Sorting
@@ -67,6 +70,13 @@ class Result:
         """How an image file is made to look like the training images."""
         return self.data.preparation
 
+    @cached_property
+    def poses(self) -> Poses | None:
+        """The test images' rotations, if the method finds such."""
+        return (
+            self.method.estimate_poses(self.test.split.pixels) if self.method.finds_poses else None
+        )
+
     def save(self, run_dir: str | Path) -> RunFolder:
         """Write a finished run folder, which `uvl.load` and `predict.py` open.
 
@@ -113,6 +123,8 @@ class Result:
         pictures = self.method.cluster_pictures() if self.clusterer.kind == "own" else None
         if pictures is not None:
             sorting.animations = [list(map(to_pil_image, frames)) for frames in pictures.cpu()]
+        if posed := self.poses:
+            sorting.rendering = partial(rendering_of, self.method, posed)
         write_report(sorting, folder.report)
 
     def finish(self, folder: RunFolder) -> None:
@@ -121,9 +133,20 @@ class Result:
         distinct = {"test": splits.test} if splits.test.is_all else splits._asdict()
         images = {name: (_names(split), split.pixels) for name, split in distinct.items()}
         self.method.write_files(folder.path, images)
+        if self.poses:
+            rows = []
+            for split, (names, pixels) in images.items():
+                posed = self.poses if split == "test" else self.method.estimate_poses(pixels)
+                rows += [[split, *row] for row in posed.rows(names)]
+            write_table(folder.path / ROTATIONS, ["split", "image", *COLUMNS], rows)
         _write_test_clusters(folder.test_clusters, test)
         novelty = Novelty.of(test.features.float().cpu().numpy())
         finish_run(folder, self.record, test.fitted[0], novelty)
+
+
+def rendering_of(method: Method, posed: Poses, image: int) -> Image:
+    """Draw the object that an image shows, at its pose."""
+    return to_pil_image(method.draw(int(posed.clusters[image]), posed.rotations[image]))
 
 
 def _names(split: Split) -> range | list[str]:

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+import warnings
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from pytorch_lightning.loggers import TensorBoardLogger
 from torch.utils.tensorboard.summary import hparams
 
 from clustering import storage
+from clustering.collapse import CollapseWarning
 from datamodules.images import ImageDataModule
 from lightning_modules.method import Method
 from lightning_modules.shared.modes import evaluation_mode
@@ -112,6 +114,13 @@ class Run(Training):
         self._log(test.metrics("test") | ({} if self.trains else val.metrics("val")), test, step)
         record = self._record(val, test, step)
         result = Result(self.method, self.data, val, test, record, self.config, self.folder)
+        if posed := result.poses:
+            record["rotation_error"] = self.data.rotation_error(
+                posed.clusters.numpy(), posed.rotations.float().numpy()
+            )
+            record["explained"] = round(float(posed.explained.median()), 4)
+            if posed.warning:
+                warnings.warn(posed.warning, CollapseWarning, stacklevel=1)
         if self.folder:
             result.write_report(self.folder)
         record["wall_seconds"] = round(time.monotonic() - started, 1)

@@ -235,6 +235,28 @@ def test_the_parts_learn_to_tell_digits_apart_and_the_objects_to_predict_them(tm
     parts, objects = cli.model.eval()(cli.model._on_canvas(digit_batch(200).images / 255))
     terms = cli.model._object_terms(parts, objects, cli.model.object_decoder)
     assert -terms["part_likelihood"] / parts.presence.sum(1).mean() > 3
+    parse = cli.model.parse(test.images[:200])
+    owned = parse.votes.take_along_dim(parse.owners.clamp_min(0)[:, None, :, None, None], 1)[:, 0]
+    assert (parse.owners >= 0).float().mean() > 0.9
+    assert (owned - parse.part_poses).std() < 0.9 * parse.part_poses.std(0).mean() + 0.02
+
+
+def test_parts_in_windows_move_with_the_image_and_centred_objects_do_not():
+    settings = {
+        "part_capsules": PartSettings((8, 8), (2, 2), window=0.7),
+        "object_capsules": ObjectSettings(centred=True),
+    }
+    model, image = SCAE((1, 60, 60), 5, 4, **settings), torch.zeros(1, 1, 60, 60)
+    image[..., 20:28, 24:30] = torch.rand(8, 6)
+    with torch.no_grad():  # so that each part attends to the blot, and not to the empty ground
+        for layer in model.part_encoder.convolutions[::2]:
+            layer.bias.zero_()
+        model.part_encoder.attention.weight.abs_().mul_(1000)
+    here, there = model.parse(image), model.parse(image.roll(12, 3))
+    shift = torch.tensor([[0, 0, 12 / 30], [0, 0, 0]])
+    torch.testing.assert_close(there.part_poses, here.part_poses + shift, atol=1e-3, rtol=0)
+    torch.testing.assert_close(there.votes, here.votes + shift, atol=1e-3, rtol=0)
+    torch.testing.assert_close(there.object_presences, here.object_presences, atol=1e-3, rtol=0)
 
 
 def test_the_authors_start_is_a_cut_normal_with_zero_biases():

@@ -4,7 +4,6 @@ import json
 import pickle
 import re
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -52,7 +51,7 @@ def test_a_kill_loses_nothing_and_undo_survives_it(folder, scenes, tmp_path):
         try:
             assert step(address, "undo")["message"] == "Undid the answer “slip” for 000-1.png."
         finally:
-            command.send_signal(signal.SIGINT)
+            command.terminate()
         assert "1 answer put" in command.communicate()[0]
     assert command.returncode == 0
     assert set(labels_in(folder).values()) == {"cat", ""}

@@ -22,7 +22,7 @@ function actOnTargets(deed, details) {
 const chooseForSelected = chooser("selected", (option) => actOnTargets("answer", option));
 const chooseForEnlarged = chooser("large", (option) => actOnTargets("answer", option));
 
-// Only what a person can see whole is confirmed, and in a class only what is still of that class.
+// Only what a person can see whole is confirmed, and only with the label that it came with.
 async function confirmScreenful() {
   if (stepping) return;
   const grid = byId("grid").getBoundingClientRect();
@@ -36,6 +36,7 @@ async function confirmScreenful() {
   if (images.length && !(await step("confirm", { images, labels: images.map(classOf) }))) return;
   if (!images.length) tell("No image in view has a label to confirm.");
   const hadFocus = byId("grid").contains(document.activeElement);
+  await new Promise(afterLabels); // so that the next screenful is the least sure one now
   const leastSureFirst = byId("order").value === "doubtful" && !byId("order").disabled;
   if (leastSureFirst && images.length) fillGrid();
   else if (inView.length) byId("grid").scrollTop += inView.at(-1).getBoundingClientRect().bottom - grid.top;
@@ -75,7 +76,7 @@ function nameField(group) {
   };
   const name = (option) => {
     field.value = own = option.label;
-    step("name", { images: group.images(), ...option }).then((taken) => (taken ? openShelf(group) : update()));
+    step("name", { images: group.images(), ...option }).then((taken) => (taken ? afterLabels(() => openShelf(group)) : update()));
   };
   completing(field, name);
   field.addEventListener("keydown", (event) => event.key === "Enter" && own && name({ label: "" }));

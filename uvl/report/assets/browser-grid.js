@@ -9,6 +9,7 @@ const ORDERS = {
 
 let shelf = null; // one with a `note` has an order of its own
 let shown = []; // it stays as it is while labels change, so that nothing moves under the pointer
+let firstLabels = new Map(); // of those images, when they were put there
 let anchor = 0; // where a selection with Shift starts
 let lowerNames = null;
 
@@ -29,6 +30,7 @@ function fillGrid() {
   shown = wanted ? everyImage.filter((image) => lowerNames[image].includes(wanted)) : shelf.images();
   byId("order").disabled = !wanted && Boolean(shelf.note);
   if (!byId("order").disabled) shown = ORDERS[byId("order").value](shown);
+  firstLabels = new Map(shown.map((image) => [image, classOf(image)]));
   byId("shown").textContent = `${wanted ? "Found" : readable(shelf.title)}: ${counted(shown.length, "image")}`;
   for (const button of byId("shelves").querySelectorAll(".open")) button.ariaCurrent = !wanted && button === shelf.button;
   byId("grid").scrollTop = anchor = 0;
@@ -61,10 +63,10 @@ function drawGrid(anew) {
     Object.assign(cell.style, { width: `${width}px`, left: `${left}px`, top: `${top}px` });
     cells.insertBefore(cell, next);
   }
-  const name = byId("filter").value.trim() ? undefined : shelf?.name;
   for (const cell of cells.children) {
     cell.ariaSelected = selection.has(cell.image);
-    cell.classList.toggle("moved", name !== undefined && classOf(cell.image) !== name);
+    const first = firstLabels.get(cell.image);
+    cell.classList.toggle("moved", first !== undefined && classOf(cell.image) !== first);
   }
 }
 
