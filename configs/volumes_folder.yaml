@@ -3,10 +3,10 @@ model:
   class_path: lightning_modules.volumes.Volumes
   init_args:
     clusters: 10
-    spare: 0
+    spare: 3
     side: 22
     ground: auto
-    ground_steps: 600
+    ground_steps: 500
     zoom: true
     upright: auto
     appearance:
@@ -16,8 +16,9 @@ model:
       temperature: [0.25, 0.05]
       blur: [1.1, 0.5]
       directions: [40, 100]
-      balancing: 0.85
-      restart_interval: null
+      balancing: 0.45
+      restart_interval: 20
+      pruning: [0.75, 0.9]
     optimisation:
       learning_rate: 0.15
 data:
@@ -32,5 +33,5 @@ data:
 evaluation:
   epoch_fit_size: 500
 trainer:
-  max_steps: 400
+  max_steps: 600
   log_every_n_steps: 10

@@ -17,9 +17,7 @@ from lightning_modules.volumes.projection import counting
 DIRECTIONS, ANGLES, BATCH = 160, 48, 192
 WIDTHS, FEATURES = (48, 96, 128), 192
 REAL_SHARE = 0.25  # of a batch; the rest are renderings
-NEARNESS = (
-    60.0  # a direction's target falls by e when its cosine with the true one does by 1 / this
-)
+NEARNESS = 60.0  # the factor on a direction's cosine with the true one, in its target's logit
 
 
 class Examples(NamedTuple):

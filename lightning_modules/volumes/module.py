@@ -22,23 +22,21 @@ from lightning_modules.volumes import matching, poses, viewpoints
 from lightning_modules.volumes.appearance import Appearance
 from lightning_modules.volumes.cutouts import Ground
 from lightning_modules.volumes.matching import Outline, blurred
-from lightning_modules.volumes.posing import TURNS, Posing
+from lightning_modules.volumes.population import MOST_COMPARED, Population
+from lightning_modules.volumes.posing import TURNS
 from lightning_modules.volumes.schedule import Schedule
 
 PERSPECTIVE_STEP, PERSPECTIVE_RATE, LIGHT_RATE = 0.03, 0.017, 0.08
 EVERY_SO_MANY = 6  # directions are rendered twice, for the slope in the perspective
 SINKHORN_STEPS, MEMORY, ELEVATIONS_MEMORY = 20, 0.7, 0.9
-MOST_REMEMBERED, MOST_SURVEYED, MOST_COMPARED = 20_000, 4000, 400  # images
+MOST_REMEMBERED, MOST_SURVEYED = 20_000, 4000  # images
 # A new copy is offered the images that it explains within this factor of the best, if their errors
 # lie above this quantile of such. Its logit rises by so much for those, and falls for all others.
 NEARLY, WORST, SPLITTING = 1.5, 0.7, 5.0
 FEW = 0.01  # of the images; a volume that explains only so many has half of its worth
-DISTINCT = 0.4  # with `auto`, the least rise in the log of its images' errors that keeps a volume
 
 
-class Volumes(Posing):
-    needed: Tensor  # of each volume: a trial has shown that it must stay
-    on_trial: Tensor  # the errors that the dropped volume's images had, and 0 for the others
+class Volumes(Population):
     sample_size = MOST_REMEMBERED
 
     def __init__(
@@ -131,10 +129,8 @@ class Volumes(Posing):
             depths, fronts = self._depths(density, cameras, perspective)
 
             with torch.no_grad():  # the E step draws a volume, a direction and a turn
-                images, views = (
-                    Outline.of(seen),
-                    self._outlines(living, depths, fronts, cameras, now.blur),
-                )
+                images = Outline.of(seen)
+                views = self._outlines(living, depths, fronts, cameras, now.blur)
                 errors = self._errors(images, views, cameras, now.temperature)  # (B, D, K)
                 best = errors.amin(1)
                 logits = -best.log() / now.temperature
@@ -144,11 +140,7 @@ class Volumes(Posing):
                 leeway = now.temperature / 2 * best.amin(1, keepdim=True)
                 direction = _draw(-errors[torch.arange(len(seen)), :, volume] / leeway)
                 views, drawn = views.take(direction * self.alive + volume), cameras[direction]
-                angle = torch.zeros_like(leeway[:, 0])
-                if not self.upright:
-                    angle = _draw(-matching.errors_by_turn(images, views, TURNS) / leeway) * (
-                        2 * math.pi / TURNS
-                    )
+                angle = self._drawn_turns(images, views, leeway)
                 members = F.one_hot(volume, self.alive).to(seen)
                 target, shown = poses.laid_over_views(
                     seen, images, views, angle, drawn, members, self.side
@@ -164,10 +156,8 @@ class Volumes(Posing):
                     slope = (again[direction // EVERY_SO_MANY, volume] - depths) / PERSPECTIVE_STEP
                     slope *= (direction % EVERY_SO_MANY == 0)[:, None, None]
                 depths = depths + slope * (self.perspective - perspective)
-            rendered = self._rendered(volume, depths[:, None], fronts[:, None], drawn[:, None])[
-                :, 0
-            ]
-            error = ((blurred(rendered, now.blur) - target).square() * shown).sum((1, 2, 3))
+            rendered = self._rendered(volume, depths[:, None], fronts[:, None], drawn[:, None])
+            error = ((blurred(rendered[:, 0], now.blur) - target).square() * shown).sum((1, 2, 3))
             error = (error / seen.square().sum((1, 2, 3)).clamp_min(1)).mean()
             if not self.colours:
                 return {"silhouette": error}
@@ -192,26 +182,12 @@ class Volumes(Posing):
         self._remembered = None
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        """Drop the least useful volume, or make it a copy of the worst, when either is due."""
+        """Drop or restart volumes when that is due, and at the end teach the encoder."""
         step, steps = self.global_step, self.trainer.estimated_stepping_batches
         self.progress = step / steps
-        self.alive = self.clusters + self.schedule.spare_at((step - 1) / steps, self.spare)
-        while self.alive > self.clusters + self.schedule.spare_at(self.progress, self.spare):
-            self._drop(self.worth[: self.alive].argmin())
-        if (
-            self.counts
-            and (trial := self.schedule.trial_at(step, steps, len(self.logits))) is not None
-        ):
-            self._try_fewer(batch, is_last=trial == len(self.logits))
-        if self.schedule.restarts_at(step, self.progress):
-            worst = self.misfit[: self.alive].argmax()
-            self.misfit[worst] /= 2
-            self._copy(worst, to=(useless := self.worth[: self.alive].argmin()))
-            self._swap(useless, self.alive - 1)
-        self.splits = self.schedule.splits_at(step, steps)
+        self._renew(step, steps, lambda: self._sample_or(batch))
         if self.encoder and step == steps - 1:  # by now the volumes hardly move
-            sample = getattr(self, "sample", None)
-            images = batch.images if sample is None else sample[:MOST_SURVEYED]
+            images = self._sample_or(batch)[:MOST_SURVEYED]
             self._on_one_device(
                 lambda: self._teach_encoder(images, self.encoder_steps, self._shows_progress)
             )
@@ -235,12 +211,24 @@ class Volumes(Posing):
     def _shows_progress(self) -> bool:
         return self.trainer.progress_bar_callback is not None
 
+    def _sample_or(self, batch: Batch) -> Images:
+        """The same training images on every device. Only our data modules lend a sample."""
+        sample = getattr(self, "sample", None)
+        return self.whole_batch(batch.images) if sample is None else sample
+
     def _layers_of(self, batch: Batch) -> Tensor:
         if self._remembered is None:
             return self._layers(self.to_unit(batch.images))
         # A batch as large as the set would hold some images twice, and miss others.
         is_all = len(self._remembered) <= len(batch.indices)
         return self._remembered if is_all else self._remembered[batch.indices]
+
+    def _drawn_turns(self, images: Outline, views: Outline, leeway: Tensor) -> Tensor:
+        """Draw the angle by which each view turns in its image. An upright camera has none."""
+        if self.upright:
+            return torch.zeros_like(leeway[:, 0])
+        turns = _draw(-matching.errors_by_turn(images, views, TURNS) / leeway)
+        return turns * (2 * math.pi / TURNS)
 
     def _survey(self, images: Tensor) -> None:
         self.cutouts.learn(images, self.ground_steps, self._shows_progress)
@@ -269,68 +257,6 @@ class Volumes(Posing):
         self.up[living].lerp_((members / members.sum(0).clamp_min(1)).T @ cameras[:, 1], 1 - MEMORY)
         if self.upright and learns_camera:
             self.elevations.lerp_(viewpoints.bands_of(cameras).mean(0), 1 - ELEVATIONS_MEMORY)
-
-    @torch.no_grad()
-    def _try_fewer(self, batch: Batch, is_last: bool) -> None:
-        """Judge the drop that is on trial, and then try that of the next volume.
-
-        Two volumes of one object share out its views, so each seems needed until the other has had
-        time to take over. A volume returns if its images are still explained far worse by then.
-        """
-        sample = getattr(self, "sample", None)
-        images = self.whole_batch(batch.images) if sample is None else sample
-        if (displaced := self.on_trial > 0).any():
-            errors = self._least_errors(images[:MOST_COMPARED]).amin(1)
-            rise = (errors / self.on_trial[: len(errors)]).log()[displaced[: len(errors)]].mean()
-            print("RISE", self.alive, int(displaced.sum()), float(rise))
-            if rise > DISTINCT:
-                self.needed[self.alive], self.worth[self.alive] = True, rise
-                self.alive += 1
-            self.on_trial.zero_()
-        candidates = self.worth[: self.alive].where(~self.needed[: self.alive], math.inf)
-        if not is_last and self.alive > 2 and candidates.min() < math.inf:
-            errors, winners = self._least_errors(images[:MOST_COMPARED]).min(1)
-            self.on_trial[: len(errors)] = errors * (winners == candidates.argmin())
-            self._drop(candidates.argmin())
-        self.clusters = self.alive
-        self._keep_findings()
-
-    def _least_errors(self, images: Images) -> Tensor:
-        """Compute each image's error under each living volume, with no chance in it: (N, K)."""
-        with full_precision(self.logits):
-            seen = self._outline(torch.cat(list(self.batches(images))))
-            cameras, living = self._cameras(by_encoder=True), slice(self.alive)
-            rays = self._depths(self._density(living), cameras, self.perspective)
-            views = self._outlines(living, *rays, cameras, self.schedule.blur[1])
-            return self._errors(seen, views, cameras, 0).amin(1)
-
-    @torch.no_grad()
-    def _drop(self, volume: Tensor) -> None:
-        """Move a volume behind the living ones, from where it can return."""
-        self.alive -= 1
-        self._swap(volume, self.alive)
-        self.worth[self.alive] = -1
-
-    @torch.no_grad()
-    def _swap(self, volume: Tensor, place: int) -> None:
-        pair = torch.stack([volume, torch.full_like(volume, place)])
-        for table in self._tables():
-            table[pair] = table[pair.flip(0)]
-
-    @torch.no_grad()
-    def _copy(self, volume: int | Tensor, to: Tensor) -> None:
-        """Copy a volume and its optimiser state over another. The E step then parts the two."""
-        for table in self._tables():
-            table[to] = table[volume]
-
-    def _tables(self) -> list[Tensor]:
-        """All the tensors that have a row for each volume."""
-        weights = [self.logits, *([self.colours.own, self.colours.changes] if self.colours else [])]
-        state = self.trainer.optimizers[0].state
-        moments = [
-            moment for weight in weights for moment in state[weight].values() if moment.dim()
-        ]
-        return [*weights, *moments, self.worth, self.misfit, self.up, self.needed]
 
 
 def _draw(logits: Tensor) -> Tensor:

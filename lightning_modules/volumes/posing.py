@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -91,22 +92,22 @@ class Posing(Mixture):
     def _shape(self, cluster: int) -> Shape:
         @torch.no_grad()
         def build() -> Shape:
-            volume, colours = self._kept[cluster, None], self.colours
-
-            def paint(points: Tensor) -> Tensor:
-                found = (
-                    colours.at(volume, points[None].to(self.logits))[0, :-1].T
-                    if colours
-                    else torch.ones(1, 1)
-                )
-                return found.float().cpu().clamp(0, 1).expand(len(points), self.cutouts.channels)
-
+            volume = self._kept[cluster, None]
+            paint = partial(self._colours_at, volume)
             up = torch.eye(3)[2] if self.upright else self.up[volume[0]].float().cpu()
             return Shape(self._density(volume)[0].float().cpu(), paint, up, float(self.perspective))
 
         if not 0 <= cluster < self.clusters:
             raise ValueError(f"there is no cluster {cluster}; they are 0 to {self.clusters - 1}")
         return self._once(("shape", int(cluster)), build)
+
+    @torch.no_grad()
+    def _colours_at(self, volume: Tensor, points: Tensor) -> Tensor:
+        """Give a volume's colours at some points, (N, C). One that has none is white."""
+        if not self.colours:
+            return torch.ones(len(points), self.cutouts.channels)
+        found = self.colours.at(volume, points[None].to(self.logits))
+        return found[0, :-1].T.float().cpu().clamp(0, 1)
 
     def _outline(self, images: Tensor) -> Outline:
         return Outline.of(blurred(self._layers(images), self.schedule.blur[1]))

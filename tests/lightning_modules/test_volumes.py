@@ -213,7 +213,7 @@ def test_it_tells_objects_of_one_outline_apart_on_a_cloth_and_poses_new_photogra
         "--model.clusters=auto", "--model.most_clusters=4", "--model.side=14",
         "--model.ground_steps=80", "--model.final_directions=200", "--model.encoder_steps=100",
         "--model.schedule.directions=[40,60]", "--model.optimisation.learning_rate=0.3",
-        "--trainer.max_steps=150", "--trainer.accelerator=cpu", "--trainer.limit_val_batches=0",
+        "--trainer.max_steps=200", "--trainer.accelerator=cpu", "--trainer.limit_val_batches=0",
     )  # fmt: skip
     assert results_of(folder)["method_details"] == dict.fromkeys(
         ["colours", "learned_ground", "upright"], True
