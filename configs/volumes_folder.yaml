@@ -3,7 +3,7 @@ model:
   class_path: lightning_modules.volumes.Volumes
   init_args:
     clusters: 10
-    spare: 3
+    spare: 0
     side: 22
     ground: auto
     ground_steps: 500
@@ -16,16 +16,15 @@ model:
       temperature: [0.25, 0.05]
       blur: [1.1, 0.5]
       directions: [40, 100]
-      balancing: 0.45
-      restart_interval: 20
-      pruning: [0.75, 0.9]
+      balancing: 0.85
+      restart_interval: null  # with few views, a restart undoes more than it mends
     optimisation:
       learning_rate: 0.15
 data:
   class_path: datamodules.image_folder.ImageFolder
   init_args:
     content: photographs
-    crop: false
+    pad: true
     size: 64
     batch_size: 384
     shortest_epoch: 24000
@@ -33,5 +32,5 @@ data:
 evaluation:
   epoch_fit_size: 500
 trainer:
-  max_steps: 600
+  max_steps: 400
   log_every_n_steps: 10

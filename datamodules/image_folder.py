@@ -54,6 +54,7 @@ class ImageFolder(ImageDataModule):
         levels: Literal["data", "type"] = "data",
         edition: Edition = EDITION,
         trains_on_all: bool = False,
+        pad: bool = False,
     ) -> None:
         """Decode the folder, or take it from the cache.
 
@@ -77,6 +78,7 @@ class ImageFolder(ImageDataModule):
             edition: The rules by which files become pixels. A checkpoint keeps its own; the first
                 cut photographs square, and read one frame, three bands and no colour profile.
             trains_on_all: Train on the validation images too, for a folder that has none to spare.
+            pad: Make a photograph square by repeating its edges, and not by squeezing it.
         """
         if not root:
             raise ValueError("give the folder of your images as --data.root")
@@ -84,7 +86,7 @@ class ImageFolder(ImageDataModule):
         self.root, self.trains_on_all = Path(root).expanduser(), trains_on_all
         caches = Path(cache or user_cache_path("unsupervised-visual-learning")).expanduser()
         self.refuse_output(caches, "--data.cache")
-        settings = PreparationSettings(size, content, colour, crop, levels, edition)
+        settings = PreparationSettings(size, content, colour, crop, levels, edition, pad)
         try:
             self.decoded = decoded = decode_folder(self.root, settings, caches)
         except Unwritable as fault:

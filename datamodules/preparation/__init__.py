@@ -33,6 +33,7 @@ class Preparation:
             None, as in a run that stored none, scales by the type alone.
         edition: The first, as in a run that stored none, cuts a photograph to fit, and sees only
             what `Picture.under` leaves.
+        pad: Repeat a photograph's edges until it is square, so that shapes keep their proportions.
     """
 
     shape: tuple[int, ...]
@@ -43,6 +44,7 @@ class Preparation:
     whole: tuple[int, ...] = ()
     levels: tuple[Levels, ...] | None = ()
     edition: Edition = EDITION
+    pad: bool = False
 
     @classmethod
     def of(cls, stored: dict[str, Any]) -> "Preparation":
@@ -89,6 +91,7 @@ class Preparation:
         drawing = self.content == "drawings"
         if drawing and not (self.framed and picture.size == size):
             return self._drawing(picture)
+        picture = _padded(picture, self.working_side) if self.pad else picture
         fit = ImageOps.fit if self.edition == 1 else Image.Image.resize
         fitted = fit(picture, size, Image.Resampling.BILINEAR)
         pixels = planes_of(fitted.convert("L" if channels == 1 else "RGB"))
@@ -110,6 +113,14 @@ class Preparation:
         resized = np.stack([_resample(plane, window, (width, height)) for plane in planes])
         # Stretched after resizing, which leaves a fine line faint.
         return np.rint(resized.clip(0) * (255 / (resized.max() or 1))).astype(np.uint8)
+
+
+def _padded(picture: Image.Image, side: int) -> Image.Image:
+    """Repeat a picture's edges until it is square. A long strip is first shrunk to about `side`."""
+    values = np.asarray(picture.reduce(max(1, max(picture.size) // (2 * side))))
+    lacking = [max(values.shape[:2]) - length for length in values.shape[:2]]
+    widths = [(count // 2, (count + 1) // 2) for count in lacking]
+    return Image.fromarray(np.pad(values, widths + [(0, 0)] * (values.ndim - 2), "edge"))
 
 
 def _resample(plane: NDArray, window: NDArray, size: tuple[int, int]) -> NDArray[np.float32]:

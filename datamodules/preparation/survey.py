@@ -44,6 +44,7 @@ class PreparationSettings:
     crop: bool | Literal["auto"]
     levels: Literal["data", "type"] = "data"
     edition: Edition = EDITION
+    pad: bool = False
 
     def preparation_of(self, pictures: Iterable[Picture]) -> Preparation:
         """Settle each `auto` by the first of `pictures`, which must be in a random order."""
@@ -65,7 +66,7 @@ class PreparationSettings:
         shape = 3 if colour else 1, self.size, self.size
         if content == "photographs" and levels is not None:  # their brightness may be a cue
             levels = tuple(map(Levels.of, by_type(spans)))
-        uncropped = Preparation(shape, content, levels=levels, edition=self.edition)
+        uncropped = Preparation(shape, content, levels=levels, edition=self.edition, pad=self.pad)
         if content == "photographs" or not self.crop:
             return uncropped
         if self.crop == "auto" and (fill := _shared_fill(sample)):

@@ -73,6 +73,10 @@ class TensorPreparation(nn.Module):
     def _fitted(self, pixels: Tensor) -> Tensor:
         """Resize to the run's shape: all of the picture, or in the first edition its centre."""
         channels, *wanted = self.preparation.shape
+        if self.preparation.pad:
+            rows, columns = (_max(*pixels.shape[2:]) - side for side in pixels.shape[2:])
+            widths = columns // 2, (columns + 1) // 2, rows // 2, (rows + 1) // 2
+            pixels = torch.nn.functional.pad(pixels, widths, "replicate")
         scales = [side / count for side, count in zip(pixels.shape[2:], wanted, strict=True)]
         if self.preparation.edition == 1:
             scales = [_min(*scales)] * 2

@@ -26,10 +26,20 @@ class Poses(NamedTuple):
         if (usual := float(self.explained.median())) >= LEAST_EXPLAINED:
             return None
         return (
-            f"the learned shapes explain only {max(usual, 0):.0%} of a usual image, so its cluster "
-            "and pose mean little. They need one rigid object in the middle of each image, several "
+            f"the learned shapes explain only {usual:.0%} of these images' detail, so clusters and "
+            "poses mean little. The shapes need one rigid object in the middle of each image, many "
             "views of each object, and as many clusters as objects. To sort other images, use "
             "`python -m uvl`"
+        )
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """The lines for the top of a report."""
+        explained = f"the shapes explain {self.explained.median():.0%} of a usual image's detail"
+        return (
+            {"Warning": self.warning}
+            if self.warning
+            else {"Poses": f"{explained}; see rotations.csv"}
         )
 
     def rows(self, names: Iterable[object]) -> Iterator[list[object]]:

@@ -115,6 +115,7 @@ class Volumes(Population):
             "colours": bool(self.colours),
             "learned_ground": self.cutouts.has_learned,
             "upright": self.upright,
+            "auto_clusters": self.counts,
             "encoder": self.use_encoder,
         }
         return {name: True for name, holds in found.items() if holds}

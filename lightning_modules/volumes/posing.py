@@ -24,6 +24,8 @@ from lightning_modules.volumes.shapes import SHAPES, Shape
 
 TURNS, DIRECTIONS_AT_ONCE = 360, 128
 NEAR = math.cos(math.radians(20))  # a rotation's confidence is the probability of those so near it
+# Smaller errors tell little of a pose, and less with colours, which a volume can learn by heart.
+SHARPNESS, UNTELLING = 8.0, (0.01, 0.1)
 T = TypeVar("T")
 
 
@@ -57,6 +59,9 @@ class Posing(Mixture):
 
     def estimate_poses(self, images: Images) -> Poses:
         """Find the cluster and the rotation of each image, (N, C, H, W)."""
+        if images.ndim != 4 or images.shape[1] != self.cutouts.channels:
+            wanted = f"(N, {self.cutouts.channels}, H, W)"
+            raise ValueError(f"the images must have the shape {wanted}, not {tuple(images.shape)}")
         found = []
         with self.evaluating(), full_precision(self.logits):
             for batch in self.batches(images):
@@ -68,7 +73,7 @@ class Posing(Mixture):
                         match.clusters,
                         poses.turned(match.cameras, match.angles),
                         match.confidence,
-                        1 - misfit,
+                        (1 - misfit).clamp_min(0),
                     )
                 )
         return Poses(*(torch.cat(column).cpu() for column in zip(*found, strict=True)))
@@ -145,9 +150,9 @@ class Posing(Mixture):
         own = logits[torch.arange(len(logits)), :, clusters]
         direction = own.argmax(1)
         views = self._views(by_encoder).take(direction * self.clusters + clusters)
-        # The poses are weighed as the last step of training drew them.
-        first, last = self.schedule.temperature
-        chances = (own if by_encoder else own * (2 * first / last)).softmax(1)
+        chances = (
+            own if by_encoder else self._belief((-own * self.schedule.temperature[0]).exp())
+        ).softmax(1)
         confidence = (chances * (cameras[direction, 2] @ cameras[:, 2].T > NEAR)).sum(1)
         angles = torch.zeros_like(confidence)
         if not self.upright:
@@ -157,12 +162,13 @@ class Posing(Mixture):
                 + (views.energy / images.energy)[:, None]
             )
             turns = torch.arange(TURNS).to(errors) * (2 * math.pi / TURNS)
-            angles, chances = (
-                turns[errors.argmin(1)],
-                (-2 / last * errors.clamp_min(1e-6).log()).softmax(1),
-            )
+            angles, chances = turns[errors.argmin(1)], self._belief(errors).softmax(1)
             confidence = confidence * (chances * ((turns - angles[:, None]).cos() > NEAR)).sum(1)
         return Match(images, views, clusters, cameras[direction], angles, confidence)
+
+    def _belief(self, errors: Tensor) -> Tensor:
+        """Turn the errors of poses into their logits."""
+        return -SHARPNESS * (errors + UNTELLING[bool(self.colours)]).log()
 
     @torch.no_grad()
     def _teach_encoder(self, images: Images, steps: int, progress: bool) -> None:

@@ -11,6 +11,8 @@ from PIL import Image, ImageDraw
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import uvl
+from datamodules.preparation import Preparation
+from datamodules.sources import source_of
 from lightning_modules.shared.posed import ENTRIES, ROTATIONS
 from lightning_modules.volumes import (
     Volumes,
@@ -216,7 +218,7 @@ def test_it_tells_objects_of_one_outline_apart_on_a_cloth_and_poses_new_photogra
         "--trainer.max_steps=200", "--trainer.accelerator=cpu", "--trainer.limit_val_batches=0",
     )  # fmt: skip
     assert results_of(folder)["method_details"] == dict.fromkeys(
-        ["colours", "learned_ground", "upright"], True
+        ["colours", "learned_ground", "upright", "auto_clusters"], True
     )
     assert results_of(folder)["clusters"] == 2
     assert np.ptp(trimesh.load(folder / "shapes/0.ply").visual.vertex_colors, axis=0).max() > 100
@@ -247,6 +249,13 @@ def test_it_tells_objects_of_one_outline_apart_on_a_cloth_and_poses_new_photogra
     assert volumes.estimate_poses(pixels).warning is None
     clutter = torch.nn.functional.interpolate(torch.rand(20, 3, 8, 8), 64)
     assert "explain only" in volumes.estimate_poses(clutter).warning
+
+
+def test_a_padded_photograph_keeps_its_proportions():
+    wide = np.zeros((40, 80, 3), np.uint8)
+    wide[10:30, 30:50] = 255
+    [pixels] = source_of([wide]).read(Preparation((3, 32, 32), pad=True), progress=False)
+    assert np.ptp((pixels[0] > 127).nonzero(), axis=1).tolist() == [7, 7]
 
 
 def test_two_devices_continue_to_the_same_volumes(chairs_root, tmp_path):

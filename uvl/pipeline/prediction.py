@@ -169,6 +169,7 @@ class Sorted:
         )
         if self.poses:
             page.rendering = partial(rendering_of, model.require_network().method, self.poses)
+            page.facts |= self.poses.facts
         scoring.show_in(page)
         return page
 

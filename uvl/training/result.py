@@ -125,6 +125,7 @@ class Result:
             sorting.animations = [list(map(to_pil_image, frames)) for frames in pictures.cpu()]
         if posed := self.poses:
             sorting.rendering = partial(rendering_of, self.method, posed)
+            sorting.facts |= posed.facts
         write_report(sorting, folder.report)
 
     def finish(self, folder: RunFolder) -> None:

@@ -69,6 +69,8 @@ def summary(folder: RunFolder | None, results: dict[str, Any]) -> str:
     if choice := results.get("cluster_choice"):
         lines.append(f"\n{choice['reason']}")
     lines.append(f"\nAccuracy {describe_accuracy(results)}" if labelled else f"\n{NO_ACCURACY}")
+    if explained := results.get("explained"):
+        lines.append(f"Its shapes, in shapes/, explain {explained:.0%} of a usual image's detail.")
     if error := results.get("rotation_error"):
         strict = "" if error["forgives_symmetries"] else "; render anew to have symmetries forgiven"
         lines.append(f"The rotations' median error is {error['median']:.1f} degrees{strict}.")
