@@ -50,7 +50,7 @@ class Cutouts(nn.Module):
             squares = ground.resized(images.float(), ground.SIDE)
             colours, pupil = (
                 ground.object_colours(squares),
-                ground.Segmenter(self.channels).to(squares),
+                ground.Segmenter(self.channels).to(squares.device),
             )
             taught(
                 pupil,

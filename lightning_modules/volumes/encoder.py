@@ -50,6 +50,7 @@ class Encoder(nn.Module):
 
     def __init__(self, layers: int, volumes: int) -> None:
         super().__init__()
+        self.layers, self.volumes = layers, volumes
         widths = layers * matching.RINGS + 2, *WIDTHS
         self.convolutions = nn.Sequential(
             *(RingConvolution(inputs, outputs) for inputs, outputs in pairwise(widths)),

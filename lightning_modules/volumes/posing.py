@@ -1,6 +1,5 @@
 """What trained volumes give: each image's cluster and pose, and pictures of the shapes."""
 
-import copy
 import math
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +14,7 @@ from lightning_modules.method import Images
 from lightning_modules.shared.modes import evaluation_mode, full_precision
 from lightning_modules.shared.posed import Poses
 from lightning_modules.volumes import encoder, matching, poses, viewpoints
-from lightning_modules.volumes.encoder import Examples
+from lightning_modules.volumes.encoder import Encoder, Examples
 from lightning_modules.volumes.lessons import taught
 from lightning_modules.volumes.matching import Outline, blurred
 from lightning_modules.volumes.mixture import Mixture
@@ -190,10 +189,8 @@ class Posing(Mixture):
             torch.arange(len(towards), device=self.device) % self.clusters,
             towards,
         )
-        pupil, own = (
-            copy.deepcopy(self.encoder).float().train().requires_grad_(),
-            self._cameras(True)[:, 2].float(),
-        )
+        pupil = Encoder(self.encoder.layers, self.encoder.volumes).to(self.device)
+        own = self._cameras(True)[:, 2].float()
         taught(
             pupil,
             lambda: pupil.lesson(real, residuals, views, own, self.upright),

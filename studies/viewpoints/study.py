@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 from render.dataset import load_meshes, render_dataset
 from render.settings import Rotation, Settings
 from studies.formats import markdown_table
-from studies.sweep.outcomes import Runs, shown
+from studies.sweep.outcomes import Runs, shown, spread
 from studies.sweep.plots import Points, ranges_figure
 from studies.sweep.report import PROBES, Report
 from studies.sweep.study import Study, checked
 from studies.sweep.trials import Trial, refuse_repeats
 from studies.viewpoints.choices import NETWORKS, ROTATIONS
 
-ERROR = "rotation_error"
+ERROR = "rotation_error"  # in the CSV, the median alone
 SCORES = {"accuracy": "accuracy", **PROBES}
 COUNT_FLAGS = {"infogan": "model.categories", "volumes": "model.clusters"}  # or else `clusters`
 TUNED_EPOCH = 55_000  # images, in the set that the configs were tuned on
@@ -52,8 +51,7 @@ class Viewpoints(Study):
 
     def report(self, runs: Runs) -> Report:
         for run in runs:
-            error: Any = run.score(ERROR)
-            run.columns[ERROR] = error and error["median"]
+            run.columns[ERROR] = (run.results.get(ERROR) or {}).get("median")
         panels: dict[str, Points] = {ROTATIONS[rotation]: {} for rotation in self.rotations}
         rows = []
         for cell in runs.cells():
@@ -61,7 +59,8 @@ class Viewpoints(Study):
             panels[ROTATIONS[rotation]][method, views] = cell.spread("accuracy")
             row = {"rotation": rotation, "views": views, "method": method}
             row |= {title: shown(cell.spread(score)) for title, score in SCORES.items()}
-            row["rotation's error"] = f"{error.median:.1f}" if (error := cell.spread(ERROR)) else ""
+            error = spread(run.columns[ERROR] for run in cell)
+            row["rotation's error"] = f"{error.median:.1f}" if error else ""
             rows.append(row | cell.costs | {"what ran": cell.titles})
         places = [str(count) for count in self.views]
         figure = ranges_figure(panels, places, "views of each mesh", "matched accuracy")

@@ -15,7 +15,7 @@ SHARED = "embeddings.npy", "thumbnails.bin", "thumbnails/0/7.jpeg", "seen.npz", 
 
 @pytest.fixture
 def first(tmp_path, monkeypatch):
-    monkeypatch.setattr("uvl.report.workbench.MOST_INLINE", 10)
+    monkeypatch.setattr("uvl.report.browser.MOST_INLINE", 10)
     write_scenes(tmp_path / "images", [15, 15])
     sort(tmp_path / "images", tmp_path / "first", *PIXELS)
     return tmp_path / "first"

@@ -48,6 +48,7 @@ def shrunk(path, folder):
     """Write the config with few clusters, short walks, and no part that begins late."""
     text = re.sub(r"clusters: (\d+)", lambda m: f"clusters: {len(m[1])}", read_config(path))
     text = re.sub(r"(after_epochs|kmeans_epoch): \d+", r"\1: 0", text)
+    text = re.sub(r"(ground_steps|encoder_steps): \d+", r"\1: 2", text)
     config = yaml.safe_load(re.sub(r"walk: \d+", "walk: 2", text))
     height = next((side for word, side in HEIGHTS.items() if word in text), 23)
     config["data"] = {
