@@ -118,6 +118,9 @@ class Evaluator:
         self.others, self.final_only = settings.others or [], settings.final_only or []
         self.method, self.splits, self.seed = method, splits, seed
         self.chooses_count = clusters == "auto"
+        own = method.own_clusterer() if self.headline is None else None
+        if own is not None and own.clusters == clusters:
+            clusters = None
         if clusters is not None and self.headline is None:
             raise ValueError(
                 "--clusters needs an evaluation.headline; a method's own clusters have a setting "

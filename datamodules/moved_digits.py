@@ -12,9 +12,9 @@ from torch.nn import functional as F
 from datamodules.batches.split import Splits
 from datamodules.mnist import MNIST
 
-FRAME = 40
+ROOM = 12  # pixels by which a frame is wider and higher than its digit
 LARGEST_ANGLE, LARGEST_SHEAR, LARGEST_STRETCH = 20.0, 0.2, 0.2
-IMAGES_AT_ONCE = 1000
+IMAGES_AT_ONCE, TEST_SEED = 1000, 2
 
 
 class MovedDigits(MNIST):
@@ -52,42 +52,46 @@ class MovedDigits(MNIST):
     def details(self) -> dict[str, object]:
         return {} if self.angle is None else {"angle": self.angle}
 
+    @property
+    def unmoved(self) -> Splits:
+        """The same digits as MNIST has them."""
+        return MNIST.splits.func(self)
+
     @cached_property
     def splits(self) -> Splits:
-        train, val, test = super().splits
+        train, val, test = self.unmoved
         return Splits(
             replace(train, images=placed(train.images, seed=0)),
             replace(val, images=moved(val.images, seed=1, angle=self.angle)),
-            replace(test, images=moved(test.images, seed=2, angle=self.angle)),
+            replace(test, images=moved(test.images, seed=TEST_SEED, angle=self.angle)),
         )
 
 
-def placed(images: NDArray[np.uint8], seed: int, frame: int = FRAME) -> NDArray[np.uint8]:
-    """Copy each image, (N, C, H, W), to a random place in a black square frame."""
+def placed(images: NDArray[np.uint8], seed: int) -> NDArray[np.uint8]:
+    """Copy each image, (N, C, H, W), to a random place in a black frame."""
     count, channels, height, width = images.shape
-    corners = np.random.default_rng(seed).integers(
-        [frame - height + 1, frame - width + 1], size=(count, 2)
-    )
-    framed = np.zeros((count, channels, frame, frame), np.uint8)
+    corners = np.random.default_rng(seed).integers([ROOM + 1, ROOM + 1], size=(count, 2))
+    framed = np.zeros((count, channels, height + ROOM, width + ROOM), np.uint8)
     for image, target, (top, left) in zip(images, framed, corners, strict=True):
         target[:, top : top + height, left : left + width] = image
     return framed
 
 
 def moved(
-    images: NDArray[np.uint8], seed: int, angle: float | None = None, frame: int = FRAME
+    images: NDArray[np.uint8], seed: int, angle: float | None = None, room: int = ROOM
 ) -> NDArray[np.uint8]:
-    """Warp each square image about its middle, and put it at a random place in a black frame.
+    """Warp each image about its middle, and put it at a random place in a black frame.
 
     Args:
-        images: (N, C, S, S).
+        images: (N, C, H, W).
         seed: Draws the moves. The places are the same whatever `angle` is.
         angle: Turn by just this many degrees, either way, in place of the random warp.
-        frame: The frame's side.
+        room: By how many pixels the frame is larger. With none, an image stays in its place, and
+            its edge's colours fill what comes into view.
     """
-    count, _, side, _ = images.shape
+    count, _, height, width = images.shape
     random = np.random.default_rng(seed)
-    shifts = random.integers(frame - side + 1, size=(count, 2, 1)) - (frame - side) / 2
+    shifts = random.integers(room + 1, size=(count, 2, 1)) - room / 2
     turn, shear, stretch_x, stretch_y = random.uniform(-1, 1, (4, count))
     if angle is not None:
         turn, shear, stretch_x, stretch_y = (
@@ -103,13 +107,20 @@ def moved(
     )
     # The sampler wants the way back, from the frame to the image, with each spanning -1 to 1.
     back = np.linalg.inv(rotation @ shearing @ scaling)
-    ways_back = torch.tensor(np.concatenate([back * frame, -2 * back @ shifts], 2) / side).float()
+    sides = np.array([width, height])
+    in_pixels = np.concatenate([back * (sides + room), -2 * back @ shifts], 2)
+    ways_back, beyond = (
+        torch.tensor(in_pixels / sides[:, None]).float(),
+        "zeros" if room else "border",
+    )
     frames = []
     for some, ways in zip(
         torch.tensor(images).split(IMAGES_AT_ONCE), ways_back.split(IMAGES_AT_ONCE), strict=True
     ):
-        grid = F.affine_grid(ways, [*some.shape[:2], frame, frame], align_corners=False)
-        frames.append(F.grid_sample(some.float(), grid, align_corners=False).round().byte())
+        grid = F.affine_grid(
+            ways, [*some.shape[:2], height + room, width + room], align_corners=False
+        )
+        frames.append(F.grid_sample(some.float(), grid, "bilinear", beyond, False).round().byte())
     return torch.cat(frames).numpy()
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from clustering.ranges import Positive
+from datamodules.augmentation import Augmentation, augment
 from datamodules.images import Batch
 from datamodules.preparation.deskew import deskewed
 from lightning_modules.backbones import Backbone, backbone_name, build_backbone, small_generator
@@ -30,6 +31,7 @@ class Autoencoder(Method):
         deskew: bool = False,
         optimisation: Optimisation = Optimisation(),
         backbone: Backbone | None = None,
+        views: Augmentation = Augmentation(),
     ) -> None:
         """An autoencoder under the mean squared error.
 
@@ -43,9 +45,11 @@ class Autoencoder(Method):
             deskew: First centre each light shape on its dark ground, and shear it upright.
             backbone: In place of the `convolutional` encoder's convolutions: one of ours, a
                 torchvision name, `timm/NAME`, a name of weights, or a module.
+            views: It trains on such views of the images, and reconstructs the views.
         """
         super().__init__()
         self.architecture, self.deskew, self.optimisation = architecture, deskew, optimisation
+        self.views = views
         self.backbone = None if backbone is None else backbone_name(backbone)
         if backbone is not None and architecture != "convolutional":
             raise ValueError("model.backbone needs model.architecture convolutional")
@@ -71,7 +75,7 @@ class Autoencoder(Method):
         return self.encoder(self._prepare(images))
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        images = self._prepare(self.to_unit(batch.images))
+        images = augment(self._prepare(self.to_unit(batch.images)), self.views)
         return {"reconstruction": F.mse_loss(self(images), images)}
 
     def pictures(self, images: Tensor) -> dict[str, Tensor]:

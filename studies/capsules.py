@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lightning_modules.scae import SCAE
 from studies.sweep.configs import saved_config
-from studies.sweep.data import data_flags, load_splits
+from studies.sweep.data import data_flags, load_data
 from uvl.callbacks import tile
 from uvl.store.model import read_model
 from uvl.training.run_files.folder import RunFolder, replacing
@@ -23,7 +23,7 @@ def run(run_dir: Path, root: Path | None, out: Path) -> None:
     if not isinstance(method, SCAE):
         raise ValueError(f"{run_dir} holds {method.name}; give the folder of an SCAE run")
     config = saved_config(RunFolder(run_dir)) | ({"data.root": str(root)} if root else {})
-    images = load_splits(data_flags(config)).test.images[:MOST_IMAGES]
+    images = load_data(data_flags(config)).splits.test.images[:MOST_IMAGES]
     pixels = torch.tensor(images) / 255
     with method.evaluating():
         own = method.pictures(pixels[: method.part_decoder.mask_logits.shape[0]])

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from render.command import Parser, expanded_path, plain_messages
+from studies.affine import choices as affine
+from studies.leaderboard import choices as leaderboard
 from studies.tables.published import CURVE, DATASETS, METHODS
 from studies.viewpoints import choices as viewpoints
 from uvl.cli.process import exiting_on_sigterm, importing_from_working_directory, prepare_process
@@ -61,7 +63,9 @@ def _parser() -> argparse.ArgumentParser:
         return own.add_argument
 
     training = _training_flags()
-    table, datasets = _table_flags(training), _dataset_flags()
+    fixed, datasets = _fixed_config_flags(training), _dataset_flags()
+    table = Parser(add_help=False, parents=[fixed])
+    table.add_argument("--paper", **SWITCH, help="run configs/paper/ in place of the tuned configs")
 
     add = study("sweep", "sweep.grid:Sweep.run", "Train any --config over a grid.", training)
     add("--grid", **REPEATED, metavar="KEY=A,B", help="a flag of train.py, and its values")
@@ -81,6 +85,20 @@ def _parser() -> argparse.ArgumentParser:
     add("--views", **NUMBERS, default=viewpoints.VIEWS, help="(default: %(default)s)")
     add("--rotations", **_any_of(viewpoints.ROTATIONS))
     add("--methods", **_any_of(viewpoints.METHODS))
+
+    summary = "Score the study's methods, or any --runs, on test images that are turned."
+    add = study("affine", "affine.study:Affine.run", summary, fixed)
+    add("--methods", **_any_of(affine.METHODS))
+    add("--augmentations", **_any_of(affine.AUGMENTATIONS))
+    add("--angles", **NUMBERS | {"type": float}, default=affine.ANGLES, help="(default: 0 to 60)")
+
+    summary = "Rank every method on four data sets, under one measure."
+    add = study("leaderboard", "leaderboard.study:Leaderboard.run", summary, fixed)
+    add("--methods", **_any_of(leaderboard.CONFIGS))
+    add("--datasets", **_any_of(leaderboard.DATASETS))
+    add("--fashion", **FOLDER, dest="fashion_root", default=Path("data/fashion-mnist"),
+        help="the folder of Fashion-MNIST's files (default: %(default)s)")  # fmt: skip
+    add("--chairs", **FOLDER, dest="chairs_root", help="rendered views (default: it renders them)")
 
     summary = "Tell two digits apart with kernels, trees, linear models and K-means."
     add = study("sevens-nines", "sevens_nines.study:run", summary)
@@ -118,12 +136,11 @@ def _training_flags() -> Parser:
     return parser
 
 
-def _table_flags(training: Parser) -> Parser:
+def _fixed_config_flags(training: Parser) -> Parser:
     parser = Parser(add_help=False, parents=[training])
     add = parser.add_argument
     add("--data.root", **FOLDER, dest="mnist_root", help="the folder of MNIST/ (default: data)")
-    add("--paper", **SWITCH, help="run configs/paper/ in place of the tuned configs")
-    add("--runs", **FOLDER, **REPEATED, dest="named_runs", help="finished runs to take as they are")
+    add("--runs", **FOLDER, **REPEATED, dest="named_runs", help="finished runs, or folders of them")
     return parser
 
 

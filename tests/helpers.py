@@ -21,9 +21,9 @@ from uvl.cli.train import main
 REPOSITORY = Path(__file__).parent.parent
 CONFIGS = REPOSITORY / "configs"
 PIXELS = "--config=paper/kmeans_mnist", "--data.size=8", "--clusters=2"  # a sort with no network
-# The moved digits' config is `scae_mnist` on other data, and has tests of its own.
+# The moved digits' configs are the others on other data, and have tests of their own.
 METHOD_CONFIGS = sorted(
-    {path.stem for path in CONFIGS.glob("*_mnist.yaml")} - {"scae_affine_mnist"}
+    path.stem for path in CONFIGS.glob("*_mnist.yaml") if "_affine_" not in path.stem
 )
 NETWORK_CONFIGS = [
     name for name in METHOD_CONFIGS if "pixels.Pixels" not in (CONFIGS / f"{name}.yaml").read_text()

@@ -99,7 +99,9 @@ class Volumes(Population):
         self.schedule = schedule.with_trials() if self.counts else schedule
         self.optimisation = optimisation
         self.register_buffer("needed", torch.zeros(len(self.logits)).bool(), self.counts)
-        self.register_buffer("on_trial", torch.zeros(MOST_COMPARED), self.counts)
+        self.register_buffer("displaced", torch.zeros(MOST_COMPARED).bool(), self.counts)
+        self.register_buffer("errors_before", torch.zeros(MOST_COMPARED), self.counts)
+        self.register_buffer("state_before", self._flat_state(), self.counts)
         self.final_directions, self.fused, self.use_encoder = final_directions, fused, use_encoder
         self.ground_steps, self.encoder_steps = ground_steps, encoder_steps
         self.progress, self.alive = 0.0, len(self.logits)  # the living volumes come first

@@ -11,7 +11,10 @@ from lightning_modules.shared.modes import full_precision
 from lightning_modules.volumes.posing import Posing
 
 MOST_COMPARED = 400  # images
-DISTINCT = 0.4  # with `auto`, the least rise in the log of its images' errors that keeps a volume
+# Even the loss of a twin raises the sum of the images' log errors: by what any volume can learn by
+# heart, and by a little for each image that its host has only begun to explain.
+MEMORISED, UNSETTLED = 10.0, 0.25
+HOSTING = 0.2  # a volume is a host if it takes more than this share of the dropped one's images
 
 
 class Population(Posing):
@@ -21,7 +24,9 @@ class Population(Posing):
     alive: int
     splits: bool
     needed: Tensor  # of each volume: a trial has shown that it must stay
-    on_trial: Tensor  # the errors that the dropped volume's images had, and 0 for the others
+    displaced: Tensor  # of each image: it was the volume's whose drop is on trial
+    errors_before: Tensor  # the images' errors before that drop
+    state_before: Tensor  # the weights and the tallies, flat
 
     def _renew(self, step: int, steps: float, images: Callable[[], Images]) -> None:
         """Drop the least useful volume, or make it a copy of the worst, when either is due."""
@@ -44,22 +49,32 @@ class Population(Posing):
         """Judge the drop that is on trial, and then try that of the next volume.
 
         Two volumes of one object share out its views, so each seems needed until the other has had
-        time to take over. A volume returns if its images are still explained far worse by then.
+        time to take over. A volume returns if the images are still explained far worse by then.
         """
-        if (displaced := self.on_trial > 0).any():
-            errors = self._least_errors(images).amin(1)
-            rise = (errors / self.on_trial[: len(errors)]).log()[displaced[: len(errors)]].mean()
-            if rise > DISTINCT:
-                self.needed[self.alive], self.worth[self.alive] = True, rise
-                self.alive += 1
-            self.on_trial.zero_()
+        if self.displaced.any():
+            before, displaced = self.errors_before[: len(images)], self.displaced[: len(images)]
+            if is_missed(self._least_errors(images), before, displaced):
+                self._undo_trial()
+            self.displaced.zero_()
         candidates = self.worth[: self.alive].where(~self.needed[: self.alive], math.inf)
         if not is_last and self.alive > 2 and candidates.min() < math.inf:
             errors, winners = self._least_errors(images).min(1)
-            self.on_trial[: len(errors)] = errors * (winners == candidates.argmin())
+            self.errors_before[: len(images)] = errors
+            self.displaced[: len(images)] = winners == candidates.argmin()
             self._drop(candidates.argmin())
+            self.state_before.copy_(self._flat_state())
         self.clusters = self.alive
         self._keep_findings()
+
+    def _undo_trial(self) -> None:
+        """Bring the dropped volume back, and rid the others of what its images taught them."""
+        tables = self._state()
+        for table, kept in zip(
+            tables, self.state_before.split([t.numel() for t in tables]), strict=True
+        ):
+            table.copy_(kept.view_as(table))
+        self.needed[self.alive], self.worth[self.alive] = True, self.worth.max()
+        self.alive += 1
 
     def _least_errors(self, images: Images) -> Tensor:
         """Compute each image's error under each living volume, with no chance in it: (N, K)."""
@@ -89,11 +104,33 @@ class Population(Posing):
         for table in self._tables():
             table[to] = table[volume]
 
+    def _state(self) -> list[Tensor]:
+        """The weights and the tallies, which have a row for each volume."""
+        colours = [self.colours.own, self.colours.changes] if self.colours else []
+        return [self.logits, *colours, self.worth, self.misfit, self.up]
+
+    def _flat_state(self) -> Tensor:
+        return torch.cat([table.detach().flatten() for table in self._state()])
+
     def _tables(self) -> list[Tensor]:
-        """All the tensors that have a row for each volume."""
-        weights = [self.logits, *([self.colours.own, self.colours.changes] if self.colours else [])]
-        state = self.trainer.optimizers[0].state
+        """All the tensors that have a row for each volume, the optimiser's too."""
+        state, own = self.trainer.optimizers[0].state, self._state()
         moments = [
-            moment for weight in weights for moment in state[weight].values() if moment.dim()
+            moment for table in own for moment in state.get(table, {}).values() if moment.dim()
         ]
-        return [*weights, *moments, self.worth, self.misfit, self.up, self.needed]
+        return [*own, *moments, self.needed]
+
+
+def is_missed(errors: Tensor, before: Tensor, displaced: Tensor) -> bool:
+    """Tell whether the images have lost more by a volume's absence than a twin's would cost them.
+
+    Args:
+        errors: Each image's error under each of the other volumes, (N, K).
+        before: Each image's least error while the volume was there, (N,).
+        displaced: Whether that error was the volume's, (N,).
+    """
+    least, winners = errors.min(1)
+    taken = torch.bincount(winners[displaced], minlength=errors.shape[1]) / displaced.sum()
+    touched = displaced | (taken[winners] > HOSTING)  # a host's own images suffer too
+    rise = (least / before).log()[touched].sum()
+    return bool(rise > MEMORISED + UNSETTLED * displaced.sum())

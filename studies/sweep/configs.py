@@ -52,5 +52,10 @@ def departures(saved: Config, planned: Config) -> Config:
     }
 
 
+def only_scores(key: str) -> bool:
+    """Tell whether a setting decides how a run is scored, and nothing of its training."""
+    return key == "clusters" or key.startswith("evaluation.")
+
+
 def _by_flag(text: str) -> Config:
     return {short_key(key): value for key, value in flattened(yaml.safe_load(text))}

@@ -34,11 +34,11 @@ def fingerprinted(trials: Sequence[Trial], finished_only: bool = False) -> list[
     return [replace(trial, data_fingerprint=_of_trial(trial, finished_only)) for trial in trials]
 
 
-def load_splits(flags: Sequence[str]) -> Splits:
-    """Load the data set that the result of `data_flags` describes."""
+def load_data(flags: Sequence[str]) -> ImageDataModule:
+    """Build the data set that the result of `data_flags` describes."""
     parser = Parser()
     parser.add_subclass_arguments(ImageDataModule, "data")
-    return parser.instantiate(parser.parse_args(list(flags))).data.splits
+    return parser.instantiate(parser.parse_args(list(flags))).data
 
 
 def data_flags(config: Config) -> tuple[str, ...]:
@@ -56,7 +56,7 @@ def data_flags(config: Config) -> tuple[str, ...]:
 def _fingerprint(flags: tuple[str, ...]) -> str:
     """Hash a data set's pixels and labels, wherever they lie and however they are packed."""
     digest = hashlib.sha256()
-    for split in load_splits(flags):
+    for split in load_data(flags).splits:
         digest.update(repr(split.images.shape).encode() + split.labels.tobytes())
         for start in range(0, len(split), IMAGES_AT_ONCE):
             digest.update(np.asarray(split.images[start : start + IMAGES_AT_ONCE]).tobytes())
@@ -103,7 +103,7 @@ def _confirmed(trial: Trial, finished_only: bool) -> str | None:
         same = then == now
     else:
         try:  # if it is not finished, `train.py` judges whether it can continue
-            same = not trial.finished or _was_scored_on(trial.folder, load_splits(flags))
+            same = not trial.finished or _was_scored_on(trial.folder, load_data(flags).splits)
         except (OSError, ValueError, LookupError):  # its checkpoint is deleted, say
             same = not moved
     if not same:

@@ -2,22 +2,26 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import yaml
 
 from studies.formats import markdown_table
-from studies.sweep.outcomes import Outcome, Runs, shown
+from studies.sweep.outcomes import Outcome, Runs, Spread, shown
 from studies.sweep.plots import ranges_figure
 from studies.sweep.report import PROBES, Report
 from studies.sweep.study import Study, checked
 from studies.sweep.trials import Trial, refuse_repeats, short_key
 
 MOST_CELLS = 10_000
-LABELLED = {"validation accuracy": "val_accuracy", "test accuracy": "accuracy"}
 NOTE = "A figure is the median over seeds, with its range. Choose by validation scores."
+ONE_MEASURE = (
+    "The runs have several measures. To score all under one, with no training, run the command "
+    "again with, say, --clusters 10 --evaluation.assignment matched."
+)
 Grid = dict[str, list[str]]  # each flag's values, as they were typed
 
 
@@ -35,23 +39,25 @@ class Sweep(Study):
         return checked([Trial(self.out, seed, cell, self.flags) for cell, seed in pairs])
 
     def report(self, runs: Runs) -> Report:
-        scores = LABELLED if runs.spread("accuracy") else {"silhouette": "silhouette"}
-        scores = scores | {title: probe for title, probe in PROBES.items() if runs.spread(probe)}
+        columns, measures = _columns(runs), runs.distinct_measures
+        counted = not measures or any(measure.clusters is None for measure in measures)
+        count_title = "clusters found" if "clusters" in runs[0].trial.settings else "clusters"
         rows = [
             {**cell[0].trial.settings}
-            | {title: shown(cell.spread(score)) for title, score in scores.items()}
-            | {"measure, clusters": cell.measures, **cell.costs, "method": cell.titles}
+            | {title: shown(figure_of(cell)) for title, figure_of in columns.items()}
+            | ({count_title: cell.counts} if counted else {})
+            | {**cell.costs, "method": cell.titles}
             for cell in runs.cells()
         ]
         # The first setting runs along the axis, and each combination of the others is a line.
         axis, places = next(iter(parse_grid(self.grid).items()), ("", [""]))
         points = runs.finished.grouped(lambda run: _point(run, axis))
         panels = {
-            title: {point: seeds.spread(score) for point, seeds in points.items()}
-            for title, score in scores.items()
+            title: {point: figure_of(seeds) for point, seeds in points.items()}
+            for title, figure_of in columns.items()
         }
         figure = ranges_figure(panels, places, axis, "median and range over seeds")
-        notes = [NOTE, *self.flags_note]
+        notes = [NOTE, *[ONE_MEASURE] * (len(measures) > 1), *self.flags_note]
         return Report(["# Sweep", markdown_table(rows)], notes, {"sweep": figure})
 
 
@@ -87,8 +93,20 @@ def _parse_axis(axis: str) -> tuple[str, list[str]]:
     return short_key(key), texts
 
 
+def _columns(runs: Runs) -> dict[str, Callable[[Runs], Spread | None]]:
+    """Return what computes each column's figures, by its title. No column mixes two measures."""
+    columns: dict[str, Callable[[Runs], Spread | None]] = {
+        f"{split} accuracy ({measure})": partial(
+            Runs.accuracy, measure=measure, validation=split != "test"
+        )
+        for measure, split in product(runs.distinct_measures, ("validation", "test"))
+    }
+    others = {} if columns else {"silhouette": "silhouette"}
+    others |= {title: probe for title, probe in PROBES.items() if runs.spread(probe)}
+    return columns | {title: partial(Runs.spread, score=score) for title, score in others.items()}
+
+
 def _point(run: Outcome, axis: str) -> tuple[str, str]:
-    """Return a run's line and place in the plot. Two measures or methods never share a line."""
+    """Return a run's line and place in the plot. Two methods never share a line."""
     others = (f"{key}={value}" for key, value in run.trial.settings.items() if key != axis)
-    measure = [] if run.score("accuracy") is None else [run.results["assignment"]]
-    return ", ".join([*others, run.title, *measure]), run.trial.settings.get(axis, "")
+    return ", ".join([*others, run.title]), run.trial.settings.get(axis, "")

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
 
 from studies.sweep.trials import Trial
@@ -11,6 +12,17 @@ from uvl.training.run_files import record as results
 from uvl.training.run_files.titles import method_title
 
 Key = TypeVar("Key", bound=Hashable)
+COUNTS = "clusters", "categories"  # the settings that give a number of clusters end so
+
+
+class Measure(NamedTuple):
+    """What an accuracy means. Only accuracies of one measure compare."""
+
+    assignment: str
+    clusters: int | None  # None where a study varies the number, or each run finds its own
+
+    def __str__(self) -> str:
+        return f"{self.assignment}, {self.clusters}" if self.clusters else self.assignment
 
 
 @dataclass
@@ -21,6 +33,7 @@ class Outcome:
     results: dict[str, Any] = field(default_factory=dict)  # empty unless it is finished
     failure: str = ""
     columns: dict[str, Any] = field(default_factory=dict)  # what a study adds to its row in the CSV
+    scored_in: Path | None = None  # the folder that its scores come from, if not the trial's
 
     @classmethod
     def read(cls, trial: Trial, tried: bool = True) -> Self:
@@ -40,6 +53,32 @@ class Outcome:
     def title(self) -> str:
         """The name of the method that ran, with whatever it adds to the published one."""
         return method_title(self.results) if self.results else ""
+
+    @property
+    def measure(self) -> Measure:
+        """The measure of the headline accuracy."""
+        varied = any(key.rpartition(".")[2] in COUNTS for key in self.trial.settings)
+        found = (
+            self.results.get("cluster_choice") or "auto_clusters" in self.results["method_details"]
+        )
+        return Measure(
+            self.results["assignment"], None if varied or found else self.results["clusters"]
+        )
+
+    @property
+    def scores_by_count(self) -> dict[int, dict[str, Any]]:
+        """The scores by number of clusters. Of two clusterers, the first listed wins."""
+        listed = reversed(self.results.get("evaluations", {}).items())
+        return dict(sorted({e["clusters"]: e | {"clusterer": name} for name, e in listed}.items()))
+
+    def accuracy(self, measure: Measure, validation: bool = False) -> float | None:
+        """Return the accuracy under a measure, if one of the run's clusterers has its number."""
+        if not self.results or (measure.clusters is None and self.measure.clusters is not None):
+            return None
+        scores = self.scores_by_count.get(measure.clusters or self.results["clusters"], {})
+        return (scores.get("val", {}) if validation else scores).get(
+            f"{measure.assignment}_accuracy"
+        )
 
     def score(self, name: str) -> float | None:
         """Return a figure of the run, its headline clusterer or a probe; None if there is none."""
@@ -77,6 +116,16 @@ class Runs(list[Outcome]):
         return "; ".join(groups)
 
     @property
+    def distinct_measures(self) -> list[Measure]:
+        """The measures of the headline accuracies, each of which gets a column of its own."""
+        return list(dict.fromkeys(run.measure for run in self if run.score("accuracy") is not None))
+
+    @property
+    def counts(self) -> str:
+        """The headline clusterers' numbers of clusters."""
+        return ", ".join(map(str, sorted({run.results["clusters"] for run in self.finished})))
+
+    @property
     def costs(self) -> dict[str, str]:
         """A table's columns for the number of finished seeds, and for their median time."""
         done, time = len(self.finished), self.spread("wall_seconds")
@@ -85,6 +134,9 @@ class Runs(list[Outcome]):
 
     def spread(self, score: str) -> Spread | None:
         return spread(run.score(score) for run in self)
+
+    def accuracy(self, measure: Measure, validation: bool = False) -> Spread | None:
+        return spread(run.accuracy(measure, validation) for run in self)
 
     def grouped(self, key: Callable[[Outcome], Key]) -> dict[Key, "Runs"]:
         groups: dict[Key, Runs] = {}

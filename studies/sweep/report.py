@@ -1,7 +1,7 @@
 """Writes a study's files. All of them come from the run folders, and are written anew each time."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from torch.utils.tensorboard.writer import SummaryWriter
 
 from studies import formats
 from studies.formats import NUMBER, Row, write_text
-from studies.sweep.outcomes import Outcome, Runs
+from studies.sweep.outcomes import Measure, Outcome, Runs
 from uvl.training.run_files.folder import replacing
 
 FACTS = "method", "dataset", "clusterer", "clusters", "assignment", "n_train", "steps"
@@ -19,7 +19,7 @@ SCORES = (
     *("accuracy", "val_accuracy", "matched_accuracy", "majority_accuracy"),
     *("nmi", "ari", "silhouette", "wall_seconds", *PROBES.values()),
 )
-PAPER_SCORES = {"ACC": "accuracy", "NMI": "nmi", "ARI": "ari"}
+PAPER_SCORES = {"NMI": "nmi", "ARI": "ari"}
 CAPTION = (
     "Test scores in per cent, as the mean and the sample standard deviation over seeds. "
     "A single seed has no deviation."
@@ -59,28 +59,33 @@ def write_paper_table(out: Path, name: str, runs: Sequence[Outcome]) -> bool:
     if not scored:
         return False
     blank = {key: "" for run in scored for key in run.trial.settings}
-    # Two measures never share a mean, but `--clusters auto` may count otherwise for each seed.
-    groups = scored.grouped(
-        lambda run: (run.trial.cell, run.title, run.score("dataset"), run.score("assignment"))
-    )
+    measures = scored.distinct_measures
+    groups = scored.grouped(lambda run: (run.trial.cell, run.title, run.score("dataset")))
     rows = [
-        {"method": title, "data": data, **blank, **seeds[0].trial.settings, "measure": measure}
-        | _paper_figures(seeds, "clusters found" if "clusters" in blank else "clusters")
-        for (_, title, data, measure), seeds in groups.items()
+        {"method": title, "data": data, **blank, **seeds[0].trial.settings}
+        | {"clusters found" if "clusters" in blank else "clusters": seeds.counts}
+        | _paper_figures(seeds, measures)
+        for (_, title, data), seeds in groups.items()
     ]
+    latex = formats.latex_table(rows, CAPTION, len(measures) + len(PAPER_SCORES))
     write_text(out / f"{name}_paper.md", f"{formats.markdown_table(rows)}\n\n{CAPTION}")
-    write_text(out / f"{name}_paper.tex", formats.latex_table(rows, CAPTION, len(PAPER_SCORES)))
+    write_text(out / f"{name}_paper.tex", latex)
     return True
 
 
-def _paper_figures(runs: Runs, count_title: str) -> dict[str, str]:
-    counts = sorted({run.results["clusters"] for run in runs})
-    row = {count_title: ", ".join(map(str, counts)), "seeds": str(len(runs))}
+def _paper_figures(runs: Runs, measures: Sequence[Measure]) -> dict[str, str]:
+    row = {"seeds": str(len(runs))}
+    for measure in measures:
+        row[f"ACC ({measure})"] = _mean_and_deviation(run.accuracy(measure) for run in runs)
     for title, score in PAPER_SCORES.items():
-        values = [100 * value for run in runs if (value := run.score(score)) is not None]
-        deviation = f" ± {statistics.stdev(values):.2f}" if len(values) > 1 else ""
-        row[title] = f"{statistics.mean(values):.2f}{deviation}" if values else ""
+        row[title] = _mean_and_deviation(run.score(score) for run in runs)
     return row
+
+
+def _mean_and_deviation(shares: Iterable[float | None]) -> str:
+    values = [100 * share for share in shares if share is not None]
+    deviation = f" ± {statistics.stdev(values):.2f}" if len(values) > 1 else ""
+    return f"{statistics.mean(values):.2f}{deviation}" if values else ""
 
 
 def _row(run: Outcome) -> Row:
@@ -89,7 +94,12 @@ def _row(run: Outcome) -> Row:
     for key in *FACTS, *SCORES:
         row[key] = row.get(key) if run.score(key) is None else run.score(key)
     row |= {"method_title": run.title, **run.columns}
-    return {**row, "folder": str(run.trial.folder.path), "failure": run.failure}
+    return {
+        **row,
+        "folder": str(run.trial.folder.path),
+        "scored_in": str(run.scored_in or ""),
+        "failure": run.failure,
+    }
 
 
 def _write_hparams(folder: Path, runs: Runs) -> None:

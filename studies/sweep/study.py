@@ -4,12 +4,12 @@ import shlex
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, ClassVar
 
-from studies.sweep.configs import departures, planned_config, saved_config
+from studies.sweep.configs import departures, only_scores, planned_config, saved_config
 from studies.sweep.data import fingerprinted
 from studies.sweep.outcomes import Outcome, Runs
 from studies.sweep.processes import run_here, slot_on
@@ -51,6 +51,29 @@ class Study(ABC):
     def prepare(self, trials: Sequence[Trial]) -> None:  # noqa: B027
         """Make or check the data, before the first run is trained."""
 
+    def scoring(self, run: Outcome) -> Sequence[str]:
+        """Return the arguments that score a finished run anew, or none if its scores will do."""
+        changed = departures(saved_config(run.trial.folder), planned_config(run.trial.cell))
+        return run.trial.cell if any(map(only_scores, changed)) else ()
+
+    def rescored(self, runs: Runs) -> Runs:
+        """Give the runs the scores that are now asked for. `--finished_only` allows that too."""
+        wanted = {
+            place: run.trial.rescoring(arguments, run.results)
+            for place, run in enumerate(runs)
+            if run.results and (arguments := self.scoring(run))
+        }
+        runs = Runs(runs)
+        if wanted:
+            print("Scoring anew, with no training: ", end="")
+            for place, new in zip(wanted, complete([*wanted.values()], self.runner), strict=True):
+                costs = {key: runs[place].results[key] for key in ("wall_seconds", "hardware")}
+                results = new.results and new.results | costs
+                runs[place] = replace(
+                    new, trial=runs[place].trial, results=results, scored_in=new.trial.folder.path
+                )
+        return runs
+
     @classmethod
     def run(
         cls, devices: list[str], submit: str | None, job: list[str], dry_run: bool, **chosen: Any
@@ -63,7 +86,7 @@ class Study(ABC):
             return study.print_plan(trials)
         if not study.finished_only:
             study.prepare(trials)
-        runs = complete(trials, study.runner, study.finished_only)
+        runs = study.rescored(complete(trials, study.runner, study.finished_only))
         report = study.report(runs)
         write_report(study.out, study.name, report, runs)
         runs += report.further_runs
@@ -101,16 +124,17 @@ class Study(ABC):
 
 
 def checked(trials: list[Trial]) -> list[Trial]:
-    """Return the trials, unless one has a bad value or its folder holds a run of other settings."""
+    """Return the trials, unless one has a bad value or its folder holds a run of other training."""
     tried: set[str] = set()
     for trial in trials:
         if not tried or not tried.issuperset(trial.cell):  # parsing is slow, so try a value once
             planned_config(trial.cell)
             tried.update(trial.cell)
     for trial in (trial for trial in trials if trial.finished):
-        if changed := departures(saved_config(trial.folder), planned_config(trial.cell)):
+        differing = departures(saved_config(trial.folder), planned_config(trial.cell))
+        if changed := [key for key in differing if not only_scores(key)]:
             raise FileExistsError(
-                f"{trial.folder.path} was trained with another {', '.join(list(changed)[:3])}; "
+                f"{trial.folder.path} was trained with another {', '.join(changed[:3])}; "
                 "give the same flags as then, or another --out"
             )
     return trials

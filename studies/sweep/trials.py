@@ -74,6 +74,13 @@ class Trial:
             return [*self.cell, *own, f"--ckpt_path={self.rescores}", "--evaluate_only=true"]
         return [*self.cell, *own, "--ckpt_path=last"]
 
+    def rescoring(self, arguments: Sequence[str], results: Mapping[str, object]) -> "Trial":
+        """Plan a run that scores this one's checkpoint under other arguments, with no training."""
+        # Another run in this place, or other arguments, must not find its folder finished.
+        label = f"{self.label or 'run'},scored={digest(json.dumps([results, *arguments]))}"
+        checkpoint = self.folder.checkpoint
+        return Trial(self.out, self.seed, {}, presets=arguments, label=label, rescores=checkpoint)
+
     def recorded_fingerprint(self) -> str | None:
         try:
             return json.loads(self.record.read_bytes())["data"]

@@ -1,15 +1,15 @@
-"""What Tables 1 to 3 share: entries that runs fill, and notes on how those runs were made."""
+"""What the tables of fixed configs share: entries that runs fill, and notes on those runs."""
 
 import json
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product
+from itertools import compress, count, product
 from pathlib import Path
 
-from datamodules.shapenet_rotation import ShapeNetRotation
 from studies.sweep.configs import Config, departures, planned_config, saved_config
+from studies.sweep.data import data_flags, load_data
 from studies.sweep.outcomes import Outcome, Runs
 from studies.sweep.report import Report
 from studies.sweep.study import Study
@@ -18,6 +18,13 @@ from uvl.messages import counted, readable
 from uvl.training.run_files import record as results
 from uvl.training.run_files.folder import RunFolder
 
+IDENTITY = (
+    "data.class_path",
+    "data.name",
+    "data.embedded",
+    "data.angle",
+    "evaluation.headline.class_path",
+)
 NO_CHAIRS = "Name the views with --chairs DIR, or leave them out with --datasets mnist."
 
 
@@ -27,8 +34,9 @@ class Entry:
 
     method: str
     dataset: str
-    accuracy: float | None  # the study's
+    accuracy: float | None = None  # the study's
     settings: Mapping[str, float] = field(default_factory=dict)
+    variant: str = ""  # tells it from another entry of its method and data set
     runs: Runs = field(default_factory=Runs)
     curve: dict[int, dict[str, float]] = field(default_factory=dict)  # Table 1's scores, by count
 
@@ -39,9 +47,9 @@ class Entry:
 
 @dataclass(kw_only=True)
 class Table(Study):
-    """One of the study's tables. Its runs are new, found under `--out`, or named by `--runs`."""
+    """A table of fixed configs. Its runs are new, found under `--out`, or named by `--runs`."""
 
-    paper: bool
+    paper: bool = False
     named_runs: Sequence[Path]
     mnist_root: Path | None
     chairs_root: Path | None = None
@@ -66,17 +74,48 @@ class Table(Study):
         root = self.mnist_root if entry.dataset == "mnist" else self.chairs_root
         return [f"--data.root={root}"] if root else []
 
+    def label(self, entry: Entry) -> str:
+        """Return what the folders of an entry's runs are named after."""
+        return self.config(entry).replace("/", "-")
+
+    def fits(self, run: Config, entry: Entry) -> bool:
+        """Tell whether a finished run, given as its results and its config, may fill an entry.
+
+        Only what the table varies must agree. Whatever else differs goes into the notes.
+        """
+        data = self._shared_config(entry)["data.class_path"]
+        marks = {"method": entry.method, "data.class_path": data, **entry.settings}
+        return all(run.get(key) == value for key, value in marks.items())
+
+    def has_model_and_data(self, run: Config, entry: Entry) -> bool:
+        """Tell whether a run trained an entry's model on its kind of data, for its clusterer."""
+        planned = self._shared_config(entry)
+        return not run.get("evaluate_only") and all(
+            run.get(key, value) == value
+            for key, value in planned.items()
+            if key.startswith("model.") or key in IDENTITY
+        )
+
+    def leave_out(self, path: Path, run: Config) -> None:
+        """Deal with a run of `--runs` that fills no entry."""
+        warnings.warn(f"{path} is left out: no entry has its settings and seed", stacklevel=1)
+
+    def scoring(self, run: Outcome) -> Sequence[str]:
+        return ()  # a table takes a run as it is
+
+    def moved_root(self, run: Outcome) -> Path | None:
+        """Return `--data.root`, if it was given and the run is on MNIST's digits."""
+        return self.mnist_root if run.results["dataset"] in ("mnist", "moved-mnist") else None
+
     def plan(self) -> list[Trial]:
         self.check_flags(varied=self.entries[0].settings)
         wanted = list(product(self.entries, self.seeds))
         trials = [self._trial(entry, seed) for entry, seed in wanted]
-        for path in dict.fromkeys(path.resolve() for path in self.named_runs):
-            # Only what the table varies must agree. Whatever else differs goes into the notes.
+        for path in _finished_runs(self.named_runs):
             run = results.read(RunFolder(path)) | saved_config(RunFolder(path))
-            place = next((n for n, pair in enumerate(wanted) if self._fits(run, *pair)), None)
-            if place is None:
-                message = f"{path} is left out: no entry has its settings and seed"
-                warnings.warn(message, stacklevel=1)
+            fitting = (seed == run["seed"] and self.fits(run, entry) for entry, seed in wanted)
+            if (place := next(compress(count(), fitting), None)) is None:
+                self.leave_out(path, run)
             elif other := trials[place].taken_from:
                 raise ValueError(f"{other} and {path} fill the same entry and seed; name only one")
             else:
@@ -85,12 +124,19 @@ class Table(Study):
 
     def prepare(self, trials: Sequence[Trial]) -> None:
         """Look for the chairs now, and not after the hours that MNIST's runs may take."""
-        for (entry, _), trial in zip(product(self.entries, self.seeds), trials, strict=True):
-            if entry.dataset == "shapenet" and not trial.finished:
-                try:
-                    ShapeNetRotation(self._shared_config(entry)["data.root"])
-                except FileNotFoundError as missing:
-                    raise FileNotFoundError(f"{missing}\n{NO_CHAIRS}") from missing
+        if trial := self.left_to_train(trials).get("shapenet"):
+            self.require_data(trial, NO_CHAIRS)
+
+    def left_to_train(self, trials: Sequence[Trial]) -> dict[str, Trial]:
+        """Return an unfinished trial of each data set that has one."""
+        pairs = zip(product(self.entries, self.seeds), trials, strict=True)
+        return {entry.dataset: trial for (entry, _), trial in pairs if not trial.finished}
+
+    def require_data(self, trial: Trial, remedy: str) -> None:
+        try:
+            load_data(data_flags(planned_config(trial.cell))).load()
+        except FileNotFoundError as missing:
+            raise FileNotFoundError(f"{missing}\n{remedy}") from missing
 
     def report(self, runs: Runs) -> Report:
         for entry, seeds in zip(self.entries, runs.cells(), strict=True):
@@ -105,17 +151,11 @@ class Table(Study):
         self._shared_config(entry)  # it refuses a mistaken flag
         settings = {key: str(value) for key, value in entry.settings.items()}
         presets = [f"--config={self.config(entry)}", *self.presets(entry)]
-        label = self.config(entry).replace("/", "-")
-        return Trial(self.out, seed, settings, self.flags, presets=presets, label=label)
+        return Trial(self.out, seed, settings, self.flags, presets=presets, label=self.label(entry))
 
     def _shared_config(self, entry: Entry) -> Config:
         """Parse an entry's config without what the table varies, since parsing is slow."""
         return planned_config((f"--config={self.config(entry)}", *self.presets(entry), *self.flags))
-
-    def _fits(self, run: Config, entry: Entry, seed: int) -> bool:
-        data = self._shared_config(entry)["data.class_path"]
-        marks = {"method": entry.method, "seed": seed, "data.class_path": data, **entry.settings}
-        return all(run.get(key) == value for key, value in marks.items())
 
     def _notes(self, runs: Runs) -> Iterator[str]:
         finished, seeds = runs.finished, ", ".join(map(str, self.seeds))
@@ -129,6 +169,15 @@ class Table(Study):
         yield from _notes_on("Shortened or changed", _departures, finished)
         yield from _notes_on("Data", _data, finished)
         yield from _notes_on("Hardware", _hardware, finished)
+
+
+def _finished_runs(named: Sequence[Path]) -> list[Path]:
+    """List the runs that `--runs` names, where a folder of runs stands for its finished ones."""
+    found: list[Path] = []
+    for path in named:
+        within = [] if RunFolder(path).config.exists() else sorted(path.glob("*/results.json"))
+        found += [file.parent for file in within] or [path]
+    return list(dict.fromkeys(path.resolve() for path in found))
 
 
 def _notes_on(heading: str, describe: Callable[[Outcome], str], runs: Runs) -> Iterator[str]:

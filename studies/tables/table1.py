@@ -9,11 +9,11 @@ import yaml
 from matplotlib.figure import Figure
 
 from studies.formats import Row, markdown_table, write_rows
-from studies.sweep.outcomes import Outcome, Runs, Spread, duration, shown, spread
+from studies.sweep.outcomes import Measure, Outcome, Runs, Spread, duration, shown, spread
 from studies.sweep.plots import Points, add_legend, draw_ranges, ranges_figure, side_by_side
 from studies.sweep.report import Report
 from studies.sweep.study import complete
-from studies.sweep.trials import Trial, digest
+from studies.sweep.trials import Trial
 from studies.tables.published import CLASSES, DATASETS, METHODS, MOST_COMPONENTS, TABLE_1
 from studies.tables.table import Entry, Table
 from uvl.training.configs.files import read_config
@@ -73,7 +73,7 @@ class Table1(Table):
         # This trains nothing, so `--finished_only` allows it.
         rescored = complete([self._rescoring(entry) for entry in ready], self.runner)
         for entry, run in zip(ready, rescored, strict=True):
-            entry.curve = _scores_by_count(run)
+            entry.curve = run.scores_by_count
         return rescored
 
     def _rescoring(self, entry: Entry) -> Trial:
@@ -85,10 +85,7 @@ class Table1(Table):
         clusterers = json.dumps([_resized(headline, count, own) for count in counts])
         presets = [f"--config={folder.config}", *self.presets(entry)]
         presets += "--evaluation.others=[]", f"--evaluation.final_only={clusterers}"
-        # Another run in the same entry, or other counts, must not find this folder finished.
-        label = f"{run.trial.label},curve={digest(json.dumps(run.results) + clusterers)}"
-        seed, checkpoint = run.trial.seed, folder.checkpoint
-        return Trial(self.out, seed, {}, presets=presets, label=label, rescores=checkpoint)
+        return run.trial.rescoring(presets, run.results)
 
 
 def _resized(clusterer: dict[str, Any], count: int, own: int) -> dict[str, Any]:
@@ -97,17 +94,10 @@ def _resized(clusterer: dict[str, Any], count: int, own: int) -> dict[str, Any]:
     return clusterer | {"init_args": clusterer["init_args"] | changes}
 
 
-def _scores_by_count(run: Outcome) -> dict[int, dict[str, Any]]:
-    """Return a run's scores by number of clusters. Of two clusterers, the first listed wins."""
-    evaluations = reversed(run.results.get("evaluations", {}).items())
-    return dict(sorted({e["clusters"]: e | {"clusterer": name} for name, e in evaluations}.items()))
-
-
 def _accuracy(entry: Entry, assignment: str, clusters: int) -> Spread | None:
     """Return an entry's accuracy under one measure, from its runs or else from its curve."""
-    key = f"{assignment}_accuracy"
-    own = spread(_scores_by_count(run).get(clusters, {}).get(key) for run in entry.runs)
-    return own or spread([entry.curve.get(clusters, {}).get(key)])
+    on_curve = entry.curve.get(clusters, {}).get(f"{assignment}_accuracy")
+    return entry.runs.accuracy(Measure(assignment, clusters)) or spread([on_curve])
 
 
 def _row(entry: Entry) -> Row:
@@ -127,7 +117,7 @@ def _row(entry: Entry) -> Row:
 def _curve_rows(run: Outcome) -> list[Row]:
     about = {key: run.score(key) for key in ("method", "dataset", "seed")}
     keys = "clusterer", "clusters", "majority_accuracy", "matched_accuracy"
-    return [about | {key: scores[key] for key in keys} for scores in _scores_by_count(run).values()]
+    return [about | {key: scores[key] for key in keys} for scores in run.scores_by_count.values()]
 
 
 def _time_figure(panels: Panels) -> Figure:

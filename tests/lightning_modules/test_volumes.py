@@ -24,6 +24,7 @@ from lightning_modules.volumes import (
     viewpoints,
 )
 from lightning_modules.volumes.matching import Outline, silhouettes_of
+from lightning_modules.volumes.population import is_missed
 from lightning_modules.volumes.schedule import Schedule
 from render.dataset import load_meshes, render_dataset
 from render.folder import DatasetFolder
@@ -137,6 +138,17 @@ def test_the_schedule_narrows_and_ends_with_no_spare_volume():
     assert schedule.at(0) == (0.25, 1.2, 100, True, False)
     assert schedule.at(1) == pytest.approx((0.1, 0.5, 400, False, True))
     assert [schedule.spare_at(progress, 6) for progress in (0, 0.6, 0.7, 0.8, 1)] == [6, 6, 3, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("own_rise", "hosts_rise", "missed"), [(0.3, 0.1, False), (1.0, 0, True), (0.3, 0.6, True)]
+)
+def test_a_volume_is_missed_by_its_images_and_its_hosts_alone(own_rise, hosts_rise, missed):
+    group = torch.arange(120) // 30  # displaced, their host's, and those of two other volumes
+    errors = torch.full((120, 3), 9.0)
+    rises = torch.tensor([own_rise, hosts_rise, 0.5, 0.5])
+    errors[torch.arange(120), (group - 1).clamp_min(0)] = 0.1 * rises[group].exp()
+    assert is_missed(errors, torch.full([120], 0.1), group == 0) is missed
 
 
 def test_a_mesh_lies_where_its_density_does_and_faces_outward():

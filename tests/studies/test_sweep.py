@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -80,7 +81,7 @@ def test_a_sweep_goes_past_a_failure_and_repeats_nothing(small_root, tmp_path, m
     assert [float(row["accuracy"]) for row in rows[2:]] == accuracies
     *_, failed, finished = rows_in(tmp_path / "sweep.md")
     assert failed[:5] == ["999", "", "", "", "0 of 2"]
-    assert finished[2:5] == [shown(spread(accuracies)), "majority, 4", "2"]
+    assert finished[2:5] == [shown(spread(accuracies)), "4", "2"]
     assert np.asarray(Image.open(tmp_path / "sweep.png").convert("L")).std() > 10
 
     before = contents_of(tmp_path / "runs")
@@ -96,17 +97,34 @@ def test_a_sweep_goes_past_a_failure_and_repeats_nothing(small_root, tmp_path, m
     assert [event.value for event in events.Scalars("accuracy")] == [pytest.approx(accuracies[1])]
 
 
-def test_no_line_of_the_plot_joins_two_measures(small_root, tmp_path, monkeypatch):
-    train_in_this_process(monkeypatch)
-    drawn = []
-    monkeypatch.setattr("studies.sweep.study.write_report", lambda *all: drawn.append(all[2]))
-    words = ["sweep", "--out", tmp_path, "--config=kmeans_mnist", f"--data.root={small_root}"]
-    study(*words, *FEW_IMAGES, "--seeds", 0, "--grid", "evaluation.assignment=matched,majority")
-    lines = drawn[0].figures["sweep"].axes[0].containers
-    assert {line.get_label(): list(line[0].get_xdata()) for line in lines} == {
-        "K-means + deskewing, matched": [0],
-        "K-means + deskewing, majority": [1],
-    }
+def test_a_column_has_one_measure_and_another_needs_no_training(brief, tmp_path, monkeypatch):
+    started = train_in_this_process(monkeypatch)
+    words = ["sweep", "--out", tmp_path, *brief, "--trainer.max_epochs=1", "--seeds", 0]
+    words += (
+        "--trainer.limit_val_batches=0",
+        "--grid",
+        "config=infogan_pure_mnist,autoencoder_mnist",
+    )
+    assert study(*words) is None
+    trained = contents_of(tmp_path / "runs")
+    autoencoder, infogan = map(results_of, sorted((tmp_path / "runs").iterdir()))
+    header, _, first, second = rows_in(tmp_path / "sweep.md")
+    assert header[2:5:2] == ["test accuracy (matched, 10)", "test accuracy (majority, 130)"]
+    assert first[2:5:2] == [f"{infogan['accuracy']:.4f}", ""]
+    assert second[2:5:2] == ["", f"{autoencoder['accuracy']:.4f}"]
+
+    one_measure = "--clusters=10", "--evaluation.assignment=matched"
+    monkeypatch.setattr("lightning_modules.method.Method.training_step", None)
+    assert study(*words, *one_measure) is study(*words, *one_measure) is None
+    assert len(started) == 4
+    assert contents_of(tmp_path / "runs").items() >= trained.items()
+    header, _, first, second = rows_in(tmp_path / "sweep.md")
+    assert header[2:4] == ["test accuracy (matched, 10)", "seeds"]
+    row = rows_of(tmp_path / "sweep.csv")[1]
+    anew = results_of(Path(row["scored_in"]))
+    assert [first[2], second[2]] == [f"{run['accuracy']:.4f}" for run in (infogan, anew)]
+    assert (anew["clusters"], anew["digests"]["weights"]) == (10, autoencoder["digests"]["weights"])
+    assert float(row["wall_seconds"]) == autoencoder["wall_seconds"]
 
 
 def test_a_broken_run_continues(small_root, tmp_path, monkeypatch, capsys):

@@ -6,11 +6,12 @@ from studies.sweep.trials import Trial
 from tests.studies.test_sweep import rows_in
 
 
-def outcome(out, value, accuracy, assignment="matched"):
+def outcome(out, value, accuracy, assignment="matched", clusters=10):
+    scores = {"clusters": clusters, "nmi": 0.5, "ari": accuracy and accuracy / 2}
     results = {
         "method": "simclr", "method_details": {}, "dataset": "mnist", "accuracy": accuracy,
-        "assignment": assignment, "clusters": 10, "clusterer": "kmeans10",
-        "evaluations": {"kmeans10": {"nmi": 0.5, "ari": accuracy and accuracy / 2}},
+        "assignment": assignment, "clusters": clusters, "clusterer": "own",
+        "evaluations": {"own": scores | {f"{assignment}_accuracy": accuracy}},
     }  # fmt: skip
     return Outcome(Trial(out, 0, {"data.name": value}), results)
 
@@ -18,13 +19,14 @@ def outcome(out, value, accuracy, assignment="matched"):
 def test_the_figures_and_the_users_text(tmp_path):
     odd = r"50%_\input{x}&$"
     runs = [outcome(tmp_path, "a", accuracy) for accuracy in (0.90, 0.92, 0.97)]
-    runs += [outcome(tmp_path, "a", 0.99, "majority"), outcome(tmp_path, odd, 0.8)]
+    runs += [outcome(tmp_path, odd, 0.99, "majority", 130)]
     assert write_paper_table(tmp_path, "sweep", [*runs, Outcome(runs[0].trial, failure="NaN")])
-    first, second = (row[3:] for row in rows_in(tmp_path / "sweep_paper.md")[2:4])
-    assert first == ["matched", "10", "3", "93.00 ± 3.61", "50.00 ± 0.00", "46.50 ± 1.80"]
-    assert second == ["majority", "10", "1", "99.00", "50.00", "49.50"]
+    header, _, first, second = (row[3:] for row in rows_in(tmp_path / "sweep_paper.md"))
+    assert header[2:4] == ["ACC (matched, 10)", "ACC (majority, 130)"]
+    assert first == ["10", "3", "93.00 ± 3.61", "", "50.00 ± 0.00", "46.50 ± 1.80"]
+    assert second == ["130", "1", "", "99.00", "50.00", "49.50"]
     latex = (tmp_path / "sweep_paper.tex").read_text()
-    assert r"SimCLR & mnist & a & matched & 10 & 3 & 93.00 $\pm$ 3.61 &" in latex
+    assert r"SimCLR & mnist & a & 10 & 3 & 93.00 $\pm$ 3.61 &" in latex
     assert r"50\%\_\textbackslash{}input\{x\}\&\$ &" in latex
 
 

@@ -1,5 +1,6 @@
 """The result of a run, and the writing of it as a finished run folder with its report."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -174,8 +175,17 @@ def about_the_run(
         warnings.warn(f"the report has no curves, since {fault}", stacklevel=1)
         logged = {}
     choice = results.get("cluster_choice") or {}
-    headline = f"val_{results['validation_clusterer']}"
-    curves = {title: logged.get(key, logged.get(headline + key)) for key, title in CURVES.items()}
+    # A method that finds its number of clusters changes the name of its own clusterer.
+    headline = re.sub(r"^own\d+$", r"own\\d+", results["validation_clusterer"])
+    curves = {
+        title: sorted(
+            point
+            for name, points in logged.items()
+            if re.fullmatch(f"(val_{headline})?{key}", name)
+            for point in points
+        )
+        for key, title in CURVES.items()
+    }
     return {
         "facts": {"Method": describe_method(results)} | facts,
         "cluster_count": results["clusters"],

@@ -1,0 +1,12 @@
+# A GMM on the pixels of moved digits, which nothing centres or deskews.
+extends: gmm_mnist
+model:
+  init_args:
+    deskew: false
+data:
+  class_path: datamodules.moved_digits.MovedDigits
+evaluation:
+  assignment: matched
+  headline:
+    init_args:
+      clusters: 10

@@ -1,0 +1,12 @@
+# moco_affine_mnist with shifts as its only augmentation.
+extends: moco_affine_mnist
+model:
+  init_args:
+    views:
+      rotation: 0
+      log_scale_x: [0, 0]
+      log_scale_y: [0, 0]
+      shear: 0
+      elastic: 0
+      clutter: 0
+      stroke_threshold: null

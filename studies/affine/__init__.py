@@ -1,0 +1,1 @@
+"""The study of how each method fares on digits that are turned further than those it trained on."""

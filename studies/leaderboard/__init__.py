@@ -1,0 +1,1 @@
+"""The leaderboard: every method on four data sets, under one measure."""
