@@ -95,6 +95,10 @@ class ImageDataModule(RemembersArguments, LightningDataModule):
 
     @cached_property
     def splits(self) -> Splits:
+        return self.load_splits()
+
+    def load_splits(self) -> Splits:
+        """Read the images, and set the validation images aside."""
         train, test = self.load()
         held_out = 0 if self.trains_on_all else self.val_size
         if held_out + (self.train_size or 2) > len(train):

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -52,14 +51,12 @@ class MovedDigits(MNIST):
     def details(self) -> dict[str, object]:
         return {} if self.angle is None else {"angle": self.angle}
 
-    @property
-    def unmoved(self) -> Splits:
-        """The same digits as MNIST has them."""
-        return MNIST.splits.func(self)
+    def load_unmoved(self) -> Splits:
+        """Read the same digits as MNIST has them."""
+        return super().load_splits()
 
-    @cached_property
-    def splits(self) -> Splits:
-        train, val, test = self.unmoved
+    def load_splits(self) -> Splits:
+        train, val, test = self.load_unmoved()
         return Splits(
             replace(train, images=placed(train.images, seed=0)),
             replace(val, images=moved(val.images, seed=1, angle=self.angle)),

@@ -24,7 +24,7 @@ def moved_accuracies(
     model = read_model(folder.path)
     method = model.require_network().method
     data = load_data(data_flags(saved_config(folder) | ({"data.root": str(root)} if root else {})))
-    test = data.unmoved.test if isinstance(data, MovedDigits) else data.splits.test
+    test = data.load_unmoved().test if isinstance(data, MovedDigits) else data.splits.test
     # Any other run takes images of its own size, so those are moved within their frame.
     room = {} if isinstance(data, MovedDigits) else {"room": 0}
     accuracies = {}

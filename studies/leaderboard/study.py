@@ -79,7 +79,8 @@ class Leaderboard(Table):
         return f"{entry.method}-{entry.dataset}"
 
     def presets(self, entry: Entry) -> list[str]:
-        own, chosen = planned_config((f"--config={self.config(entry)}",)), {}
+        own = planned_config((f"--config={self.config(entry)}",))
+        chosen: dict[str, str] = {}
         if CONFIGS[entry.method].get(entry.dataset) is None or entry.dataset == "fashion":
             chosen |= DATA_FLAGS[entry.dataset]
             chosen |= {key: "false" for key in FOR_MNIST_ALONE if own.get(key)}
