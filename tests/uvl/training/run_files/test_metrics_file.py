@@ -2,6 +2,7 @@
 
 import pytest
 
+from uvl.training.result import about_the_run
 from uvl.training.run_files.metrics_file import MetricsFile, read_curves
 
 SAVED = {
@@ -34,3 +35,13 @@ def test_what_cannot_be_read_is_named_with_the_remedy(content, tmp_path):
     (tmp_path / "metrics.csv").write_bytes(content)
     with pytest.raises(ValueError, match=r"metrics\.csv is not as the run wrote it.*or delete it"):
         read_curves(tmp_path / "metrics.csv")
+
+
+def test_a_curve_goes_on_when_a_method_changes_its_number_of_clusters(tmp_path, monkeypatch):
+    monkeypatch.setattr("uvl.training.result.describe_method", str)
+    path = tmp_path / "metrics.csv"
+    path.write_text(
+        "step,val_own16/silhouette,val_own8/silhouette,val_gmm8/silhouette\n1,0.25,,0\n2,,0.5,0\n"
+    )
+    about = about_the_run(path, {"validation_clusterer": "own8", "clusters": 8}, {})
+    assert about["curves"] == {"Validation silhouette": [(1, 0.25), (2, 0.5)]}
