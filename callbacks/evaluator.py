@@ -123,8 +123,9 @@ class Evaluator:
             clusters = None
         if clusters is not None and self.headline is None:
             raise ValueError(
-                "--clusters needs an evaluation.headline; a method's own clusters have a setting "
-                "of the model, such as --model.clusters or --model.categories"
+                "--clusters needs an evaluation.headline, such as --evaluation.headline KMeans; a "
+                "method's own clusters have a setting of the model, such as --model.clusters or "
+                "--model.categories"
             )
         if isinstance(clusters, int):
             self._set_count(clusters)

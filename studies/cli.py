@@ -1,7 +1,9 @@
 """The command that runs a study. A study's module is imported only once it is chosen."""
 
 import argparse
+import difflib
 import pkgutil
+import re
 import sys
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -21,6 +23,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = _parser()
     known, others = parser.parse_known_args(arguments)
     chosen = vars(known)
+    _refuse_typos(parser, others, own=re.findall(r"--\w+", chosen.pop("usage")()))
     if "flags" in chosen:
         chosen["flags"] = others
     elif others:
@@ -29,6 +32,15 @@ def main(arguments: list[str] | None = None) -> None:
     # SIGTERM becomes an exception, so that a sweep lets its runs save before it ends.
     with plain_messages(), exiting_on_sigterm(), importing_from_working_directory():
         pkgutil.resolve_name(f"studies.{chosen.pop('function')}")(**chosen)
+
+
+def _refuse_typos(parser: argparse.ArgumentParser, words: list[str], own: list[str]) -> None:
+    """Catch a misspelt flag of the study's own, which would else be taken for one of `train.py`."""
+    for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
+        if "." not in flag and (
+            meant := difflib.get_close_matches(flag, set(own) - {flag}, 1, 0.8)
+        ):
+            parser.exit(2, f"error: there is no flag {flag}. Did you mean {meant[0]}?\n")
 
 
 def _boolean(text: str) -> bool:
@@ -59,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         """Add a study that calls `function` with its flags, and return its `add_argument`."""
         own = studies.add_parser(name, help=summary, description=summary, parents=shared)
         own.add_argument("--out", **FOLDER, required=True, help="a folder for the results")
-        own.set_defaults(function=function)
+        own.set_defaults(function=function, usage=own.format_usage)
         return own.add_argument
 
     training = _training_flags()
@@ -88,9 +100,16 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = "Score the study's methods, or any --runs, on test images that are turned."
     add = study("affine", "affine.study:Affine.run", summary, fixed)
-    add("--methods", **_any_of(affine.METHODS))
+    add("--methods", nargs="+", choices=affine.METHODS, default=[],
+        help="those to train (default: all, but none if --runs is given)")  # fmt: skip
+    add("--data.labels", dest="labels", metavar="FILE", help="a run's labels, if they have moved")
     add("--augmentations", **_any_of(affine.AUGMENTATIONS))
-    add("--angles", **NUMBERS | {"type": float}, default=affine.ANGLES, help="(default: 0 to 60)")
+    add(
+        "--angles",
+        **NUMBERS | {"type": float},
+        default=affine.ANGLES,
+        help="degrees (default: 0 10 20 30 40 50 60)",
+    )
 
     summary = "Rank every method on four data sets, under one measure."
     add = study("leaderboard", "leaderboard.study:Leaderboard.run", summary, fixed)

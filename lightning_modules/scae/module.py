@@ -103,7 +103,7 @@ class SCAE(StagedMethod):
             normalise_size: Then scale each such shape to the size of an MNIST digit.
         """
         super().__init__(stages.in_order(optimisation))
-        channels, height, width = image_shape
+        channels, height, width = self.image_shape = tuple(image_shape)
         if canvas is not None and canvas < max(height, width):
             raise ValueError(f"model.canvas is {canvas}, too small for {height}x{width} images")
         self.size = (height, width) if canvas is None else (canvas, canvas)
@@ -164,6 +164,13 @@ class SCAE(StagedMethod):
 
     def parse(self, images: Images, object_set: int = 0) -> Parse:
         """Find the parts of images, (N, C, H, W), and how one set of objects explains them."""
+        if not 0 <= object_set < (sets := len(self._object_sets)):
+            raise ValueError(f"object_set must be from 0 to {sets - 1}, not {object_set}")
+        if not len(images) or tuple(images.shape[1:]) != self.image_shape:
+            raise ValueError(
+                f"give one or more images of {self.image_shape}, as in training, "
+                f"not an array of {tuple(images.shape)}"
+            )
         with self.evaluating():
             parts = (self._parts(self._on_canvas(batch)) for batch in self.batches(images))
             found = [self._parse(some, *self._object_sets[object_set]) for some in parts]
@@ -236,9 +243,10 @@ class SCAE(StagedMethod):
         scene, owners = self.part_decoder(parts), self._parse(parts, *self._object_sets[0]).owners
         templates = scene.templates.mean(0)
         weights = scene.masks.mean(0) if scene.masks_are_alpha else scene.masks.mean(0).sigmoid()
+        coloured = coloured_by_owner(scene, owners, *self.size)
         return {
             "reconstructions": torch.stack([images, reconstruct(scene, *self.size)]),
-            "parse": coloured_by_owner(scene, owners, *self.size)[None],
+            "parse": torch.stack([images.mean(1, keepdim=True).expand_as(coloured), coloured]),
             "templates": torch.stack([templates, templates * weights.unsqueeze(1)]),
         }
 

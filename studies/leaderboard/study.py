@@ -1,5 +1,6 @@
 """`python -m studies leaderboard`: one table of every method on four data sets."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +72,31 @@ class Leaderboard(Table):
             raise ValueError("the volumes are a row for chairs; add --datasets chairs")
         return entries
 
+    def plan(self) -> list[Trial]:
+        self.check_flags(varied=["data", "data.name"])
+        for entry in self.entries:
+            if entry.dataset == "fashion" and self.shared_config(entry)["data.embedded"]:
+                raise ValueError(
+                    "the embedded images are MNIST's; leave out --data.embedded, or fashion from "
+                    "--datasets. --data.train_size shortens the runs too"
+                )
+        return super().plan()
+
+    def leave_out(self, path: Path, run: Config) -> None:
+        nearest = min(self.entries, key=lambda entry: self._distance(run, entry))
+        keys = self.differences(run, nearest)
+        if "model.class_path" in keys:
+            reason = "its method is not among --methods"
+        elif keys:
+            reason = f"it differs from {self.label(nearest)} in {', '.join(keys[:3])}"
+        elif run["seed"] not in self.seeds:
+            reason = f"its seed, {run['seed']}, is not among --seeds"
+        else:
+            reason = (
+                "it only scored a checkpoint" if run["evaluate_only"] else "it had other chairs"
+            )
+        warnings.warn(f"{path} is left out: {reason}", stacklevel=1)
+
     def config(self, entry: Entry) -> str:
         configs = CONFIGS[entry.method]
         return configs.get(entry.dataset, next(iter(configs.values())))
@@ -117,11 +143,7 @@ class Leaderboard(Table):
         # A run of `--runs` may come from another machine, where its data lay elsewhere.
         roots = {"fashion-mnist": self.fashion_root}
         on_chairs = "meshes" in run.results["dataset_details"]
-        root = (
-            self.chairs_root
-            if on_chairs
-            else roots.get(run.results["dataset"], self.moved_root(run))
-        )
+        root = self.chairs_root if on_chairs else roots.get(run.results["dataset"], self.mnist_root)
         place = [f"--data.root={root}"] if root and root.exists() else []
         return [f"--config={run.trial.folder.config}", *place, *as_flags(SCORING)]
 
@@ -137,6 +159,10 @@ class Leaderboard(Table):
         figure = ranges_figure({"Every method": points}, places, "", f"test accuracy ({MEASURE})")
         table = markdown_table([self._row(entry) for entry in ranked])
         return Report(["# Leaderboard", table], NOTES, {"leaderboard": figure})
+
+    def _distance(self, run: Config, entry: Entry) -> tuple[bool, int]:
+        keys = self.differences(run, entry)
+        return "model.class_path" in keys, len(keys)
 
     def _root(self, dataset: str) -> Path | None:
         roots = {

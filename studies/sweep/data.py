@@ -103,7 +103,7 @@ def _confirmed(trial: Trial, finished_only: bool) -> str | None:
         same = then == now
     else:
         try:  # if it is not finished, `train.py` judges whether it can continue
-            same = not trial.finished or _was_scored_on(trial.folder, load_data(flags).splits)
+            same = not trial.finished or was_scored_on(trial.folder, load_data(flags).splits)
         except (OSError, ValueError, LookupError):  # its checkpoint is deleted, say
             same = not moved
     if not same:
@@ -116,7 +116,7 @@ def _place(config: Config, key: str) -> Path | str | None:
     return given if given is None or names_folders(given) else Path(given).expanduser().resolve()
 
 
-def _was_scored_on(folder: RunFolder, splits: Splits) -> bool:
+def was_scored_on(folder: RunFolder, splits: Splits) -> bool:
     """Tell whether a finished run that has no fingerprint was scored on `splits`.
 
     The sizes must agree, the labels must give its score, and the images its clusters.

@@ -1,13 +1,14 @@
 """Writes a study's files. All of them come from the run folders, and are written anew each time."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from torch.utils.tensorboard.writer import SummaryWriter
 
+from clustering.collapse import COLLAPSED_SHARE
 from studies import formats
 from studies.formats import NUMBER, Row, write_text
 from studies.sweep.outcomes import Measure, Outcome, Runs
@@ -44,7 +45,8 @@ def write_report(out: Path, name: str, report: Report, runs: Runs) -> None:
             figure.savefig(staged)
     _write_hparams(out / f"{name}_hparams", runs.finished)
     failed = (run for run in (*runs, *report.further_runs) if run.failure)
-    notes = *report.notes, *(f"Failed: {run.trial.name}: {run.failure}" for run in failed)
+    notes = [*report.notes, *_collapses(runs)]
+    notes += (f"Failed: {run.trial.name}: {run.failure}" for run in failed)
     page = "\n\n".join([*report.blocks, "\n".join(f"- {formats.escaped(note)}" for note in notes)])
     pictures = "".join(f"\n\n![{stem}]({stem}.png)" for stem in report.figures)
     write_text(out / f"{name}.md", page + pictures)
@@ -60,24 +62,35 @@ def write_paper_table(out: Path, name: str, runs: Sequence[Outcome]) -> bool:
         return False
     blank = {key: "" for run in scored for key in run.trial.settings}
     measures = scored.distinct_measures
+    scores = PAPER_SCORES | {
+        title: probe for title, probe in PROBES.items() if scored.spread(probe)
+    }
     groups = scored.grouped(lambda run: (run.trial.cell, run.title, run.score("dataset")))
     rows = [
         {"method": title, "data": data, **blank, **seeds[0].trial.settings}
         | {"clusters found" if "clusters" in blank else "clusters": seeds.counts}
-        | _paper_figures(seeds, measures)
+        | _paper_figures(seeds, measures, scores)
         for (_, title, data), seeds in groups.items()
     ]
-    latex = formats.latex_table(rows, CAPTION, len(measures) + len(PAPER_SCORES))
+    latex = formats.latex_table(rows, CAPTION, len(measures) + len(scores))
     write_text(out / f"{name}_paper.md", f"{formats.markdown_table(rows)}\n\n{CAPTION}")
     write_text(out / f"{name}_paper.tex", latex)
     return True
 
 
-def _paper_figures(runs: Runs, measures: Sequence[Measure]) -> dict[str, str]:
+def _collapses(runs: Runs) -> Iterator[str]:
+    for run in runs.finished:
+        if (share := run.score("largest_cluster") or 0) > COLLAPSED_SHARE:
+            yield f"Collapsed: {run.trial.name}: one cluster holds {share:.0%} of the images."
+
+
+def _paper_figures(
+    runs: Runs, measures: Sequence[Measure], scores: Mapping[str, str]
+) -> dict[str, str]:
     row = {"seeds": str(len(runs))}
     for measure in measures:
         row[f"ACC ({measure})"] = _mean_and_deviation(run.accuracy(measure) for run in runs)
-    for title, score in PAPER_SCORES.items():
+    for title, score in scores.items():
         row[title] = _mean_and_deviation(run.score(score) for run in runs)
     return row
 

@@ -12,6 +12,7 @@ from uvl.training.run_files.folder import RunFolder, replacing
 
 FORMAT_VERSION = 1  # of a trial's record
 LONGEST_NAME = 150
+RESCORED = ",scored="  # in the name of a folder that holds another run's new scores
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Trial:
     def rescoring(self, arguments: Sequence[str], results: Mapping[str, object]) -> "Trial":
         """Plan a run that scores this one's checkpoint under other arguments, with no training."""
         # Another run in this place, or other arguments, must not find its folder finished.
-        label = f"{self.label or 'run'},scored={digest(json.dumps([results, *arguments]))}"
+        label = f"{self.label or 'run'}{RESCORED}{digest(json.dumps([results, *arguments]))}"
         checkpoint = self.folder.checkpoint
         return Trial(self.out, self.seed, {}, presets=arguments, label=label, rescores=checkpoint)
 

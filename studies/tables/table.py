@@ -13,7 +13,7 @@ from studies.sweep.data import data_flags, load_data
 from studies.sweep.outcomes import Outcome, Runs
 from studies.sweep.report import Report
 from studies.sweep.study import Study
-from studies.sweep.trials import Trial
+from studies.sweep.trials import RESCORED, Trial
 from uvl.messages import counted, readable
 from uvl.training.run_files import record as results
 from uvl.training.run_files.folder import RunFolder
@@ -83,18 +83,21 @@ class Table(Study):
 
         Only what the table varies must agree. Whatever else differs goes into the notes.
         """
-        data = self._shared_config(entry)["data.class_path"]
+        data = self.shared_config(entry)["data.class_path"]
         marks = {"method": entry.method, "data.class_path": data, **entry.settings}
         return all(run.get(key) == value for key, value in marks.items())
 
     def has_model_and_data(self, run: Config, entry: Entry) -> bool:
         """Tell whether a run trained an entry's model on its kind of data, for its clusterer."""
-        planned = self._shared_config(entry)
-        return not run.get("evaluate_only") and all(
-            run.get(key, value) == value
-            for key, value in planned.items()
-            if key.startswith("model.") or key in IDENTITY
-        )
+        return not run.get("evaluate_only") and not self.differences(run, entry)
+
+    def differences(self, run: Config, entry: Entry) -> list[str]:
+        """List the settings of the model, the data and the clusterer that are not the entry's."""
+        return [
+            key
+            for key, value in self.shared_config(entry).items()
+            if (key.startswith("model.") or key in IDENTITY) and run.get(key, value) != value
+        ]
 
     def leave_out(self, path: Path, run: Config) -> None:
         """Deal with a run of `--runs` that fills no entry."""
@@ -103,9 +106,12 @@ class Table(Study):
     def scoring(self, run: Outcome) -> Sequence[str]:
         return ()  # a table takes a run as it is
 
-    def moved_root(self, run: Outcome) -> Path | None:
-        """Return `--data.root`, if it was given and the run is on MNIST's digits."""
-        return self.mnist_root if run.results["dataset"] in ("mnist", "moved-mnist") else None
+    def opening_note(self) -> str:
+        """Say what the table's figures are."""
+        seeds = ", ".join(map(str, self.seeds))
+        over = f"the median and range of seeds {seeds}" if self.seeds[1:] else f"seed {seeds} alone"
+        configs = "configs of the study's settings" if self.paper else "tuned configs"
+        return f"Ours are test scores of the {configs}: {over}."
 
     def plan(self) -> list[Trial]:
         self.check_flags(varied=self.entries[0].settings)
@@ -148,21 +154,18 @@ class Table(Study):
         return replace(report, notes=[*self._notes(runs), *report.notes])
 
     def _trial(self, entry: Entry, seed: int) -> Trial:
-        self._shared_config(entry)  # it refuses a mistaken flag
+        self.shared_config(entry)  # it refuses a mistaken flag
         settings = {key: str(value) for key, value in entry.settings.items()}
         presets = [f"--config={self.config(entry)}", *self.presets(entry)]
         return Trial(self.out, seed, settings, self.flags, presets=presets, label=self.label(entry))
 
-    def _shared_config(self, entry: Entry) -> Config:
+    def shared_config(self, entry: Entry) -> Config:
         """Parse an entry's config without what the table varies, since parsing is slow."""
         return planned_config((f"--config={self.config(entry)}", *self.presets(entry), *self.flags))
 
     def _notes(self, runs: Runs) -> Iterator[str]:
-        finished, seeds = runs.finished, ", ".join(map(str, self.seeds))
-        over = f"the median and range of seeds {seeds}" if self.seeds[1:] else f"seed {seeds} alone"
-        configs = "configs of the study's settings" if self.paper else "tuned configs"
-        yield f"Ours are test scores of the {configs}: {over}."
-        if finished:
+        yield self.opening_note()
+        if finished := runs.finished:
             yield f"What ran: {finished.titles}."
         if len(finished) < len(runs):
             yield f"Only {len(finished)} of {counted(len(runs), 'run')} finished."
@@ -172,11 +175,12 @@ class Table(Study):
 
 
 def _finished_runs(named: Sequence[Path]) -> list[Path]:
-    """List the runs that `--runs` names, where a folder of runs stands for its finished ones."""
+    """List the runs that `--runs` names, where a folder of runs, or a study's, stands for them."""
     found: list[Path] = []
     for path in named:
-        within = [] if RunFolder(path).config.exists() else sorted(path.glob("*/results.json"))
-        found += [file.parent for file in within] or [path]
+        files = *path.glob("*/results.json"), *path.glob("runs/*/results.json")
+        within = sorted(file.parent for file in files if RESCORED not in file.parent.name)
+        found += [path] if RunFolder(path).config.exists() or not within else within
     return list(dict.fromkeys(path.resolve() for path in found))
 
 

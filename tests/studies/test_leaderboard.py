@@ -26,7 +26,9 @@ def test_a_finished_run_is_scored_anew_and_ranked_with_the_others(
     before, out = contents_of(mine), tmp_path / "out"
     words = ["leaderboard", "--out", out, "--seeds", 0, "--runs", mine, *flags]
     assert study(*words, "--datasets", "mnist", "--methods", "kmeans", "gmm") is None
-    assert "other is left out" in capsys.readouterr().err
+    assert (
+        "other is left out: it differs from kmeans-mnist in model.deskew" in capsys.readouterr().err
+    )
     assert ["--evaluate_only=true" in run for run in started] == [False, True, True]
     assert contents_of(mine) == before
 
@@ -40,8 +42,14 @@ def test_a_finished_run_is_scored_anew_and_ranked_with_the_others(
     taken = rows_of(out / "leaderboard.csv")[1]
     assert float(taken["wall_seconds"]) == results_of(mine / "gmm")["wall_seconds"]
 
+    assert "k-NN probe" in (out / "leaderboard_paper.tex").read_text()
+
     assert study(*words, "--datasets", "mnist", "--methods", "gmm") is None
     assert len(started) == 3
+    capsys.readouterr()
+    words = "leaderboard", "--out", tmp_path / "next", "--runs", out, "--seeds", 0, "--dry_run"
+    assert study(*words, "--datasets", "mnist", "--methods", "kmeans") is None
+    assert capsys.readouterr() == (f"finished {out}/runs/kmeans-mnist,seed=0\n", "")
 
 
 def test_every_method_has_a_config_for_each_data_set(tmp_path, capsys):
@@ -61,5 +69,7 @@ def test_missing_data_is_named_before_anything_is_trained(tmp_path):
     assert "--fashion DIR" in study(
         *words, "--fashion", tmp_path / "none", "--datasets", "mnist", "fashion"
     )
+    assert "embedded images are MNIST's" in study(*words, "--data.embedded=true")
+    assert "leave out --data.name" in study(*words, "--data.name=kmnist")
     assert "--chairs DIR" in study(*words, "--chairs", tmp_path / "none", "--datasets", "chairs")
     assert not contents_of(tmp_path)

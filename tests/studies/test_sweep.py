@@ -126,6 +126,11 @@ def test_a_column_has_one_measure_and_another_needs_no_training(brief, tmp_path,
     assert (anew["clusters"], anew["digests"]["weights"]) == (10, autoencoder["digests"]["weights"])
     assert float(row["wall_seconds"]) == autoencoder["wall_seconds"]
 
+    assert "Collapsed" not in (tmp_path / "sweep.md").read_text()
+    monkeypatch.setattr("studies.sweep.report.COLLAPSED_SHARE", 0.2)
+    assert study(*words, "--clusters=4", "--evaluation.headline=KMeans") is None
+    assert (tmp_path / "sweep.md").read_text().count("Collapsed") == 2
+
 
 def test_a_broken_run_continues(small_root, tmp_path, monkeypatch, capsys):
     train_in_this_process(monkeypatch)

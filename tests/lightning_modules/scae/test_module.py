@@ -257,6 +257,11 @@ def test_parts_in_windows_move_with_the_image_and_centred_objects_do_not():
     torch.testing.assert_close(there.part_poses, here.part_poses + shift, atol=1e-3, rtol=0)
     torch.testing.assert_close(there.votes, here.votes + shift, atol=1e-3, rtol=0)
     torch.testing.assert_close(there.object_presences, here.object_presences, atol=1e-3, rtol=0)
+    for other in image[:0], image[..., :28, :28]:
+        with pytest.raises(ValueError, match=r"one or more images of \(1, 60, 60\)"):
+            model.parse(other)
+    with pytest.raises(ValueError, match="from 0 to 0, not 1"):
+        model.parse(image, object_set=1)
 
 
 def test_the_authors_start_is_a_cut_normal_with_zero_biases():
