@@ -6,12 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array
 
 from clustering.arrays import largest_first
+from clustering.cover import cover
 from clustering.kmeans import fit_kmeans
 from clustering.neighbours.graph import NeighbourGraph, slowest_modes
 from clustering.neighbours.search import Indices, Points, nearest_others
 from clustering.space import Space, by_blocks, distinct_sample, unit
 
-SAMPLE, LINKS = 10_000, 30
+SAMPLE, LINKS, REPRESENTATIVES = 10_000, 30, 500
 DAMPING = 3.0  # the first mode that the clusters do not need shrinks by e to this power
 RESTARTS, RESTARTED_CLUSTERS = 8, 400
 WEAKEST, DIFFUSION_STEPS = 0.01, 10
@@ -49,6 +50,11 @@ class PointGraph:
     def smoothed(self) -> Points:
         """The mean end of a two-step walk from each point, scaled to length 1."""
         return unit(self.step @ (self.step @ self.points))
+
+    @cached_property
+    def representatives(self) -> Indices:
+        """Points that stand for all the others. Any first few of them do so too."""
+        return np.array(cover(unit(self.step @ self.points), REPRESENTATIVES))
 
     def diffuse(self, values: Points, share: float) -> Points:
         """Spread (N, K) values over the graph. `share` of each comes from the neighbours."""

@@ -17,8 +17,9 @@ from sklearn.preprocessing import Normalizer
 
 from clustering.feature_graph import FeatureGraph
 from clustering.neighbours.search import Indices, Points
-from studies.suite.people import QUESTIONS_PER_CLASS, Person
+from studies.suite.people import Person
 from uvl.labelling.classes import Labeller
+from uvl.labelling.questions import QUESTIONS_PER_CLASS
 from uvl.labelling.suspects import find_suspects
 
 WRONG_SHARE = SLIPS = 0.05
@@ -51,8 +52,8 @@ def scores_by_setting(
         scores[narrow, words] = {
             "questions": Person(nameless, truth, 0, seed).answer_questions(count).accuracy,
             "corrected": Person(known, truth, 0, seed).correct_clusters().accuracy,
-            "broken": corrector.broken / max(corrector.corrections, 1),
-            "broken_in_clusters": namer.broken / max(namer.corrections, 1),
+            "broken": corrector.breakage,
+            "broken_in_clusters": namer.breakage,
         }
     return scores
 
@@ -67,6 +68,8 @@ def people(auto: Labeller, truth: Labels, seed: int) -> dict[str, float]:
     nameless, count = replace(auto, listed=None), QUESTIONS_PER_CLASS * len(set(truth) - {""})
     late = Person(auto, truth, SLIPS, seed)
     figures = {"late_class": late.meet_class_late()}
+    reviewer = Person(auto, truth, SLIPS, seed).start().review_classes()
+    figures["broken_in_review"] = reviewer.breakage
     figures |= {"names": Person(auto, truth, 0, seed).accuracy} if auto.listed else {}
     finished = (
         Person(nameless, truth, SLIPS, seed).answer_questions(count),

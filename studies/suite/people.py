@@ -12,11 +12,12 @@ from clustering.neighbours.search import Indices
 from studies.suite.sets import matched_names
 from uvl.labelling.audit import audit_order, estimate_accuracy
 from uvl.labelling.classes import Labeller
-from uvl.labelling.questions import choose_questions
+from uvl.labelling.questions import QUESTIONS_PER_CLASS, choose_questions
 from uvl.records import Answers, NameScores
 
-QUESTIONS_PER_CLASS, CORRECTIONS, RIGHT_PER_CLASS = 5, 25, 3
+CORRECTIONS, RIGHT_PER_CLASS = 25, 3
 AT_ONCE = 5  # corrections, after which the person sees new labels
+SCREENFUL, SCREENFULS = 24, 4
 LATE_ANSWERS, AUDITED = 2, 50
 
 
@@ -42,6 +43,11 @@ class Person:
     def unanswered(self) -> Indices:
         return np.setdiff1d(np.flatnonzero(self.truth != ""), list(self.answers.given))
 
+    @property
+    def breakage(self) -> float:
+        """The right labels that each correction has made wrong."""
+        return self.broken / max(self.corrections, 1)
+
     def answer(self, pictures: Iterable[int]) -> Self:
         new = {int(picture): self.truth[picture] for picture in pictures}
         for picture in new:
@@ -51,8 +57,7 @@ class Person:
 
     def answer_questions(self, count: int, but: str | None = None) -> Self:
         """Go down the questions, and skip those of the class `but`."""
-        graph, confidence = self.labeller.graph, self.classes.confidence
-        asked = choose_questions(graph, confidence, self.answers.given, self.unanswered)
+        asked = choose_questions(self.labeller, self.answers, self.classes, self.unanswered)
         return self.answer([picture for picture in asked if self.truth[picture] != but][:count])
 
     def name_clusters(self) -> Self:
@@ -64,10 +69,19 @@ class Person:
     def correct_mistakes(self) -> Self:
         """Correct a few random mistakes at a time, and count the right labels that this breaks."""
         for _ in range(CORRECTIONS // AT_ONCE):
-            before, unanswered = self.right, self.draw.permutation(self.unanswered)
-            self.answer(mistakes := unanswered[~before[unanswered]][:AT_ONCE])
-            self.corrections += len(mistakes)
-            self.broken += int((before & ~self.right).sum())
+            unanswered = self.draw.permutation(self.unanswered)
+            self._correct(unanswered[~self.right[unanswered]][:AT_ONCE])
+        return self
+
+    def review_classes(self) -> Self:
+        """Answer a screenful of a class at a time: the least sure of the most doubted one."""
+        for _ in range(SCREENFULS):
+            rows = self.unanswered[self.classes.labels[self.unanswered] != ""]
+            if len(rows):
+                numbers, doubts = self.classes.numbers[rows], 1 - self.classes.confidence[rows]
+                order = np.argsort(-doubts, kind="stable")
+                own = order[numbers[order] == np.bincount(numbers, doubts).argmax()]
+                self._correct(rows[own[:SCREENFUL]])
         return self
 
     def correct_clusters(self) -> Self:
@@ -109,6 +123,12 @@ class Person:
             return False, 1.0
         true = self.right[(self.classes.labels != "") & (self.truth != "")].mean()
         return bool(estimate.low <= true <= estimate.high), estimate.high - estimate.low
+
+    def _correct(self, pictures: Indices) -> None:
+        before = self.right
+        self.answer(pictures)
+        self.corrections += int((~before[pictures]).sum())
+        self.broken += int((before & ~self.right).sum())
 
     def _say(self, **said: dict[int, str]) -> Self:
         self.answers = replace(self.answers, **said)  # type: ignore[arg-type]

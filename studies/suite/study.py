@@ -25,7 +25,7 @@ TABLES = {  # the columns of `suite.csv` that each shows
     "Matched accuracy": ["given", "held_out", "auto", "auto_held_out", "kmeans", *HEADS],
     "Accuracy of the labels, with no slips": ["names", "questions", "corrected"],
     "Accuracy of each kind of person's labels": [*PEOPLE, "late_class"],
-    "Right labels broken for each correction": ["broken", "broken_in_clusters"],
+    "Right labels broken for each correction": ["broken", "broken_in_clusters", "broken_in_review"],
     "Answers that reach an accuracy of 0.98": ["effort", "cleanlab_effort"],
     "Area under the ROC curve of the labels' confidence": [f"{kind}_auc" for kind in PEOPLE],
     "Whether the audit's interval holds the truth": [f"{kind}_held" for kind in PEOPLE],

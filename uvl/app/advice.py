@@ -6,10 +6,11 @@ import numpy as np
 
 from uvl.labelling.answers import disagreements, present_answers
 from uvl.labelling.keys import class_keys
+from uvl.labelling.questions import QUESTIONS_PER_CLASS
 from uvl.messages import counted
 from uvl.records import NO_CLASS, Outcome
 
-QUESTIONS_PER_CLASS, FEWEST_QUESTIONS, CHECKS, GOAL = 5, 15, 50, 0.98
+FEWEST_QUESTIONS, CHECKS, GOAL = 15, 50, 0.98
 
 
 class Next(NamedTuple):

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from clustering.cover import cover
 from uvl.exports.split import BY_CLIP, UNITS, draw_sides
 from uvl.labelling.answers import present_answers
 from uvl.labelling.given import exported_labels
-from uvl.labelling.questions import cover
 from uvl.quality.findings import BLANK
 from uvl.records import NO_CLASS_ANSWER, TRAIN, VAL, ExportOptions, Outcome, Split
 

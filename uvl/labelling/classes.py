@@ -17,14 +17,12 @@ from clustering.neighbours.search import Indices, Points
 from clustering.space import unit
 from uvl.labelling.prior import CENTRING, belief_from_words, with_named_groups
 from uvl.labelling.process import Evidence, Kernel, posterior
+from uvl.labelling.sampling import Fairness, are_examples, fairness
 from uvl.records import NO_CLASS, NO_CLASS_ANSWER, Answers, Classes, NameScores
 
-BESIDE_NAMES = Kernel(wide=25, narrow=4, alone=15, words=0.02)
+BESIDE_NAMES = Kernel(wide=25, narrow=4, alone=15, words=0.02, sharpness=10)
 WITHOUT_NAMES = Kernel(wide=20, narrow=10, alone=1, words=3)
 NEIGHBOURS_SHARE = 0.5
-# Answers look like a fair sample from the first share that agree with the prior, and wholly so from
-# the second. Fewer may be slips. So many answers that disagree are counted from the start.
-AGREEING, DOUBTED = (0.12, 0.3), 6
 # Between so many examples for each class, their reach grows to this share of `wide`.
 MANY_EXAMPLES, EXAMPLES_REACH = (8, 20), 0.7
 IN_THE_CLUSTER = 4  # times as likely is a class in a cluster where it was answered
@@ -56,13 +54,18 @@ class Labeller:
         classes = np.searchsorted(names, np.array([answers.given[row] for row in pictures], str))
         evidence, words = Evidence(pictures, classes), self._unlisted_words(names)
         prior = self._belief_from_names(answers, names)
-        kernel = self._kernel(prior, evidence)
         # A cluster in which no nameless picture is answered may be of any class, and gets none.
         nameless = prior[:, -1] > 0.5
         reached = nameless & np.isin(self.clusters, self.clusters[pictures[nameless[pictures]]])
+        examples = nameless[pictures]
+        per_class = examples.sum() / len(names)
         if reached.any():
-            prior[reached, :-1] += prior[reached, -1:] * self._by_example(evidence, words, reached)
+            chosen = are_examples(evidence, graph.representatives, self.clusters)
+            shares = self._by_example(evidence.only(chosen), words, reached)
+            prior[reached, :-1] += prior[reached, -1:] * shares
             prior[reached, -1] = 0
+            examples &= chosen
+        kernel = self._kernel(fairness(prior, evidence.only(~examples)), per_class)
         found = posterior(graph.detailed, prior, words, evidence, kernel)
         found[pictures] = np.eye(len(names) + 1)[classes]
 
@@ -83,12 +86,15 @@ class Labeller:
         given = {row: name for row, name in answers.given.items() if row not in left_out}
         return self.classify(replace(answers, given=given))
 
-    def _kernel(self, prior: Points, evidence: Evidence) -> Kernel:
+    def _kernel(self, sample: Fairness, per_class: float) -> Kernel:
         """How far answers reach beyond the prior: further if they are fair, or many examples."""
-        kernel, fair = self.beside_names, _fairness(prior, evidence)
-        per_class = (prior[evidence.pictures, -1] > 0.5).sum() / (prior.shape[1] - 1)
+        kernel, fair = self.beside_names, sample.agreeing * sample.spread
         reach = max(fair, float(np.interp(per_class, MANY_EXAMPLES, (0, EXAMPLES_REACH))))
-        return kernel._replace(wide=kernel.wide * reach, alone=kernel.alone / (1 + 2 * fair))
+        return kernel._replace(
+            wide=kernel.wide * reach,
+            alone=kernel.alone / (1 + 2 * fair),
+            sharpness=kernel.sharpness * sample.agreeing,
+        )
 
     def _unlisted_words(self, names: list[str]) -> Points:
         """The logits of the classes' own names, if no listed names have put them in the prior."""
@@ -151,16 +157,6 @@ class Labeller:
                     likeness, (edge - 0.3, edge), (LEAST_FAMILIARITY, 1)
                 )
         return familiarity
-
-
-def _fairness(prior: Points, evidence: Evidence) -> float:
-    """How far the answers look like a fair sample, from 0 to 1.
-
-    A person who only corrects passes over all that is right, and such answers tell of no rule.
-    """
-    named = prior[evidence.pictures, -1] <= 0.5
-    agree = (prior[evidence.pictures].argmax(1) == evidence.classes)[named]
-    return float(np.interp(agree.sum() / (len(agree) + DOUBTED), AGREEING, (0, 1))) ** 2
 
 
 def _discriminant(points: Points, members: Points) -> Points:

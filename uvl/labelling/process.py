@@ -7,6 +7,7 @@ is the most probable one, given the answers (Rasmussen and Williams 2006, sectio
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
@@ -26,6 +27,7 @@ class Kernel(NamedTuple):
     narrow: float  # one for its close neighbours
     alone: float  # an exception, or a slip
     words: float  # of the weight of the classes' own names
+    sharpness: float = 0  # of the prior, which answers may show to be too sure, or too unsure
 
 
 class Evidence(NamedTuple):
@@ -33,6 +35,9 @@ class Evidence(NamedTuple):
 
     pictures: Indices
     classes: Indices
+
+    def only(self, chosen: Indices | NDArray[np.bool_]) -> "Evidence":
+        return Evidence(self.pictures[chosen], self.classes[chosen])
 
 
 def posterior(
@@ -59,11 +64,12 @@ def posterior(
         return both.astype(np.float32, copy=False)
 
     among = covariances(known) + kernel.alone * np.eye(len(known), dtype=np.float32)
-    factor, words = cholesky(among, lower=True), words * np.float32(kernel.words**0.5)
-    whitened, weight = _most_probable(factor, means[known], words[known], classes)
+    factor = cholesky(among, lower=True)
+    trends = np.stack([words * kernel.words**0.5, means * kernel.sharpness**0.5], -1, dtype="f")
+    whitened, slopes = _most_probable(factor, means[known], trends[known], classes)
     weights = solve_triangular(factor.T, whitened)
     changes = by_blocks(len(points), lambda rows: covariances(rows) @ weights)
-    found = softmax(means + weight * words + changes, 1)
+    found = softmax(means + trends @ slopes + changes, 1)
     found = (found + prior - softmax(means, 1)).clip(0)  # so that the floor alone moves nothing
     return found / found.sum(1, keepdims=True)
 
@@ -74,22 +80,26 @@ def _fitted(evidence: Evidence, prior: Points) -> Evidence:
     order = np.lexsort((prior[pictures].argmax(1) == classes, classes))
     ranks = np.arange(len(order)) - np.searchsorted(classes[order], classes[order])
     kept = np.sort(order[np.argsort(ranks, kind="stable")[:MOST_FITTED]])
-    return Evidence(pictures[kept], classes[kept])
+    return evidence.only(kept)
 
 
 def _most_probable(
-    factor: Points, means: Points, words: Points, classes: Indices
-) -> tuple[Points, float]:
-    """Minimise the cross-entropy, over the function's whitened values and the words' weight."""
+    factor: Points, means: Points, trends: Points, classes: Indices
+) -> tuple[Points, Points]:
+    """Minimise the cross-entropy, over the function's whitened values and the trends' slopes."""
     targets = np.eye(means.shape[1], dtype=np.float32)[classes]
 
+    def parts(values: np.ndarray) -> tuple[Points, Points]:
+        whitened, slopes = np.split(values.astype(np.float32), [means.size])
+        return whitened.reshape(means.shape), slopes
+
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        whitened = values[1:].reshape(means.shape).astype(np.float32)
-        logs = log_softmax(means + float(values[0]) * words + factor @ whitened, 1)
+        whitened, slopes = parts(values)
+        logs = log_softmax(means + trends @ slopes + factor @ whitened, 1)
         errors = np.exp(logs) - targets
-        gradient = np.r_[(errors * words).sum(), (factor.T @ errors).ravel()] + values
+        gradient = np.r_[(factor.T @ errors).ravel(), np.tensordot(errors, trends)] + values
         return values @ values / 2 - (logs * targets).sum(dtype=float), gradient
 
     options = {"maxiter": ITERATIONS, "ftol": 1e-5, "maxcor": 6}
-    found = minimize(loss, np.zeros(1 + means.size), method="L-BFGS-B", jac=True, options=options).x
-    return found[1:].reshape(means.shape).astype(np.float32), float(found[0])
+    start = np.zeros(means.size + trends.shape[-1])
+    return parts(minimize(loss, start, method="L-BFGS-B", jac=True, options=options).x)

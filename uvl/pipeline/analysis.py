@@ -146,11 +146,10 @@ class Analysis:
         return np.setdiff1d(np.arange(len(self.fit.features)), settled)
 
     def _questions_among(self, pictures: Indices) -> list[int]:
-        answered, confidence = present_answers(self.fit).given, self.classes().confidence
-        originals = pictures[
-            self.fit.originals[pictures] == pictures
-        ]  # an answered copy is exported
-        return choose_questions(self.graph(), confidence, answered, originals)
+        # A copy is not asked about, since it would be exported once it had an answer.
+        originals = pictures[self.fit.originals[pictures] == pictures]
+        answers = present_answers(self.fit)
+        return choose_questions(self.labeller(), answers, self.classes(), originals)
 
     def _once(self, name: str, step: Callable[[], T]) -> T:
         """Return the known result of this name, or run the step that gives it."""

@@ -18,7 +18,7 @@ from uvl.records import Answers, NameScores
 SIZE = 60
 KINDS = np.repeat(np.arange(4), SIZE)
 NAMES = np.array(list("abcd"), object)
-EVERY, NO_LABELS = np.arange(len(KINDS)), np.full(len(KINDS), np.nan)
+EVERY = np.arange(len(KINDS))
 
 
 def blobs(seed=0):
@@ -34,6 +34,11 @@ def graph():
 
 def taught(graph, clusters, given):
     return Labeller(graph, clusters).classify(Answers(given)).labels.tolist()
+
+
+def questions(labeller, answers):
+    among = np.setdiff1d(np.arange(len(labeller.graph)), list(answers.given))
+    return choose_questions(labeller, answers, labeller.classify(answers), among)
 
 
 def logits_of(kind, kinds=KINDS, noise=0.5):
@@ -59,19 +64,20 @@ def test_the_posterior_is_that_of_the_literal_equations():
     draw = torch.Generator().manual_seed(0)
     points = torch.nn.functional.normalize(torch.randn(12, 3, generator=draw))
     prior, words = torch.rand(12, 3, generator=draw).softmax(1), torch.randn(12, 3, generator=draw)
-    known, classes, kernel = torch.arange(6), torch.arange(6) % 3, process.Kernel(3, 2, 1, 0.5)
+    known, classes, kernel = torch.arange(6), torch.arange(6) % 3, process.Kernel(3, 2, 1, 0.5, 1)
     cosines = points @ points[known].T - 1
     across = 3 * (cosines / process.WIDE).exp() + 2 * (cosines / process.NARROW).exp()
     among, means = across[known] + torch.eye(6), (prior + process.FLOOR).log()
-    changes, weight = torch.zeros(6, 3, requires_grad=True), torch.zeros((), requires_grad=True)
+    changes, weight = torch.zeros(6, 3, requires_grad=True), torch.zeros(2, requires_grad=True)
+    trends = torch.stack([words * 0.5**0.5, means], -1)
     optimiser = torch.optim.Adam([changes, weight], 0.05)
     for _ in range(400):
         optimiser.zero_grad()
-        logits = (means + weight * words)[known] + changes
+        logits = (means + trends @ weight)[known] + changes
         misfit = torch.nn.functional.cross_entropy(logits, classes, reduction="sum")
-        (misfit + (changes * (among.inverse() @ changes)).sum() / 2 + weight**2).backward()
+        (misfit + ((changes * (among.inverse() @ changes)).sum() + weight @ weight) / 2).backward()
         optimiser.step()
-    expected = (means + weight * words + across @ among.inverse() @ changes).softmax(1).detach()
+    expected = (means + trends @ weight + across @ among.inverse() @ changes).softmax(1).detach()
     evidence = process.Evidence(known.numpy(), classes.numpy())
     found = process.posterior(points.numpy(), prior.numpy(), words.numpy(), evidence, kernel)
     np.testing.assert_allclose(found, expected, atol=0.02)
@@ -163,15 +169,16 @@ def test_correcting_all_mistakes_ends_the_work(overlapping):
 
 def test_the_confidence_tells_right_from_wrong_and_leads_the_questions(overlapping):
     graph, kinds = overlapping
-    labeller, every = Labeller(graph, graph.cut(4, 0)), np.arange(len(kinds))
-    asked = choose_questions(graph, np.full(len(kinds), np.nan), [], every)[:40]
-    classes = labeller.classify(Answers({row: NAMES[kinds[row]] for row in asked}))
+    labeller = Labeller(graph, graph.cut(4, 0))
+    asked = questions(labeller, Answers())[:40]
+    answers = Answers({row: NAMES[kinds[row]] for row in asked})
+    classes = labeller.classify(answers)
     right = classes.labels == NAMES[kinds]
     assert 0.6 < right.mean() < 0.97
     assert roc_auc_score(right, classes.confidence) > 0.8
     np.testing.assert_allclose(classes.probabilities.sum(1), 1, atol=1e-4)
     assert (classes.probabilities.argmax(1) == classes.numbers).all()
-    later = choose_questions(graph, classes.confidence, asked, np.setdiff1d(every, asked))
+    later = questions(labeller, answers)
     assert (~right[later[:50]]).mean() > 2 * (~right).mean()
 
 
@@ -210,12 +217,11 @@ def test_the_labels_of_a_rare_class_are_no_suspects():
 
 
 def test_questions_go_to_each_kind_and_then_to_those_without_an_answer(graph):
-    questions = choose_questions(graph, NO_LABELS, [], EVERY)
-    assert sorted(KINDS[questions[:4]]) == [0, 1, 2, 3]
-    assert sorted(questions) == EVERY.tolist()
-    later = choose_questions(graph, NO_LABELS, questions[:3], EVERY)
-    assert KINDS[later[0]] == KINDS[questions[3]]
-    assert not set(later) & set(questions[:3])
+    labeller = Labeller(graph, KINDS)
+    first = questions(labeller, Answers())
+    assert sorted(KINDS[first[:4]]) == [0, 1, 2, 3]
+    assert sorted(first) == EVERY.tolist()
+    assert questions(labeller, Answers({row: NAMES[KINDS[row]] for row in first[:3]})) == first[3:]
 
 
 def test_names_carry_to_new_images(graph):
