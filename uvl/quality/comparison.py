@@ -206,7 +206,9 @@ def _rows_without_caption(errors: Points, parts: Pair) -> slice:
         rows, columns = np.nonzero(changed[start:stop])
         if not len(rows) or np.ptp(columns) < NARROWEST_CAPTION * min(errors.shape):
             return False
-        box = columns.min(), start + rows.min(), columns.max() + 1, start + rows.max() + 1
+        # Pillow refuses NumPy's integers in a box.
+        left, right = int(columns.min()), int(columns.max()) + 1
+        box = left, start + int(rows.min()), right, start + int(rows.max()) + 1
         less, more = sorted(ink(part.crop(box)) for part in parts)
         return less <= 0.4 * more
 
