@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from datamodules.preparation.levels import Levels
-from datamodules.preparation.picture import Picture
+from datamodules.preparation.picture import Picture, shrunk
 
 SIDE, EXACT_SIDE = 128, 48  # a picture as small as the second is kept pixel for pixel
 SKETCH_SIDE = 8
@@ -35,9 +35,7 @@ class Preview(NamedTuple):
     def of(cls, picture: Image.Image, size: tuple[int, int] | None = None) -> "Preview":
         """Make the preview of a picture of mode L or RGB, whose file may have a larger `size`."""
         size = size or picture.size
-        scale = min(1, SIDE / max(picture.size))
-        width, height = (max(1, round(side * scale)) for side in picture.size)
-        small = picture.resize((width, height), Image.Resampling.BICUBIC)
+        small = shrunk(picture, SIDE, reducing_gap=None)
         file, kind = io.BytesIO(), "PNG" if max(small.size) <= EXACT_SIDE else "JPEG"
         small.save(file, kind, quality=80, icc_profile=None, comment=b"")
         sketch = small.resize((SKETCH_SIDE, SKETCH_SIDE), Image.Resampling.BILINEAR).convert("RGB")

@@ -102,6 +102,18 @@ class Picture:
         return shared if shared and not shared.flatten(span) else Levels.of([span])
 
 
+def shrunk(
+    image: Image.Image,
+    side: int,
+    resampling: Image.Resampling = Image.Resampling.BICUBIC,
+    reducing_gap: float | None = 2.0,
+) -> Image.Image:
+    """Shrink an image to fit `side`. A strip keeps a row, which Pillow's `thumbnail` may not."""
+    scale = min(1, side / max(image.size))
+    width, height = (max(1, round(scale * length)) for length in image.size)
+    return image.resize((width, height), resampling, reducing_gap=reducing_gap)
+
+
 def _sheet(tiles: Sequence[Image.Image]) -> Image.Image:
     """Lay a square number of tiles out in rows, each at the size of the first."""
     if len(tiles) == 1:

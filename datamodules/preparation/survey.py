@@ -12,7 +12,7 @@ from PIL import Image, ImageFilter, ImageOps
 from datamodules.preparation import DRAWING_SIDE, Content, Preparation
 from datamodules.preparation.drawings import INK_LEVEL, has_plain_ground, ink_box, ink_of, planes_of
 from datamodules.preparation.levels import EIGHT_BIT, Levels, Span, by_type
-from datamodules.preparation.picture import EDITION, Edition, Picture
+from datamodules.preparation.picture import EDITION, Edition, Picture, shrunk
 
 SAMPLE, DEEP_SAMPLE = 64, 256
 PLAIN_SHARE = 0.7
@@ -111,7 +111,7 @@ def _shared_fill(sample: Sequence[_Traits]) -> float | None:
 
 def _traits(picture: Image.Image) -> _Traits:
     size = picture.size
-    picture.thumbnail((256, 256))
+    picture = shrunk(picture, 256)
     planes, ink = planes_of(picture.convert("RGB")), ink_of(picture).max(0)
     box = np.array(ink_box(ink)) / (ink.shape[::-1] * 2)
     saturation = np.ptp(planes, axis=0)

@@ -32,8 +32,9 @@ def texture_pixels(image: Image.Image, opaque: bool = False) -> NDArray[np.uint8
     if image.mode.startswith("I;16"):  # `convert` would clip it to white
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     image = image.convert("RGB" if opaque else "RGBA").convert("RGBA")
-    image.thumbnail((LARGEST_TEXTURE, LARGEST_TEXTURE))
-    return np.asarray(image)
+    scale = min(1, LARGEST_TEXTURE / max(image.size))
+    width, height = (max(1, round(scale * length)) for length in image.size)  # a ramp has one row
+    return np.asarray(image.resize((width, height)))
 
 
 class Assets(trimesh.resolvers.FilePathResolver):

@@ -11,6 +11,7 @@ import pytest
 import trimesh
 from PIL import Image
 
+from render.formats.assets import LARGEST_TEXTURE, texture_pixels
 from render.reading import TextureWarning, read_mesh
 from render.sources import MeshFile
 from render.studio import Studio
@@ -309,3 +310,7 @@ def test_draco_is_read_or_its_package_is_named(textured, look, tmp_path, monkeyp
     for path in glb, drc:
         with pytest.raises(ValueError, match="pip install DracoPy"):
             read(path)
+
+
+def test_a_long_ramp_of_colours_keeps_its_row():
+    assert texture_pixels(Image.new("RGB", (8192, 1))).shape == (1, LARGEST_TEXTURE, 4)

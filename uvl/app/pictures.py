@@ -8,6 +8,7 @@ from starlette.responses import Response
 from datamodules.files.decoding import MOST_PIXELS, Unreadable, decode
 from datamodules.files.listing import stamp_of
 from datamodules.preparation.levels import Levels
+from datamodules.preparation.picture import shrunk
 from uvl.records import Fit
 from uvl.report.browser import kind_of, preview_of
 
@@ -32,8 +33,7 @@ def large(fit: Fit, identity: str, levels: tuple[Levels, ...] | None) -> Respons
     with suppress(Unreadable):
         picture = decode(file, LARGE_SIDE if is_unchanged else MOST_PIXELS)
         if is_unchanged or picture.identity == identity:
-            shown, content = picture.shown(LARGE_SIDE, levels), io.BytesIO()
-            shown.thumbnail((LARGE_SIDE, LARGE_SIDE))
+            shown, content = shrunk(picture.shown(LARGE_SIDE, levels), LARGE_SIDE), io.BytesIO()
             kind = "png" if max(shown.size) <= 128 else "jpeg"
             shown.save(content, kind, quality=90, icc_profile=None)
             return Response(content.getvalue(), headers=CACHED, media_type=f"image/{kind}")

@@ -17,6 +17,7 @@ from datamodules.files.decoding import MOST_PIXELS, Unreadable, loads_as_shown, 
 from datamodules.files.labels import as_cell
 from datamodules.files.labels.spelling import LOCAL_FILES
 from datamodules.preparation.levels import Levels
+from datamodules.preparation.picture import shrunk
 from datamodules.sources.catalogue import Catalogue
 from uvl.exports.dataset import ANSWERED, GIVEN, Dataset, Example
 from uvl.features.given import folder_of
@@ -69,9 +70,7 @@ def write_stand_in(
         shutil.copyfile(earlier, copy)
         return
     try:
-        picture = open_picture(file, STAND_IN_SIDE, levels)
-        picture.thumbnail((STAND_IN_SIDE, STAND_IN_SIDE))
-        picture.save(copy, quality=90)
+        shrunk(open_picture(file, STAND_IN_SIDE, levels), STAND_IN_SIDE).save(copy, quality=90)
     except Unreadable:
         warnings.warn(f"{file} has gone or changed since sorting", stacklevel=1)
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from datamodules.preparation.picture import shrunk
+
 LARGEST_SIDE = 112
 SMALLEST_SIDE = 8
 FRAME_MILLISECONDS = 120
@@ -44,8 +46,7 @@ def _thumbnail(image: Image.Image, allowance: int) -> Thumbnail:
             return Thumbnail(_data_url(exact, "png"), crisp=True)
     side = min(LARGEST_SIDE, max(image.size), int(math.sqrt(allowance / PHOTO_BYTES_PER_PIXEL)))
     while True:
-        image = image.copy()
-        image.thumbnail((side, side), Image.Resampling.HAMMING, reducing_gap=1.5)
+        image = shrunk(image, side, Image.Resampling.HAMMING, reducing_gap=1.5)
         lossy = _encoded(image, "webp", quality=70, method=0)
         if len(lossy) <= allowance or side <= SMALLEST_SIDE:
             return Thumbnail(_data_url(lossy, "webp"), crisp=tiny)

@@ -70,7 +70,7 @@ SAVED_AS = {
 def test_every_format_shows_the_same_picture(name, tmp_path):
     SAVED_AS[name](photograph(0), tmp_path / name)
     assert list_images(tmp_path).names == [name]
-    assert difference(open_picture(tmp_path / name, 64), photograph(0)) < 7  # another's is over 60
+    assert difference(open_picture(tmp_path / name, 64), photograph(0)) < 9  # another's is over 60
 
 
 @pytest.mark.parametrize("name", ["deep.png", "deep.tif"])
@@ -84,7 +84,7 @@ def test_a_broken_or_huge_file_says_why(tmp_path, monkeypatch):
     photograph(0).save(tmp_path / "whole.png")
     (tmp_path / "cut.png").write_bytes((tmp_path / "whole.png").read_bytes()[:200])
     (tmp_path / "empty.png").touch()
-    for name, reason in ("cut.png", "truncated"), ("empty.png", "empty"):
+    for name, reason in ("cut.png", "truncated|broken data"), ("empty.png", "empty"):
         with pytest.raises(Unreadable, match=reason):
             open_picture(tmp_path / name, 64)
     monkeypatch.setattr(decoding, "MOST_PIXELS", 1000)

@@ -372,6 +372,14 @@ def test_two_processes_embed_as_one_does(first, tiny, tmp_path):
     assert clusters_in(tmp_path) == clusters_in(first[2])
 
 
+def test_strips_of_one_pixel_are_sorted(first, tiny, tmp_path):
+    images = shutil.copytree(first[0], tmp_path / "images")
+    scene(0, 800).resize((9000, 1)).save(images / "000-wide.tif")
+    scene(1, 801).resize((1, 9000)).save(images / "000-tall.tif")
+    rows = sort(images, tmp_path / "out", *tiny, "--clusters", 3)
+    assert {"000-wide.tif", "000-tall.tif"} <= set(rows)
+
+
 def test_planted_faults_are_found(first, tmp_path):
     images = shutil.copytree(first[0], tmp_path / "images")
     shutil.copy(images / "001-0.png", images / "copy.png")
